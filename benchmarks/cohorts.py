@@ -1,0 +1,94 @@
+"""Simulated cohorts with a known order and known stages."""
+
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+SPORADIC = ["step", "skewed_scores", "gradual_correlated", "missing_outliers"]
+CLEAN_CONTROLS = {
+    "step_peaked_normal": "sn_kjOrdinalDM_xnjNormal",
+    "step_peaked_irregular": "sn_kjOrdinalDM_xnjNonNormal",
+    "step_flat_normal": "sn_kjOrdinalUniform_xnjNormal",
+    "step_flat_irregular": "sn_kjOrdinalUniform_xnjNonNormal",
+    "sigmoid_flat": "sn_kjContinuousUniform",
+    "sigmoid_late": "sn_kjContinuousBeta",
+    "sigmoid_uneven_flat": "xiNearNormal_kjContinuousUniform",
+    "sigmoid_uneven_late": "xiNearNormal_kjContinuousBeta",
+    "sigmoid_uneven_late_jitter": "xiNearNormalWithNoise_kjContinuousBeta",
+}
+
+
+class Simulated(NamedTuple):
+    family: str
+    values: pd.DataFrame
+    diagnosis: np.ndarray
+    order: list[str]
+    stages: np.ndarray
+
+
+def sporadic(family: str, n_subjects: int, seed: int, n_events: int = 14) -> Simulated:
+    """Three groups, with presymptomatic controls and a few misdiagnoses."""
+    rng = np.random.default_rng(seed)
+    diagnosis = rng.choice(["CN", "MCI", "AD"], n_subjects, p=[0.32, 0.45, 0.23])
+    chance = rng.random(n_subjects)
+    share = np.select(
+        [diagnosis == "CN", diagnosis == "AD"],
+        [
+            np.where(chance < 0.45, 0, rng.beta(1.6, 7, n_subjects)),
+            np.where(chance < 0.45, 1, rng.beta(7, 1.6, n_subjects)),
+        ],
+        np.where(chance < 0.07, 0, np.where(chance > 0.88, 1, rng.beta(1.4, 1.3, n_subjects))),
+    )
+    share = np.where(rng.random(n_subjects) < 0.03, rng.permutation(share), share)
+    time = share * (n_events + 1) - 0.5
+    event_times = np.arange(n_events) + 0.5
+    abnormal = (time[:, None] > event_times).astype(float)
+    stages = abnormal.sum(axis=1)
+    noise = rng.normal(size=abnormal.shape)
+    modality = rng.integers(4, size=n_events)
+
+    if family == "gradual_correlated":
+        abnormal = 1 / (1 + np.exp((event_times - time[:, None]) / rng.uniform(0.5, 1.5, n_events)))
+        noise = 0.84 * noise + 0.55 * rng.normal(size=(n_subjects, 4))[:, modality]
+    if family == "missing_outliers":
+        stray = rng.random(n_subjects) < 0.08
+        abnormal[stray] = rng.permuted(abnormal[stray], axis=1)
+    effect = np.exp(rng.uniform(np.log(1.2), np.log(4.2), n_events))
+    values = effect * abnormal + noise * (1 + rng.uniform(-0.1, 0.7, n_events) * abnormal)
+    if family == "skewed_scores":
+        kind = rng.integers(3, size=n_events)
+        values = np.where(kind == 1, np.exp(0.45 * values), values)
+        values = np.where(kind == 2, np.maximum(np.round(1.3 * values + 0.5), 0), values)
+    if family == "missing_outliers":
+        values[(rng.random((n_subjects, 4)) < [0.4, 0.2, 0.1, 0])[:, modality]] = np.nan
+
+    values *= rng.choice([-1, 1], n_events) * 10 ** rng.uniform(-2, 2, n_events)
+    names = [f"b{index:03d}" for index in rng.permutation(n_events)]
+    table = pd.DataFrame(values, columns=names).sort_index(axis=1)
+    return Simulated(family, table, diagnosis, names, stages)
+
+
+def clean_controls(family: str, n_subjects: int, seed: int) -> Simulated:
+    """One of the nine experiments of Hao and Austerweil, drawn by pysaebm's own generator."""
+    import pysaebm
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        (truth,) = pysaebm.generate(
+            experiment_name=CLEAN_CONTROLS[family],
+            params_file=pysaebm.get_params_path(),
+            js=[n_subjects],
+            rs=[(0.25, 0.5)[seed % 2]],
+            num_of_datasets_per_combination=1,
+            output_dir=folder,
+            seed=seed,
+        ).values()
+        long = pd.read_csv(next(Path(folder).glob("*.csv")))
+    values = long.pivot(index="participant", columns="biomarker", values="measurement")
+    diagnosis = np.where(long.groupby("participant")["diseased"].first(), "AD", "CN")
+    order = sorted(truth["true_order"], key=truth["true_order"].get)
+    return Simulated(family, values, diagnosis, order, np.array(truth["true_stages"], float))

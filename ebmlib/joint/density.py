@@ -1,0 +1,165 @@
+"""How likely a biomarker's value is at each point of disease time.
+
+A biomarker is one row of parameters. Its values pass through a Yeo-Johnson transform, and are
+then Student-t about a location and a log scale that move along a sigmoid. Tables are float32
+and (cells, subjects). The cells are the points of the time grid, and one more for subjects who
+follow no order. Densities leave out the constant LOG_NORMALISER.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ebmlib.vectormath import exp, kernel, sum_of_logs
+
+POWER, LOCATION, LOG_SCALE, SHIFT, LOG_SCALE_RATIO, LOG_WIDTH, TIME = range(7)
+DEGREES = 15  # makes the density an eighth power, which is three squarings
+LOG_NORMALISER = math.lgamma(8) - math.lgamma(7.5) - 0.5 * math.log(math.pi)
+_ONE, _HALF = np.float32(1), np.float32(0.5)
+_FLAT = np.float32(31)  # the density is flat past 21 scales, so that no ratio passes 1e12
+_FLOOR = np.float32(1e-30)  # keeps tables out of the slow subnormal range
+
+
+class Column(NamedTuple):
+    """One biomarker in one block of subjects, ready to be weighed."""
+
+    values: np.ndarray  # transformed
+    offsets: np.ndarray  # the part of each residual that correlated biomarkers share
+    seen: np.ndarray
+    curve: np.ndarray  # the location and the inverse scale at each point of the grid
+
+
+def time_grid(n_events: int) -> np.ndarray:
+    """An even number of points, from one where all is normal to one where all is abnormal."""
+    size = min(max(math.ceil(1.5 * n_events), 8), max(n_events, 30))
+    size += size % 2
+    return np.concatenate([[-1e6], (np.arange(size) + 0.5) * n_events / size, [1e6]])
+
+
+@kernel
+def signed_log(values: Any) -> Any:
+    """The form in which values are kept, since the transform needs nothing else."""
+    return np.sign(values) * np.log1p(np.abs(values))
+
+
+@kernel
+def _yeo_johnson(signed: float, power: float) -> float:
+    rate = power if signed > 0 else power - 2
+    rate = rate if abs(rate) > 1e-4 else 1e-4
+    return (exp(rate * signed) - 1) / rate
+
+
+@kernel
+def transform(signed_logs: np.ndarray, power: float, out: np.ndarray) -> None:
+    """Yeo-Johnson. Its log Jacobian is (power - 1) * signed_logs."""
+    for j in range(out.size):
+        out[j] = _yeo_johnson(signed_logs[j], power)
+
+
+@kernel
+def transformed(marker: np.ndarray) -> tuple[float, float, float, float]:
+    """Location, log scale, shift and log scale ratio, carried through the transform.
+
+    They are stored as they look before it, so that the power can change without them.
+    """
+    power = marker[POWER]
+    normal, abnormal = signed_log(marker[LOCATION]), signed_log(marker[LOCATION] + marker[SHIFT])
+    location = _yeo_johnson(normal, power)
+    return (
+        location,
+        marker[LOG_SCALE] + (power - 1) * normal,
+        _yeo_johnson(abnormal, power) - location,
+        marker[LOG_SCALE_RATIO] + (power - 1) * (abnormal - normal),
+    )
+
+
+@kernel
+def progress_at(point: float, time: float, rate: float) -> float:
+    """How far a biomarker has gone from normal (0) to abnormal (1)."""
+    return 1 / (1 + exp(min((time - point) * rate, 50.0)))
+
+
+@kernel
+def fill_curve(marker: np.ndarray, time: float, loading: float, grid: np.ndarray, curve: np.ndarray) -> None:
+    location, log_scale, shift, log_ratio = transformed(marker)
+    rate, own_part = exp(-marker[LOG_WIDTH]), math.sqrt(DEGREES * (1 - loading * loading))
+    for g in range(grid.size):
+        gone = progress_at(grid[g], time, rate)
+        curve[0, g] = location + gone * shift
+        curve[1, g] = exp(-log_scale - gone * log_ratio) / own_part
+
+
+@kernel
+def _falloff(value: Any, offset: Any, location: Any, inverse_scale: Any) -> Any:
+    """The peak of the density over its height here."""
+    z = (value - location) * inverse_scale - offset
+    base = min(_ONE + z * z, _FLAT)
+    base *= base
+    base *= base
+    return base * base
+
+
+@kernel
+def end_densities(value: Any, offset: Any, curve: np.ndarray) -> tuple[Any, Any]:
+    """The density when normal, and when fully abnormal."""
+    last = curve.shape[1] - 1
+    return (
+        curve[1, 0] / _falloff(value, offset, curve[0, 0], curve[1, 0]),
+        curve[1, last] / _falloff(value, offset, curve[0, last], curve[1, last]),
+    )
+
+
+@kernel
+def weigh(table: np.ndarray, column: Column, totals: np.ndarray) -> float:
+    """The log-likelihood, if the biomarker were multiplied into `table`."""
+    values, offsets, seen, curve = column
+    last = curve.shape[1]
+    for j in range(totals.size):
+        normal, abnormal = end_densities(values[j], offsets[j], curve)
+        totals[j] = table[last, j] * _HALF * (normal + abnormal)
+    for g in range(0, last, 2):  # two points share one division, the slowest step here
+        location, inverse_scale = curve[0, g], curve[1, g]
+        next_location, next_inverse_scale = curve[0, g + 1], curve[1, g + 1]
+        row, next_row = table[g], table[g + 1]
+        for j in range(totals.size):
+            one = _falloff(values[j], offsets[j], location, inverse_scale)
+            two = _falloff(values[j], offsets[j], next_location, next_inverse_scale)
+            both = row[j] * inverse_scale * two + next_row[j] * next_inverse_scale * one
+            totals[j] += both / (one * two)
+    for j in range(totals.size):
+        totals[j] = totals[j] if seen[j] else _ONE
+    return sum_of_logs(totals)
+
+
+@kernel
+def fold(table: np.ndarray, column: Column, remove: bool) -> None:
+    """Multiply the biomarker's density into `table`, or divide it out again."""
+    values, offsets, seen, curve = column
+    last = curve.shape[1]
+    for j in range(values.size):
+        normal, abnormal = end_densities(values[j], offsets[j], curve)
+        density = _HALF * (normal + abnormal) if seen[j] else _ONE
+        table[last, j] = max(table[last, j] * (_ONE / density if remove else density), _FLOOR)
+    for g in range(last):
+        row, location, inverse_scale = table[g], curve[0, g], curve[1, g]
+        for j in range(values.size):
+            falloff = _falloff(values[j], offsets[j], location, inverse_scale)
+            factor = falloff / inverse_scale if remove else inverse_scale / falloff
+            row[j] = max(row[j] * (factor if seen[j] else _ONE), _FLOOR)
+
+
+@kernel
+def normalise(table: np.ndarray, totals: np.ndarray) -> float:
+    """Make each column sum to 1; give the log-likelihood, and leave 1 / sum in `totals`."""
+    for j in range(totals.size):
+        totals[j] = table[0, j]
+    for g in range(1, len(table)):
+        for j in range(totals.size):
+            totals[j] += table[g, j]
+    for j in range(totals.size):
+        totals[j] = _ONE / totals[j]
+    for g in range(len(table)):
+        for j in range(totals.size):
+            table[g, j] *= totals[j]
+    return -sum_of_logs(totals)

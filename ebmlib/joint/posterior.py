@@ -1,0 +1,133 @@
+"""What the joint model keeps of its posterior, and how that stages new subjects."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ebmlib.joint import density
+from ebmlib.joint.density import LOCATION, LOG_WIDTH, POWER, SHIFT, TIME, Column
+from ebmlib.vectormath import kernel, padded
+
+_KEPT_DRAWS = 24
+_BLOCK = 384
+
+
+@kernel
+def _stage_block(
+    signed_logs: np.ndarray, seen: np.ndarray, markers: np.ndarray, weights: np.ndarray, grid: np.ndarray, posterior: np.ndarray, fits: np.ndarray
+) -> None:
+    """Add each draw's P(stage) to `posterior`, and its log-likelihoods to `fits` if that has rows."""
+    n_events, size = signed_logs.shape
+    table, curve = np.empty((grid.size + 1, size), np.float32), np.empty((2, grid.size), np.float32)
+    values, totals, offsets = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
+    for draw in range(len(markers)):
+        for g in range(len(table)):
+            for j in range(size):
+                table[g, j], offsets[j] = weights[draw, g], 0
+        for event in range(n_events):
+            marker = markers[draw, event]
+            density.transform(signed_logs[event], marker[POWER], values)
+            density.fill_curve(marker, marker[TIME], 0.0, grid, curve)
+            density.fold(table, Column(values, offsets, seen[event], curve), False)
+            if len(fits) or event % 2 or event == n_events - 1:
+                density.normalise(table, totals)
+            for j in range(size if len(fits) else 0):
+                constant = density.LOG_NORMALISER + (marker[POWER] - 1) * signed_logs[event, j]
+                fits[draw, j] += constant * seen[event, j] - math.log(totals[j])
+        density.normalise(table[:-1], totals)  # a stage means something only along the order
+        for g in range(grid.size):
+            stage = 0
+            for event in range(n_events):
+                stage += markers[draw, event, TIME] < grid[g]
+            for j in range(size):
+                posterior[stage, j] += table[g, j]
+
+
+@kernel
+def _fill_ratios(signed_logs: np.ndarray, markers: np.ndarray, ratios: np.ndarray) -> None:
+    ends, curve = np.array([-1e6, 1e6]), np.empty((2, 2), np.float32)
+    values = np.empty(signed_logs.shape[1], np.float32)
+    for event in range(len(markers)):
+        density.transform(signed_logs[event], markers[event, POWER], values)
+        density.fill_curve(markers[event], 0.0, 0.0, ends, curve)
+        for j in range(values.size):
+            normal, abnormal = density.end_densities(values[j], np.float32(0), curve)
+            ratios[event, j] = abnormal / normal
+
+
+def _signed_logs(values: np.ndarray) -> np.ndarray:
+    bounded = np.ascontiguousarray(np.clip(np.nan_to_num(values), -1e6, 1e6))
+    return np.asarray(density.signed_log(bounded), np.float32)
+
+
+def _log_ratio(values: np.ndarray, markers: np.ndarray) -> np.ndarray:
+    logs = padded(_signed_logs(values))
+    ratios = np.empty(logs.shape)
+    _fill_ratios(logs, markers, ratios)
+    return np.where(np.isnan(values), 0, np.log(ratios[:, : values.shape[1]]))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    markers: np.ndarray  # (draws, biomarkers, parameters)
+    weights: np.ndarray  # (draws, cells): the pooled prior over the cells
+    grid: np.ndarray
+    typical: np.ndarray  # (biomarkers, parameters): posterior medians
+    limits: np.ndarray  # (2, biomarkers): values are held here, where the ratio turns back
+    times: np.ndarray  # (3, biomarkers): the 5th, 50th and 95th percentile
+
+    @property
+    def signs(self) -> np.ndarray:
+        return np.where(self.typical[:, SHIFT] >= 0, 1, -1)
+
+    @property
+    def widths(self) -> np.ndarray:
+        return np.asarray(np.exp(self.typical[:, LOG_WIDTH]))
+
+    def _held(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(np.clip(values, *self.limits[:, :, None]))
+
+    def log_ratio(self, values: np.ndarray) -> np.ndarray:
+        """log(fully abnormal / normal) as (biomarkers, subjects), and 0 where a value is missing."""
+        return _log_ratio(self._held(values), self.typical)
+
+    def _over_draws(self, values: np.ndarray, n_fits: int) -> tuple[np.ndarray, np.ndarray]:
+        logs, seen, size = _signed_logs(values), (~np.isnan(values)).astype(np.int32), values.shape[1]
+        posterior, fits = np.empty((len(values) + 1, size)), np.empty((n_fits, size))
+        for start in range(0, size, _BLOCK):
+            block, count = slice(start, start + _BLOCK), min(_BLOCK, size - start)
+            own_posterior, own_fits = (padded(np.zeros((len(whole), count))) for whole in (posterior, fits))
+            _stage_block(padded(logs[:, block]), padded(seen[:, block]), self.markers, self.weights, self.grid, own_posterior, own_fits)
+            posterior[:, block], fits[:, block] = own_posterior[:, :count], own_fits[:, :count]
+        return posterior / posterior.sum(axis=0), fits
+
+    def stage_posterior(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """P(stage) as (stages, subjects). Each draw has its own order, so `order` isn't used."""
+        return self._over_draws(self._held(values), 0)[0]
+
+    def point_stage(self, posterior: np.ndarray) -> np.ndarray:
+        return np.asarray(np.count_nonzero(posterior.cumsum(axis=0) < 0.5, axis=0))
+
+    def log_density(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        fits = self._over_draws(values, len(self.markers))[1]
+        return np.asarray(np.logaddexp.reduce(fits, axis=0) - math.log(len(fits)))
+
+
+def _turning_points(typical: np.ndarray) -> np.ndarray:
+    """Going outwards from each location, where the evidence for it stops growing."""
+    distances, limits = np.concatenate([[0], np.geomspace(0.01, 100, 400)]), []
+    signs = np.where(typical[:, SHIFT] >= 0, 1, -1)
+    for start, side in ((typical[:, LOCATION], -1), (typical[:, LOCATION] + typical[:, SHIFT], 1)):
+        points = start[:, None] + side * signs[:, None] * distances
+        evidence = side * _log_ratio(points, typical)
+        limits.append(points[np.arange(len(points)), np.round(evidence, 3).argmax(axis=1)])
+    return np.sort(limits, axis=0)
+
+
+def summarise(markers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> Posterior:
+    """Keep a few evenly spaced draws for staging, and summaries of all of them."""
+    kept = np.linspace(0, len(markers) - 1, min(_KEPT_DRAWS, len(markers))).astype(int)
+    typical = np.ascontiguousarray(np.median(markers, axis=0))
+    times = np.quantile(markers[..., TIME], [0.05, 0.5, 0.95], axis=0)
+    return Posterior(np.ascontiguousarray(markers[kept]), weights[kept], grid, typical, _turning_points(typical), times)
