@@ -1,0 +1,1 @@
+"""The command line, papermill and the report. Nothing else imports this package."""

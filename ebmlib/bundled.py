@@ -1,0 +1,11 @@
+"""Where the notebooks and the bundled studies are: inside a wheel, or beside a checkout's package."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+
+NOTEBOOKS = _ROOT / "notebooks"
+DATA = _ROOT / "data"
+DEFAULT_STUDY = "synthetic-adni"
+STUDIES = (DEFAULT_STUDY, "pbc", "csf")

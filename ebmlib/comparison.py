@@ -1,0 +1,104 @@
+"""Comparing the orders of two subgroups, and the models of different diseases."""
+
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.base import clone
+
+from ebmlib.errors import InputError
+from ebmlib.model import OrderModel, load
+from ebmlib.moves import prepare_ratios
+from ebmlib.ordering import kendall_distance, search
+from ebmlib.scaling import scale
+from ebmlib.training import as_mask
+from ebmlib.work import Seed, draw_seed, run_all
+
+
+class SubgroupComparison(NamedTuple):
+    first: pd.DataFrame  # P(the row's event precedes the column's) in the first subgroup
+    second: pd.DataFrame
+    distance: float  # Kendall distance between the two most likely orders
+    p_value: float
+    null_distances: np.ndarray
+
+
+def _distance(log_ratio: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int, index: int) -> float:
+    """The distance between the subgroups' orders, after a shuffle unless `index` is 0."""
+    rng, rows = np.random.default_rng([seed, index]), np.arange(len(groups))
+    for group in np.unique(groups) if index else []:
+        rows[groups == group] = rng.permutation(rows[groups == group])
+    return kendall_distance(*(search(prepare_ratios(log_ratio[mask[rows]]), rng, 4) for mask in masks))
+
+
+def compare_subgroups(
+    model: OrderModel,
+    X: Any,
+    diagnosis: Any,
+    first: Any,
+    second: Any,
+    n_permutations: int = 199,
+    n_jobs: int | None = -1,
+    random_state: Seed = 0,
+) -> SubgroupComparison:
+    """Whether two subgroups, given as masks that may overlap, follow different orders.
+
+    Membership is shuffled within each diagnostic group, with the whole cohort's distributions
+    held fixed, so a subgroup that is merely further along doesn't count as different.
+    """
+    training, seed = model.training(X, diagnosis), draw_seed(random_state)
+    table = pd.DataFrame(X)
+    masks = np.array([as_mask(first, table, "first"), as_mask(second, table, "second")])
+    fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
+    order = fits[0].order_
+
+    values = scale(training.values, training.groups, training.directions).values
+    log_ratio = model.refit(training, seed).distributions.log_ratio(values).T
+    task = partial(_distance, log_ratio, training.groups, masks[:, training.rows], seed)
+    distances = np.array(run_all(task, range(n_permutations + 1), n_jobs, "Permutations"))
+    return SubgroupComparison(
+        fits[0].precedence_,
+        fits[1].precedence_.loc[order, order],
+        float(distances[0]),
+        float(np.mean(distances >= distances[0])),
+        distances[1:],
+    )
+
+
+def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: Any) -> pd.DataFrame:
+    """Each row's log-likelihood under each model, and the models' probabilities at equal priors.
+
+    Likelihoods of different measurements can't be compared, so each row is scored on the
+    biomarkers that every model can use for it.
+    """
+    if len(models) < 2:
+        raise InputError("Give at least two models to compare.")
+    opened = {name: item if isinstance(item, OrderModel) else load(item) for name, item in models.items()}
+    shared = set.intersection(*(set(model.order_) for model in opened.values()))
+    if not shared:
+        raise InputError("The models have no biomarker in common, so they can't be compared.")
+
+    tables, values = {}, {}
+    for name, model in opened.items():
+        table = X.assign(**{key: np.nan for key in model.order_ if key not in shared and key not in X})
+        tables[name] = model.fitted_.inputs(table, model.check_units)
+        values[name] = pd.DataFrame(model.fitted_.staging.preprocess(tables[name]), model.fitted_.names)
+    usable = sum(table.notna().astype(int) for table in values.values()) == len(opened)
+    scores = pd.DataFrame(
+        {
+            name: model.fitted_.staging.log_density(
+                values[name].where(usable, np.nan).to_numpy(), tables[name], model.n_jobs
+            )
+            for name, model in opened.items()
+        },
+        X.index,
+    )
+    probability = pd.DataFrame(softmax(scores.to_numpy(), axis=1), X.index, scores.columns)
+    best = np.array(list(opened), object)[scores.fillna(0).to_numpy().argmax(axis=1)]
+    result = pd.concat([scores.add_prefix("log_likelihood_"), probability.add_prefix("probability_")], axis=1)
+    n_observed = usable.sum().to_numpy()
+    return result.assign(best=np.where(n_observed > 0, best, None), n_observed=n_observed)

@@ -1,0 +1,52 @@
+"""What the library raises and warns about."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file, table or setting that can't be used. The message says where, and what to do."""
+
+
+class FitWarning(UserWarning):
+    """The fit finished, with something that its reader should know."""
+
+
+class Problems:
+    """Gathers input errors, so that a user sees all of them in one go."""
+
+    def __init__(self, source: str = "") -> None:
+        self.source = source  # the file that the next messages are about
+        self.messages: list[str] = []
+
+    def add(self, message: str) -> None:
+        for line in message.splitlines():
+            named = f"{self.source}: {line}" if self.source else line
+            if line not in self.messages and named not in self.messages:
+                self.messages.append(named)
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.add(str(error))
+
+    @contextmanager
+    def fatal(self) -> Iterator[None]:
+        """For a step that nothing can follow if it fails."""
+        try:
+            yield
+        except InputError as error:
+            self.add(str(error))
+            self.check()
+
+    def check(self) -> None:
+        if self.messages:
+            raise InputError("\n".join(self.messages)) from None
+
+
+def quoted(items: Iterable[object], most: int = 12) -> str:
+    """Users' names or values for a message: quoted, shortened, and not too many."""
+    texts = [repr(str(item)[:60]) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

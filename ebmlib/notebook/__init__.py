@@ -1,0 +1,1 @@
+"""What the notebooks share: opening a study, showing and saving results, and plots."""

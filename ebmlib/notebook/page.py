@@ -1,0 +1,121 @@
+"""Showing a result in the notebook, saving it, and marking it for the report, in one call."""
+
+import base64
+import warnings
+from html import escape
+from pathlib import Path
+from typing import Any, NoReturn
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+from matplotlib.figure import Figure
+
+from ebmlib.files import replacing, to_csv, write_text
+
+_DPI = 200
+_COLOURS = {"finding": "#0072B2", "warning": "#D55E00", "skipped": "#777777"}
+
+
+def _html(content: str, style: str = "") -> str:
+    # The classes keep MathJax from reading a name such as $a_b$ as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'
+
+
+def _number(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+class Page:
+    """Results go to `folder`. Each output's metadata tells the report what it is."""
+
+    def __init__(self, folder: Path, synthetic: bool, scope: str) -> None:
+        self.folder, self.synthetic, self.scope = folder, synthetic, scope
+        self._warned: set[str] = set()
+
+    @property
+    def interactive(self) -> bool:
+        """Whether a person is at the notebook, so that widgets can run."""
+        kernel = getattr(get_ipython(), "kernel", None)
+        return bool(kernel and kernel.get_parent()["content"].get("allow_stdin"))
+
+    def _callout(self, kind: str, text: str) -> None:
+        style = f"border-left: 4px solid {_COLOURS[kind]}; padding: 0.3em 0.8em; margin: 0.4em 0"
+        html = _html(f"<b>{kind.capitalize()}.</b> {escape(text)}", style)
+        bundle = {"text/plain": f"{kind.capitalize()}: {text}", "text/html": html}
+        display(bundle, raw=True, metadata={"ebmlib": {"kind": kind, "text": text}})
+
+    def say(self, text: str) -> None:
+        """A sentence for the notebook's reader."""
+        display({"text/plain": text, "text/html": _html(f"<p>{escape(text)}</p>")}, raw=True)
+
+    def finding(self, text: str) -> None:
+        """A sentence that also heads the report."""
+        self._callout("finding", text)
+
+    def warn(self, *texts: str) -> None:
+        for text in texts:
+            if text not in self._warned:
+                self._warned.add(text)
+                self._callout("warning", text)
+
+    def skip(self, reason: str) -> None:
+        """Record that one analysis can't be done."""
+        self._callout("skipped", reason)
+
+    def stop(self, reason: str) -> NoReturn:
+        """Skip the rest of the notebook. papermill counts this exit as a success."""
+        self.skip(reason)
+        warnings.filterwarnings("ignore", "To exit")
+        raise SystemExit(0)
+
+    def _stamp(self, made_up: bool) -> str:
+        if made_up:
+            return "A synthetic example"
+        return ", ".join(["Synthetic data"] * self.synthetic + [self.scope] * bool(self.scope))
+
+    def write_table(self, table: pd.DataFrame, path: str) -> None:
+        flat = table.reset_index() if any(table.index.names) else table
+        write_text(self.folder / path, to_csv(flat.assign(data="synthetic") if self.synthetic else flat))
+
+    def table(self, table: pd.DataFrame, caption: str, name: str = "", stamp: str | None = None) -> None:
+        """Show a table. With a `name`, it is also saved and goes into the report."""
+        if name:
+            self.write_table(table, f"tables/{name}.csv")
+        stamp = self._stamp(False) if stamp is None else stamp
+        caption = f"{caption} [{stamp}]" if stamp else caption
+        flat = table.reset_index() if any(table.index.names) else table
+        shown = flat.head(200).astype(object).map(_number).rename_axis(columns=None)
+        if len(flat) > len(shown):
+            caption += f" The first {len(shown)} of {len(flat)} rows."
+        grid = shown.rename(columns=lambda column: str(column).replace("_", " ")).to_html(index=False, border=0)
+        display(
+            {
+                "text/plain": f"{caption}\n{shown.to_string(index=False)}",
+                "text/html": _html(f"<p><i>{escape(caption)}</i></p>{grid}", "overflow-x: auto"),
+            },
+            raw=True,
+            metadata={"ebmlib": {"kind": "table", "name": name, "caption": caption}} if name else {},
+        )
+
+    def figure(self, figure: Figure, caption: str, name: str, made_up: bool = False) -> None:
+        """Show a figure, and save it as PNG and PDF. Unless `made_up`, it goes into the report."""
+        if stamp := self._stamp(made_up):
+            figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35", style="italic")
+        png, pdf = (self.folder / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf"))
+        with replacing(png) as scratch:
+            figure.savefig(scratch, dpi=_DPI, metadata={"Software": None})
+        figure.set_layout_engine("none")  # the layout is settled, and costs as much as the drawing
+        with replacing(pdf) as scratch:
+            figure.savefig(scratch, metadata={"CreationDate": None})
+        plt.close(figure)
+        width = round(figure.get_figwidth() * 110)
+        marks = {} if made_up else {"ebmlib": {"kind": "figure", "name": name, "caption": caption, "width": width}}
+        image = {"image/png": base64.b64encode(png.read_bytes()).decode(), "text/plain": caption}
+        display(image, raw=True, metadata={"image/png": {"width": width}} | marks)
+        display({"text/html": _html(f"<p><i>{escape(caption)}</i></p>")}, raw=True)
