@@ -22,6 +22,7 @@ _HOMES = {
     "load_cohort": "cohort.cohort",
     "log_likelihood": "likelihood",
     "sample_orders": "mcmc",
+    "toy_cohort": "toy",
 }
 __all__ = list(_HOMES)
 

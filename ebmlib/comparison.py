@@ -27,12 +27,16 @@ class SubgroupComparison(NamedTuple):
     null_distances: np.ndarray
 
 
-def _distance(log_ratio: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int, index: int) -> float:
+def _distance(
+    log_ratio: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int, index: int
+) -> float:
     """The distance between the subgroups' orders, after a shuffle unless `index` is 0."""
     rng, rows = np.random.default_rng([seed, index]), np.arange(len(groups))
     for group in np.unique(groups) if index else []:
         rows[groups == group] = rng.permutation(rows[groups == group])
-    return kendall_distance(*(search(prepare_ratios(log_ratio[mask[rows]]), rng, 4) for mask in masks))
+    return kendall_distance(
+        *(search(prepare_ratios(log_ratio[mask[rows]]), rng, 4) for mask in masks)
+    )
 
 
 def compare_subgroups(
@@ -77,16 +81,22 @@ def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: An
     """
     if len(models) < 2:
         raise InputError("Give at least two models to compare.")
-    opened = {name: item if isinstance(item, OrderModel) else load(item) for name, item in models.items()}
+    opened = {
+        name: item if isinstance(item, OrderModel) else load(item) for name, item in models.items()
+    }
     shared = set.intersection(*(set(model.order_) for model in opened.values()))
     if not shared:
         raise InputError("The models have no biomarker in common, so they can't be compared.")
 
     tables, values = {}, {}
     for name, model in opened.items():
-        table = X.assign(**{key: np.nan for key in model.order_ if key not in shared and key not in X})
+        table = X.assign(
+            **{key: np.nan for key in model.order_ if key not in shared and key not in X}
+        )
         tables[name] = model.fitted_.inputs(table, model.check_units)
-        values[name] = pd.DataFrame(model.fitted_.staging.preprocess(tables[name]), model.fitted_.names)
+        values[name] = pd.DataFrame(
+            model.fitted_.staging.preprocess(tables[name]), model.fitted_.names
+        )
     usable = sum(table.notna().astype(int) for table in values.values()) == len(opened)
     scores = pd.DataFrame(
         {
@@ -99,6 +109,8 @@ def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: An
     )
     probability = pd.DataFrame(softmax(scores.to_numpy(), axis=1), X.index, scores.columns)
     best = np.array(list(opened), object)[scores.fillna(0).to_numpy().argmax(axis=1)]
-    result = pd.concat([scores.add_prefix("log_likelihood_"), probability.add_prefix("probability_")], axis=1)
+    result = pd.concat(
+        [scores.add_prefix("log_likelihood_"), probability.add_prefix("probability_")], axis=1
+    )
     n_observed = usable.sum().to_numpy()
     return result.assign(best=np.where(n_observed > 0, best, None), n_observed=n_observed)

@@ -50,7 +50,9 @@ def to_csv(table: pd.DataFrame, header: bool = True) -> str:
 def folder_name(name: str) -> str:
     """One harmless path component for any name. Names that differ get different folders."""
     plain = re.sub(r"[^\w+-]+", "_", name).strip("_-")[:60]
-    return name if plain == name != "" else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    return (
+        name if plain == name != "" else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    )
 
 
 def checksum(path: Path) -> str:

@@ -59,7 +59,9 @@ class Staging:
             lambda scaled: self.distributions.stage_posterior(scaled, self.order), values, n_jobs
         ).T
 
-    def log_density(self, values: np.ndarray, table: pd.DataFrame, n_jobs: int | None) -> np.ndarray:
+    def log_density(
+        self, values: np.ndarray, table: pd.DataFrame, n_jobs: int | None
+    ) -> np.ndarray:
         """Each subject's log-likelihood, in the units of the raw columns."""
         total = self._by_chunk(
             lambda scaled: self.distributions.log_density(scaled, self.order), values, n_jobs

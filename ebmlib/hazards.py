@@ -31,13 +31,21 @@ def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
         values = cohort.covariates[label].dropna()
         if values.dtype == object:
             counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-            base = next((level for level in counts.index if fold_text(level) == fold_text(stated)), None)
-            for level in counts.index.drop(counts.index[:1] if stated is None or base is None else base):
+            base = next(
+                (level for level in counts.index if fold_text(level) == fold_text(stated)), None
+            )
+            for level in counts.index.drop(
+                counts.index[:1] if stated is None or base is None else base
+            ):
                 columns[f"{label}: {level}"] = (values == level).astype(float)
                 reference[f"{label}: {level}"] = 0.0
         else:
             key = f"{label} (covariate)" if label == "stage" else label
-            usual = values.mean().round() if values.isin([0, 1]).all() and len(values) else values.mean()
+            usual = (
+                values.mean().round()
+                if values.isin([0, 1]).all() and len(values)
+                else values.mean()
+            )
             columns[key], reference[key] = values, usual if stated is None else stated
     return pd.DataFrame(columns, cohort.X.index), pd.Series(reference, dtype=float)
 
@@ -55,12 +63,20 @@ def _fit(data: pd.DataFrame) -> CoxPHFitter | None:
 
 
 def _ratios(model: CoxPHFitter) -> pd.DataFrame:
-    names = {"exp(coef)": "hazard_ratio", "exp(coef) lower 95%": "low", "exp(coef) upper 95%": "high", "p": "p"}
+    names = {
+        "exp(coef)": "hazard_ratio",
+        "exp(coef) lower 95%": "hazard_ratio_low",
+        "exp(coef) upper 95%": "hazard_ratio_high",
+        "p": "p",
+    }
     return model.summary[list(names)].rename(columns=names)
 
 
-def cox_table(endpoint: Endpoint, predictors: pd.DataFrame) -> Hazards:
-    """Each predictor alone, then all together. `predictors` starts with the column `stage`."""
+def cox_table(endpoint: Endpoint, predictors: pd.DataFrame, each_alone: bool = True) -> Hazards:
+    """Each predictor alone, then all together. `predictors` starts with the column `stage`.
+
+    Without `each_alone`, only the stage is fitted alone and has a row.
+    """
     data, notes = endpoint.frame(predictors.astype(float)), []
     if data["_event"].sum() < MIN_EVENTS:
         reason = f"{data['_event'].sum()} events, and a Cox model needs {MIN_EVENTS}."
@@ -68,24 +84,36 @@ def cox_table(endpoint: Endpoint, predictors: pd.DataFrame) -> Hazards:
     constant = [name for name in predictors if data[name].nunique() < 2]
     if constant:
         notes.append(f"{quoted(constant)} is constant here, and is dropped.")
-    alone = {name: _fit(data[["_time", "_event", name]].dropna()) for name in predictors if name not in constant}
+    varying = [name for name in predictors if name not in constant]
+    alone = {
+        name: _fit(data[["_time", "_event", name]].dropna())
+        for name in varying[: None if each_alone else 1]
+    }
     if failed := [name for name, model in alone.items() if model is None]:
         notes.append(f"{quoted(failed)} has no finite hazard ratio here, and is dropped.")
     if alone.get("stage") is None:
         return Hazards(pd.DataFrame(), None, data, notes)
 
     table = pd.concat([_ratios(model) for model in alone.values() if model is not None])
-    complete = data[["_time", "_event", *table.index]].dropna()
+    used = [name for name in varying if name not in failed]
+    complete = data[["_time", "_event", *used]].dropna()
     if len(complete) < len(data):
-        notes.append(f"{len(data) - len(complete)} subjects lack a covariate, and are left out of the adjusted model.")
+        notes.append(
+            f"{len(data) - len(complete)} subjects lack a covariate, and are left out of the adjusted model."
+        )
     n_events = int(complete["_event"].sum())
-    together = alone["stage"] if len(table) == 1 else _fit(complete) if n_events >= MIN_EVENTS else None
+    together = (
+        alone["stage"] if len(used) == 1 else _fit(complete) if n_events >= MIN_EVENTS else None
+    )
     if together is None:
         notes.append("The model with all covariates did not converge, so nothing is adjusted.")
-    elif n_events < 10 * len(table):
-        notes.append(f"Only {n_events / len(table):.1f} events per variable, so the adjusted ratios are unstable.")
+    elif n_events < 10 * len(used):
+        notes.append(
+            f"Only {n_events / len(used):.1f} events per variable, so the adjusted ratios are unstable."
+        )
     adjusted = table * np.nan if together is None else _ratios(together)
-    table = table.join(adjusted.add_prefix("adjusted_")).assign(
-        n=len(complete), n_events=n_events, events_per_variable=n_events / len(table)
+    table = table.join(adjusted.add_prefix("adjusted_"))
+    table = table.assign(
+        n=len(complete), n_events=n_events, events_per_variable=n_events / len(used)
     )
     return Hazards(table.rename_axis("variable").reset_index(), together, complete, notes)

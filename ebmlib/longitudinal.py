@@ -33,14 +33,20 @@ def blocks(model: "OrderModel", level: float = 0.95) -> list[tuple[int, int]]:
     return list(zip([1, *(end + 1 for end in ends[:-1])], ends, strict=True))
 
 
-def paired_visits(cohort: "Cohort", model: "OrderModel", subjects: pd.Index, months: float) -> Pairs:
+def paired_visits(
+    cohort: "Cohort", model: "OrderModel", subjects: pd.Index, months: float
+) -> Pairs:
     """Stage baseline and the visit nearest `months`, on the biomarkers that both have.
 
     A pair needs half of the biomarkers. `subjects` are labels of `cohort.baseline`.
     """
     visits, people = cohort.visits, cohort.visits.loc[subjects, "person"]
     gap = (visits["elapsed"] - months).abs()
-    near = (gap <= cohort.study.analysis.window) & (visits["elapsed"] > 0) & visits["person"].isin(people)
+    near = (
+        (gap <= cohort.study.analysis.window)
+        & (visits["elapsed"] > 0)
+        & visits["person"].isin(people)
+    )
     near &= cohort.measured(cohort.values).mean(axis=1) >= 0.5
     later = gap[near].groupby(visits["person"]).idxmin()
     first = pd.Series(subjects, people)[later.index]

@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebmlib.diagnostics import Samples, rhat_and_ess
-from ebmlib.moves import Ratios, Table, gibbs_insertion, jump, new_table, prepare_ratios, sweep_swaps
+from ebmlib.moves import (
+    Ratios,
+    Table,
+    gibbs_insertion,
+    jump,
+    new_table,
+    prepare_ratios,
+    sweep_swaps,
+)
 from ebmlib.ordering import climb, frequency_order, positions, search
 from ebmlib.vectormath import kernel
 from ebmlib.work import Seed, draw_seed, progress, run_all
@@ -89,7 +97,11 @@ class Chains:
 
 
 def sample_until_converged(
-    ratios: Ratios, best: np.ndarray, seed: int, n_jobs: int | None = 1, max_draws: int | None = None
+    ratios: Ratios,
+    best: np.ndarray,
+    seed: int,
+    n_jobs: int | None = 1,
+    max_draws: int | None = None,
 ) -> tuple[np.ndarray, Samples]:
     """Run four chains until every event's position meets both goals, or up to `max_draws` each.
 

@@ -16,7 +16,12 @@ _TOLERANCE = 1e-4  # largest change of a parameter, in units of the groups' spre
 
 @kernel
 def constrained_em(
-    values: np.ndarray, edges: np.ndarray, state: np.ndarray, low: np.ndarray, high: np.ndarray, max_steps: int
+    values: np.ndarray,
+    edges: np.ndarray,
+    state: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    max_steps: int,
 ) -> bool:
     """Improve `state` in place, within its bounds, and say whether it converged.
 
@@ -140,6 +145,8 @@ def fit_mixtures(scaled: Scaled, groups: np.ndarray, robust: bool) -> Mixtures:
     for index, row in enumerate(scaled.values[:, rows]):
         seen = ~np.isnan(row)
         edges = np.searchsorted(runs[seen], range(len(shares) + 1))
-        converged[index] = constrained_em(row[seen], edges, states[index], lows[index], highs[index], _MAX_STEPS)
+        converged[index] = constrained_em(
+            row[seen], edges, states[index], lows[index], highs[index], _MAX_STEPS
+        )
         overall[index] = np.diff(edges) @ states[index, 4:] / max(edges[-1], 1)
     return Mixtures(states.T[:2], states.T[2:4], overall, converged, robust)

@@ -40,7 +40,9 @@ def _labelled(shares: np.ndarray, names: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(shares, pd.Index(names, name="biomarker"), positions)
 
 
-def _cautions(names: np.ndarray, scaled: Scaled, samples: Samples, n_empty: int) -> list[str]:
+def _cautions(
+    kind: str, names: np.ndarray, scaled: Scaled, samples: Samples, n_empty: int
+) -> list[str]:
     found = []
     if n_empty:
         found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
@@ -56,7 +58,7 @@ def _cautions(names: np.ndarray, scaled: Scaled, samples: Samples, n_empty: int)
         )
     if not samples.converged:
         found.append(
-            f"The sampler reached its cap, with {samples.orders.shape[1]} draws per chain, without "
+            f"The {kind} model's sampler reached its cap, with {samples.orders.shape[1]} draws per chain, without "
             f"converging (R-hat {samples.rhat.max():.3f}, ESS {samples.ess.min():.0f}, slowest for "
             f"{names[samples.ess.argmin()]!r}). Take the uncertainty as rough, or raise max_draws."
         )
@@ -102,7 +104,9 @@ class OrderModel(BaseEstimator):
         settings = self.get_params()
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
-        settings["directions"] = self.directions if self.directions is None else self._stated(training)
+        settings["directions"] = (
+            self.directions if self.directions is None else self._stated(training)
+        )
         self.fitted_ = Fitted(
             kind=self.kind,
             settings=settings,
@@ -117,7 +121,7 @@ class OrderModel(BaseEstimator):
             n_wild=scaled.n_wild,
             separation=scaled.separation,
             n_subjects=int(training.subset.sum()),
-            warnings=_cautions(names, scaled, samples, len(X) - len(training.rows)),
+            warnings=_cautions(self.kind, names, scaled, samples, len(X) - len(training.rows)),
         )
         for message in self.warnings_:
             warnings.warn(message, FitWarning, stacklevel=2)
@@ -125,7 +129,10 @@ class OrderModel(BaseEstimator):
 
     def _stated(self, training: Training) -> Any:
         """The stated directions in a form that JSON keeps: by name, or by position."""
-        signs = {recipe.column: int(sign) for recipe, sign in zip(training.recipes, training.directions, strict=True)}
+        signs = {
+            recipe.column: int(sign)
+            for recipe, sign in zip(training.recipes, training.directions, strict=True)
+        }
         words = {name: "up" if sign > 0 else "down" for name, sign in signs.items() if sign}
         if all(isinstance(name, str) for name in words):
             return words
@@ -144,7 +151,9 @@ class OrderModel(BaseEstimator):
         return [names[event] for event in self._fitted.staging.order]
 
     def _by_event(self, **columns: Any) -> pd.DataFrame:
-        return pd.DataFrame(columns, pd.Index(self._fitted.names, name="biomarker")).loc[self.order_]
+        return pd.DataFrame(columns, pd.Index(self._fitted.names, name="biomarker")).loc[
+            self.order_
+        ]
 
     @property
     def positional_variance_(self) -> pd.DataFrame:
@@ -155,7 +164,9 @@ class OrderModel(BaseEstimator):
     def precedence_(self) -> pd.DataFrame:
         """P(the row's event comes before the column's)."""
         names = self._fitted.names
-        return pd.DataFrame(precedence(self._fitted.orders), names, names).loc[self.order_, self.order_]
+        return pd.DataFrame(precedence(self._fitted.orders), names, names).loc[
+            self.order_, self.order_
+        ]
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
@@ -171,7 +182,9 @@ class OrderModel(BaseEstimator):
             position=np.argsort(fitted.staging.order) + 1,
             position_low=(cumulative < 0.05).sum(axis=1) + 1,
             position_high=(cumulative < 0.95).sum(axis=1) + 1,
-            direction=np.where(fitted.staging.unit * fitted.staging.distributions.signs > 0, "up", "down"),
+            direction=np.where(
+                fitted.staging.unit * fitted.staging.distributions.signs > 0, "up", "down"
+            ),
             separates=fitted.separation >= SEPARATION_Z,
             n_outlying=fitted.n_wild,
         )
@@ -209,7 +222,9 @@ class OrderModel(BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Stages from 0 to N. If a row has no measurement, they are floats and its own is NaN."""
         stage = self.stage(X)["stage"]
-        return np.asarray(stage.to_numpy(float, na_value=np.nan) if stage.hasnans else stage.to_numpy(int))
+        return np.asarray(
+            stage.to_numpy(float, na_value=np.nan) if stage.hasnans else stage.to_numpy(int)
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """P(stage) as (subjects, N + 1)."""
@@ -285,7 +300,9 @@ class EventBasedModel(OrderModel):
         order = search(ratios, rng)
         if not thorough:
             return mixtures, order, None
-        order, samples = mcmc.sample_until_converged(ratios, order, seed, self.n_jobs, self.max_draws)
+        order, samples = mcmc.sample_until_converged(
+            ratios, order, seed, self.n_jobs, self.max_draws
+        )
         # An uninformative event settles wherever subjects crowd, which would pass for certainty.
         orders = scatter(samples.orders, scaled.separation < SEPARATION_Z, rng)
         return mixtures, order, samples._replace(orders=orders)
@@ -296,7 +313,10 @@ class EventBasedModel(OrderModel):
         staging = self._fitted.staging
         mixtures = staging.distributions
         assert isinstance(mixtures, Mixtures)
-        means, sds = mixtures.means * staging.unit + staging.centre, mixtures.sds * abs(staging.unit)
+        means, sds = (
+            mixtures.means * staging.unit + staging.centre,
+            mixtures.sds * abs(staging.unit),
+        )
         cuts = mixtures.cut_points() * staging.unit + staging.centre
         return self._by_event(
             normal_mean=means[0],
@@ -304,7 +324,9 @@ class EventBasedModel(OrderModel):
             abnormal_mean=means[1],
             abnormal_sd=sds[1],
             abnormal_share=mixtures.abnormal_share,
-            cut_point=[recipe.natural(cut) for recipe, cut in zip(staging.recipes, cuts, strict=True)],
+            cut_point=[
+                recipe.natural(cut) for recipe, cut in zip(staging.recipes, cuts, strict=True)
+            ],
             converged=mixtures.converged,
         )
 

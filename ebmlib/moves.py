@@ -66,7 +66,9 @@ def new_table(ratios: Ratios, order: np.ndarray) -> Table:
     weights, head, tail = np.empty((3, n_events + 1, n_subjects))
     run, totals = np.empty((2, n_subjects))
     stale = np.array([0, 0, np.inf])
-    return Table(order.astype(np.int64), weights, head, tail, stale, run, totals, np.empty(n_events))
+    return Table(
+        order.astype(np.int64), weights, head, tail, stale, run, totals, np.empty(n_events)
+    )
 
 
 @kernel
@@ -97,7 +99,9 @@ def rebuild(table: Table, ratios: Ratios) -> float:
 
 
 @kernel
-def _accumulate(sums: np.ndarray, weights: np.ndarray, k: int, step: int, logs: bool | None) -> None:
+def _accumulate(
+    sums: np.ndarray, weights: np.ndarray, k: int, step: int, logs: bool | None
+) -> None:
     for j in range(weights.shape[1]):
         sums[k, j] = _plus(sums[k - step, j], weights[k, j], logs)
 
@@ -179,7 +183,13 @@ def relocate(table: Table, ratios: Ratios, position: int, slot: int) -> None:
 @kernel
 def sweep_swaps(table: Table, ratios: Ratios, rng: np.random.Generator) -> None:
     """Offer each pair of neighbours a Metropolis swap, first to last, in O(J) each."""
-    order, weights, head, tail, totals = table.order, table.weights, table.head, table.tail, table.totals
+    order, weights, head, tail, totals = (
+        table.order,
+        table.weights,
+        table.head,
+        table.tail,
+        table.totals,
+    )
     inverse, logs, reach = ratios.inverse, ratios.logs, ratios.reach.max()
     score = _ready(table, ratios, 0, reach)
     for k in range(1, len(order)):
@@ -199,9 +209,7 @@ def sweep_swaps(table: Table, ratios: Ratios, rng: np.random.Generator) -> None:
 
 
 @kernel
-def gibbs_insertion(
-    table: Table, ratios: Ratios, event: int, rng: np.random.Generator
-) -> None:
+def gibbs_insertion(table: Table, ratios: Ratios, event: int, rng: np.random.Generator) -> None:
     """Draw the event's slot in proportion to its likelihood, by the Gumbel-max trick."""
     position = 0
     while table.order[position] != event:

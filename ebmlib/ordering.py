@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebmlib.moves import Ratios, Table, new_table, order_score, prepare_ratios, relocate, score_slots
+from ebmlib.moves import (
+    Ratios,
+    Table,
+    new_table,
+    order_score,
+    prepare_ratios,
+    relocate,
+    score_slots,
+)
 from ebmlib.vectormath import kernel
 from ebmlib.work import Seed, progress
 

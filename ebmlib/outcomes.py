@@ -24,6 +24,7 @@ class Endpoint:
     title: str
     time: pd.Series  # to the event, or to the last news without it
     event: pd.Series
+    is_conversion: bool = False
     window: float = 0
     history: pd.DataFrame | None = None  # a conversion's later visits: subject, elapsed, change
 
@@ -49,7 +50,9 @@ class Endpoint:
         # Where an event and a loss tie, the event is taken to come first.
         still_followed = KaplanMeierFitter().fit(self.time - 1e-7 * self.event, ~self.event)
         needed = self.time.clip(upper=horizon - self.window) - 1e-6
-        return 1 / pd.Series(still_followed.survival_function_at_times(needed).to_numpy(), self.time.index)
+        return 1 / pd.Series(
+            still_followed.survival_function_at_times(needed).to_numpy(), self.time.index
+        )
 
     def among(self, subjects: pd.Index) -> "Endpoint":
         kept = self.time.index.isin(subjects)
@@ -58,7 +61,7 @@ class Endpoint:
     def after(self, landmark: float) -> "Endpoint":
         """The clock restarted at `landmark`, for those then still followed and without the event."""
         kept = self.time > landmark + self.window
-        return Endpoint(self.name, self.title, self.time[kept] - landmark, self.event[kept], self.window)
+        return replace(self, time=self.time[kept] - landmark, event=self.event[kept], history=None)
 
     def frame(self, predictors: pd.DataFrame) -> pd.DataFrame:
         """What lifelines takes: time, event and predictors, for subjects with any follow-up."""
@@ -66,10 +69,14 @@ class Endpoint:
         return table[(table["_time"] > 0) | table["_event"]]
 
 
-def conversion(visits: pd.DataFrame, baseline: pd.DataFrame, group: str, title: str, window: float) -> Endpoint:
+def conversion(
+    visits: pd.DataFrame, baseline: pd.DataFrame, group: str, title: str, window: float
+) -> Endpoint:
     """A worse diagnosis than at baseline, for the subjects who began in `group`."""
     start = baseline[baseline["group"] == group]
-    later = visits[(visits["elapsed"] > 0) & visits["group"].notna() & visits["person"].isin(start["person"])]
+    later = visits[
+        (visits["elapsed"] > 0) & visits["group"].notna() & visits["person"].isin(start["person"])
+    ]
     history = pd.DataFrame(
         {
             "subject": later["person"].map(pd.Series(start.index, start["person"])),
@@ -79,7 +86,7 @@ def conversion(visits: pd.DataFrame, baseline: pd.DataFrame, group: str, title: 
     )
     worse = history[history["change"] > 0].groupby("subject")["elapsed"].min().reindex(start.index)
     last = history.groupby("subject")["elapsed"].max().reindex(start.index, fill_value=0.0)
-    return Endpoint(group, title, worse.fillna(last), worse.notna(), window, history)
+    return Endpoint(group, title, worse.fillna(last), worse.notna(), True, window, history)
 
 
 def endpoints(cohort: "Cohort", subgroup: str = "all") -> list[Endpoint]:
@@ -103,7 +110,10 @@ def by_threshold(stage: pd.Series | np.ndarray, positive: pd.Series | np.ndarray
     """How well `stage >= threshold` finds the positives, at every threshold."""
     stages, positives = np.asarray(stage, int), np.asarray(positive, bool)
     size = stages.max() + 2
-    found, mistaken = (np.bincount(stages[mask], minlength=size)[::-1].cumsum()[::-1] for mask in (positives, ~positives))
+    found, mistaken = (
+        np.bincount(stages[mask], minlength=size)[::-1].cumsum()[::-1]
+        for mask in (positives, ~positives)
+    )
     sensitivity, specificity = found / found[0], 1 - mistaken / mistaken[0]
     return pd.DataFrame(
         {
@@ -130,7 +140,10 @@ def conversion_table(endpoint: Endpoint, stage: pd.Series, horizons: list[float]
     free = KaplanMeierFitter().fit(endpoint.time, endpoint.event)
     rows = []
     for months in horizons:
-        counts, converted = endpoint.classes(months).value_counts(), endpoint.converted(months).dropna()
+        counts, converted = (
+            endpoint.classes(months).value_counts(),
+            endpoint.converted(months).dropna(),
+        )
         row = {"months": int(months) if months % 1 == 0 else months}
         row |= {"n_converters": counts.get("converter", 0), "n_stable": counts.get("stable", 0)}
         if converted.nunique() == 2:
@@ -142,8 +155,25 @@ def conversion_table(endpoint: Endpoint, stage: pd.Series, horizons: list[float]
             row["weighted_auc"] = roc_auc_score(converted, stages, sample_weight=weights)
         row |= {"n_lost": counts.get("lost", 0), "n_improved": counts.get("improved", 0)}
         followed = endpoint.time.max() >= months - endpoint.window
-        row["kaplan_meier_risk"] = 1 - free.predict(months + endpoint.window) if followed else np.nan
+        row["kaplan_meier_risk"] = (
+            1 - free.predict(months + endpoint.window) if followed else np.nan
+        )
         rows.append(row)
-    measures = ["threshold", "balanced_accuracy", "sensitivity", "specificity", "auc", "weighted_auc"]
-    columns = ["months", "n_converters", "n_stable", *measures, "n_lost", "n_improved", "kaplan_meier_risk"]
+    measures = [
+        "threshold",
+        "balanced_accuracy",
+        "sensitivity",
+        "specificity",
+        "auc",
+        "weighted_auc",
+    ]
+    columns = [
+        "months",
+        "n_converters",
+        "n_stable",
+        *measures,
+        "n_lost",
+        "n_improved",
+        "kaplan_meier_risk",
+    ]
     return pd.DataFrame(rows, columns=columns).astype({"threshold": "Int64"})

@@ -94,7 +94,9 @@ class Recipe:
     @classmethod
     def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> "Recipe":
         if unknown := set(steps) - set(STEPS):
-            raise InputError(f"Unknown steps for {column!r}: {quoted(unknown)}. Use {quoted(STEPS)}.")
+            raise InputError(
+                f"Unknown steps for {column!r}: {quoted(unknown)}. Use {quoted(STEPS)}."
+            )
         return cls(column, **{**steps, "adjust_for": tuple(steps.get("adjust_for", ()))})
 
     @property

@@ -64,7 +64,9 @@ def _restored(cls: Any, content: dict[str, Any], **parts: Any) -> Any:
 def _fitted(content: dict[str, Any]) -> Fitted:
     staging = content["staging"]
     kind = {"paper": Mixtures, "joint": Posterior}[content["kind"]]
-    recipes = [Recipe(**item | {"adjust_for": tuple(item["adjust_for"])}) for item in staging["recipes"]]
+    recipes = [
+        Recipe(**item | {"adjust_for": tuple(item["adjust_for"])}) for item in staging["recipes"]
+    ]
     distributions = _restored(kind, staging["distributions"])
     fitted: Fitted = _restored(
         Fitted,

@@ -37,7 +37,13 @@ class Training:
                 values[index] = recipes[index].apply(table, strict=False)
         rows, subset = self.rows[indices], self.subset[indices]
         return replace(
-            self, table=table, rows=rows, groups=groups, subset=subset, recipes=recipes, values=values
+            self,
+            table=table,
+            rows=rows,
+            groups=groups,
+            subset=subset,
+            recipes=recipes,
+            values=values,
         )
 
     def ranges(self) -> list[tuple[Any, Range]]:

@@ -48,12 +48,19 @@ def concordant_pairs(
     return concordant, pairs
 
 
-def _pair_counts(score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _pair_counts(
+    score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """`concordant_pairs` for each row of `weights`."""
     rows = np.lexsort((event, -time))
     distinct, ranks = np.unique(score[rows], return_inverse=True)
     time, event = time[rows], event[rows]
-    return np.array([concordant_pairs(ranks, time, event, row[rows], np.zeros(len(distinct) + 1)) for row in weights])
+    return np.array(
+        [
+            concordant_pairs(ranks, time, event, row[rows], np.zeros(len(distinct) + 1))
+            for row in weights
+        ]
+    )
 
 
 def _with_interval(name: str, replicates: np.ndarray) -> dict[str, float]:
@@ -89,18 +96,24 @@ class Folds:
         scores, calls = np.full((2, len(outcome)), np.nan)
         known = ~np.isnan(outcome) & (self.fold >= 0)
         for fold, (stages, features) in enumerate(zip(self.stages, self.features, strict=True)):
-            train, test = (known & ~np.isnan(stages) & side for side in (self.fold != fold, self.fold == fold))
+            train, test = (
+                known & ~np.isnan(stages) & side for side in (self.fold != fold, self.fold == fold)
+            )
             if len(np.unique(outcome[train])) < 2 or not test.any():
                 continue
             if logistic:
-                rule = LogisticRegression(class_weight="balanced").fit(features[train], outcome[train])
+                rule = LogisticRegression(class_weight="balanced").fit(
+                    features[train], outcome[train]
+                )
                 scores[test] = rule.decision_function(features[test])
             else:
                 scores[test] = stages[test] - best_threshold(stages[train], outcome[train])
             calls[test] = scores[test] >= 0
         return scores, calls
 
-    def _measures(self, outcome: np.ndarray, time: np.ndarray | None, weights: np.ndarray, logistic: bool) -> dict[str, float]:
+    def _measures(
+        self, outcome: np.ndarray, time: np.ndarray | None, weights: np.ndarray, logistic: bool
+    ) -> dict[str, float]:
         scores, calls = self._held_out(outcome, logistic)
         rng = np.random.default_rng(self.seed)
         pairs, right = np.zeros((_REPLICATES + 1, 2)), np.zeros((2, 2, _REPLICATES + 1))
@@ -118,13 +131,19 @@ class Folds:
         if not pairs[0, 1]:
             return {"n": 0}
         result = {"n": int(np.sum(~np.isnan(scores)))}
-        ranking = _with_interval("auc" if time is None else "concordance", pairs[:, 0] / pairs[:, 1])
+        ranking = _with_interval(
+            "auc" if time is None else "concordance", pairs[:, 0] / pairs[:, 1]
+        )
         if time is not None:
             return result | ranking
         balanced = _with_interval("balanced_accuracy", (right[:, 0] / right[:, 1]).mean(axis=0))
-        return result | ranking | balanced | _with_interval("accuracy", np.divide(*right.sum(axis=0)))
+        return (
+            result | ranking | balanced | _with_interval("accuracy", np.divide(*right.sum(axis=0)))
+        )
 
-    def _table(self, outcome: np.ndarray, time: np.ndarray | None, weights: np.ndarray) -> pd.DataFrame:
+    def _table(
+        self, outcome: np.ndarray, time: np.ndarray | None, weights: np.ndarray
+    ) -> pd.DataFrame:
         methods = {"stage": False, "logistic regression": True}
         rows = [self._measures(outcome, time, weights, logistic) for logistic in methods.values()]
         return pd.DataFrame(rows, pd.Index(methods, name="method"))
@@ -148,7 +167,9 @@ class Folds:
         return self._table(np.where(followed, events, np.nan), times, np.ones(len(times)))
 
 
-def _fit_fold(model: OrderModel, training: Training, folds: np.ndarray, seed: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
+def _fit_fold(
+    model: OrderModel, training: Training, folds: np.ndarray, seed: int, fold: int
+) -> tuple[np.ndarray, np.ndarray]:
     staging = model.refit(training.take(np.flatnonzero(folds != fold)), seed + fold)
     values = staging.preprocess(training.table, strict=False)
     mean, sd, _ = moments(values[:, folds != fold])
@@ -167,7 +188,11 @@ def cross_validate(
 ) -> Folds:
     """Refit preprocessing, distributions and order without each fold. X has one row per subject."""
     training, seed = model.training(X, diagnosis, subset), draw_seed(random_state)
-    smallest = min(np.sum(training.groups == CONTROL), np.sum(training.groups == PATIENT), training.subset.sum())
+    smallest = min(
+        np.sum(training.groups == CONTROL),
+        np.sum(training.groups == PATIENT),
+        training.subset.sum(),
+    )
     if not 2 <= n_folds <= smallest:
         raise InputError(
             f"Cross-validation needs from 2 folds up to as many as the smallest group has "
@@ -175,10 +200,15 @@ def cross_validate(
         )
     shuffle = np.random.default_rng(seed).random(len(training.rows))
     folds = np.argsort(np.lexsort((shuffle, training.subset, training.groups))) % n_folds
-    results = run_all(partial(_fit_fold, model, training, folds, seed), range(n_folds), n_jobs, "Folds")
+    results = run_all(
+        partial(_fit_fold, model, training, folds, seed), range(n_folds), n_jobs, "Folds"
+    )
 
     fold, groups = np.full((2, len(X)), -1)
-    fold[training.rows], groups[training.rows] = np.where(training.subset, folds, -1), training.groups
+    fold[training.rows], groups[training.rows] = (
+        np.where(training.subset, folds, -1),
+        training.groups,
+    )
     stages = np.full((n_folds, len(X)), np.nan)
     features = np.zeros((n_folds, len(X), len(training.recipes)))
     for index, result in enumerate(results):

@@ -29,30 +29,59 @@ def _parser() -> argparse.ArgumentParser:
     study_help = f"a study file, or one of: {', '.join(bundled.STUDIES)}"
     reading = argparse.ArgumentParser(add_help=False)
     reading.add_argument("--sheet", help="the workbook's sheet, if several fit")
-    reading.add_argument("--decimal", choices=".,", metavar="MARK", help="the decimal mark, . or , if the file leaves it open")
+    reading.add_argument(
+        "--decimal",
+        choices=".,",
+        metavar="MARK",
+        help="the decimal mark, . or , if the file leaves it open",
+    )
     reading.add_argument("--encoding", help="for text that is neither Unicode nor Western European")
 
-    run = commands.add_parser("run", help="run the eight notebooks for each subgroup, and write a report")
+    run = commands.add_parser(
+        "run", help="run the eight notebooks for each subgroup, and write a report"
+    )
     run.add_argument("study", nargs="?", default=bundled.DEFAULT_STUDY, help=study_help)
     run.add_argument("--out", type=Path, metavar="DIR", help="default: results/<study>")
-    run.add_argument("--subgroup", action="append", metavar="NAME", help="only this one; may be repeated")
+    run.add_argument(
+        "--subgroup", action="append", metavar="NAME", help="only this one; may be repeated"
+    )
     run.add_argument("--jobs", type=_at_least_one, metavar="N", help="cores to use; default: all")
-    run.add_argument("--model", type=Path, help="validate this saved model on the study, with no refit")
-    run.add_argument("--notebooks", type=Path, metavar="DIR", default=bundled.NOTEBOOKS, help="run your edited copies")
+    run.add_argument(
+        "--model", type=Path, help="validate this saved model on the study, with no refit"
+    )
+    run.add_argument(
+        "--notebooks",
+        type=Path,
+        metavar="DIR",
+        default=bundled.NOTEBOOKS,
+        help="run your edited copies",
+    )
 
     init = commands.add_parser("init", parents=[reading], help="print a draft study file")
-    init.add_argument("table", type=Path, help="CSV, TSV, Excel, Parquet, SPSS or Stata; or an ADNI folder")
+    init.add_argument(
+        "table", type=Path, help="CSV, TSV, Excel, Parquet, SPSS or Stata; or an ADNI folder"
+    )
 
-    fit = commands.add_parser("fit", help="check a study, fit it, print the order and save the model")
+    fit = commands.add_parser(
+        "fit", help="check a study, fit it, print the order and save the model"
+    )
     fit.add_argument("study", help=study_help)
     fit.add_argument("--out", type=Path, metavar="MODEL", help="where to save the model, as JSON")
-    fit.add_argument("--subgroup", default="all", metavar="NAME", help="learn the order in this subgroup")
+    fit.add_argument(
+        "--subgroup", default="all", metavar="NAME", help="learn the order in this subgroup"
+    )
 
-    stage = commands.add_parser("stage", parents=[reading], help="stage a table's rows, as CSV on standard output")
+    stage = commands.add_parser(
+        "stage", parents=[reading], help="stage a table's rows, as CSV on standard output"
+    )
     stage.add_argument("model", type=Path, help="a model saved by `ebm fit` or `ebm run`")
-    stage.add_argument("table", type=Path, help="raw values, under the training table's column names")
+    stage.add_argument(
+        "table", type=Path, help="raw values, under the training table's column names"
+    )
     stage.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
-    stage.add_argument("--trust-units", action="store_true", help="accept values far from the training data's")
+    stage.add_argument(
+        "--trust-units", action="store_true", help="accept values far from the training data's"
+    )
 
     copy = commands.add_parser("notebooks", help="copy the notebooks out for editing")
     copy.add_argument("folder", type=Path, help="where to put them")

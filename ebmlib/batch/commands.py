@@ -15,7 +15,14 @@ def _tell(*lines: str) -> None:
         print(line, file=sys.stderr)
 
 
-def run(study: str, out: Path | None, subgroup: list[str] | None, jobs: int | None, model: Path | None, notebooks: Path) -> int:
+def run(
+    study: str,
+    out: Path | None,
+    subgroup: list[str] | None,
+    jobs: int | None,
+    model: Path | None,
+    notebooks: Path,
+) -> int:
     from ebmlib.batch.runner import run_study
     from ebmlib.files import folder_name
 
@@ -39,7 +46,9 @@ def fit(study: str, out: Path | None, subgroup: str) -> None:
     from ebmlib.storage import may_overwrite
 
     if out and not may_overwrite(out):
-        raise InputError(f"{out} exists and isn't a model file, so it is kept. Choose another --out.")
+        raise InputError(
+            f"{out} exists and isn't a model file, so it is kept. Choose another --out."
+        )
     cohort = load_cohort(study)
     settings, members = cohort.study, cohort.members(subgroup)
     if reason := cohort.too_small(subgroup):
@@ -48,18 +57,37 @@ def fit(study: str, out: Path | None, subgroup: str) -> None:
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
     missing = (~cohort.measured(cohort.X[members])).sum().rename(settings.label)
     print(f"{settings.name}{stamp}, subgroup {subgroup}")
-    print(f"{members.sum()} subjects: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
+    print(
+        f"{members.sum()} subjects: "
+        + ", ".join(f"{count} {name}" for name, count in counts.items())
+    )
     if missing.any():
-        print("Missing at baseline: " + ", ".join(f"{name} {count}" for name, count in missing[missing > 0].items()))
-    print(*cohort.notes, f"\nExclusions{stamp}", cohort.exclusions.rename_axis(None).to_string(), sep="\n", flush=True)
+        print(
+            "Missing at baseline: "
+            + ", ".join(f"{name} {count}" for name, count in missing[missing > 0].items())
+        )
+    print(
+        *cohort.notes,
+        f"\nExclusions{stamp}",
+        cohort.exclusions.rename_axis(None).to_string(),
+        sep="\n",
+        flush=True,
+    )
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup)
     order = model.summary_.join(model.diagnostics_)
-    order["90% interval"] = order["position_low"].astype(str) + "-" + order["position_high"].astype(str)
+    order["90% interval"] = (
+        order["position_low"].astype(str) + "-" + order["position_high"].astype(str)
+    )
     shown = order.rename(index=settings.label).reset_index().round({"rhat": 3}).astype({"ess": int})
     print(f"\nOrder, by the {model.kind} model{stamp}")
-    print(shown[["position", "biomarker", "90% interval", "direction", "rhat", "ess"]].to_string(index=False), flush=True)
+    print(
+        shown[["position", "biomarker", "90% interval", "direction", "rhat", "ess"]].to_string(
+            index=False
+        ),
+        flush=True,
+    )
     _tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
         model.save(out)
@@ -79,7 +107,9 @@ def stage(model: Path, table: Path, trust_units: bool, **reading: Any) -> None:
     if n_empty := stages["stage"].isna().sum():
         _tell(f"{n_empty} row(s) have no measurement, and so no stage.")
     if (fitted.study or {}).get("synthetic"):
-        _tell("warning: this model was fitted to synthetic data. Its stages say nothing about real people.")
+        _tell(
+            "warning: this model was fitted to synthetic data. Its stages say nothing about real people."
+        )
 
 
 def notebooks(folder: Path) -> None:

@@ -48,9 +48,15 @@ def _tidy(job: Job) -> None:
     notebook = nbformat.read(job.target, as_version=4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if (output.get("ename"), output.get("evalue")) != ("SystemExit", "0")]
+            cell.outputs = [
+                output
+                for output in cell.outputs
+                if (output.get("ename"), output.get("evalue")) != ("SystemExit", "0")
+            ]
         if "injected-parameters" in cell.metadata.get("tags", []):
-            cell.source = "\n".join(line for line in cell.source.splitlines() if not line.startswith("output_dir"))
+            cell.source = "\n".join(
+                line for line in cell.source.splitlines() if not line.startswith("output_dir")
+            )
         cell.metadata.pop("papermill", None)
     notebook.metadata.pop("papermill", None)
     nbformat.write(notebook, job.target)
@@ -58,7 +64,9 @@ def _tidy(job: Job) -> None:
 
 def _execute(job: Job, manager: type[AsyncKernelManager]) -> None:
     job.target.parent.mkdir(parents=True, exist_ok=True)
-    source, target = (str(path).replace("{", "{{").replace("}", "}}") for path in (job.source, job.target))
+    source, target = (
+        str(path).replace("{", "{{").replace("}", "}}") for path in (job.source, job.target)
+    )
     try:
         papermill.execute_notebook(
             source,

@@ -17,7 +17,16 @@ from ebmlib.cohort.cohort import Cohort
 from ebmlib.joint import sampler
 from ebmlib.storage import read_model
 
-_LIBRARIES = ["numpy", "scipy", "pandas", "numba", "scikit-learn", "lifelines", "matplotlib", "papermill"]
+_LIBRARIES = [
+    "numpy",
+    "scipy",
+    "pandas",
+    "numba",
+    "scikit-learn",
+    "lifelines",
+    "matplotlib",
+    "papermill",
+]
 
 
 def _chapters(folder: Path) -> list[dict[str, Any]]:
@@ -25,9 +34,16 @@ def _chapters(folder: Path) -> list[dict[str, Any]]:
     chapters = []
     for path in sorted((folder / "notebooks").glob("*.ipynb")):
         cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
-        titles = [line[2:].strip() for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"] if line.startswith("# ")]
+        titles = [
+            line[2:].strip()
+            for cell in cells
+            if cell["cell_type"] == "markdown"
+            for line in cell["source"]
+            if line.startswith("# ")
+        ]
         marked = [
-            output["metadata"]["ebmlib"] | {kind: "".join(content) for kind, content in output["data"].items()}
+            output["metadata"]["ebmlib"]
+            | {kind: "".join(content) for kind, content in output["data"].items()}
             for cell in cells
             for output in cell.get("outputs", [])
             if "ebmlib" in output.get("metadata", {})
@@ -43,13 +59,20 @@ def _orders(cohort: Cohort, folders: dict[str, Path]) -> pd.DataFrame:
         if (folder / "model.json").is_file():
             events = ebmlib.load(folder / "model.json").summary_.rename(index=cohort.study.label)
             columns[f"{subgroup} (n = {cohort.members(subgroup).sum()})"] = pd.Series(
-                {event.Index: f"{event.position} ({event.position_low}\u2013{event.position_high})" for event in events.itertuples()}
+                {
+                    event.Index: f"{event.position} ({event.position_low}\u2013{event.position_high})"
+                    for event in events.itertuples()
+                }
             )
     return pd.concat(columns, axis=1) if columns else pd.DataFrame()
 
 
 def render(
-    cohort: Cohort, folders: dict[str, Path], failed: list[str], checksums: dict[Path, str], model_file: Path | None
+    cohort: Cohort,
+    folders: dict[str, Path],
+    failed: list[str],
+    checksums: dict[Path, str],
+    model_file: Path | None,
 ) -> str:
     chapters = {subgroup: _chapters(folder) for subgroup, folder in folders.items()}
     # text: the subgroups in which it came up
@@ -62,7 +85,11 @@ def render(
                     remarks[item["kind"]][where + item["text"]][subgroup] = None
     saved = read_model(model_file) if model_file else None
     environment = Environment(
-        loader=PackageLoader("ebmlib.batch", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("ebmlib.batch", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     return environment.get_template("report.html.j2").render(
         cohort=cohort,
@@ -77,5 +104,6 @@ def render(
         sampler=sampler,
         checksums=checksums,
         today=date.today(),
-        versions={"ebmlib": ebmlib.__version__, "Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        versions={"ebmlib": ebmlib.__version__, "Python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
     )

@@ -23,7 +23,11 @@ class Results:
         self.fingerprint, self.finished = "", []  # the last run's inputs, and its whole subgroups
         with suppress(OSError, ValueError, KeyError, TypeError):
             manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-            self.made, self.fingerprint, self.finished = dict(manifest["files"]), manifest["fingerprint"], manifest["finished"]
+            self.made, self.fingerprint, self.finished = (
+                dict(manifest["files"]),
+                manifest["fingerprint"],
+                manifest["finished"],
+            )
 
     def _is_ours(self, name: str) -> bool:
         path = self.folder / name
@@ -32,7 +36,11 @@ class Results:
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse if any of these paths holds something of the user's."""
-        taken = [name for name in names if os.path.lexists(self.folder / name) and not self._is_ours(name)]
+        taken = [
+            name
+            for name in names
+            if os.path.lexists(self.folder / name) and not self._is_ours(name)
+        ]
         if taken:
             raise InputError(
                 f"{self.folder} holds {quoted(taken, 5)}, which no run made, or which has been edited "
@@ -42,17 +50,29 @@ class Results:
     def reusable(self, fingerprint: str) -> list[str]:
         """Subgroup folders that an earlier run finished from the very same inputs."""
         changed = {name.split("/")[0] for name in self.made if not self._is_ours(name)}
-        return [name for name in self.finished if name not in changed and fingerprint == self.fingerprint]
+        return [
+            name
+            for name in self.finished
+            if name not in changed and fingerprint == self.fingerprint
+        ]
 
     def _record(self, files: dict[str, list[str]], fingerprint: str, finished: list[str]) -> None:
         manifest = {"fingerprint": fingerprint, "finished": finished, "files": files}
         write_text(self.folder / MANIFEST, json.dumps(manifest, indent=1))
 
-    def publish(self, scratch: Path, fingerprint: str, finished: list[str], kept: list[str]) -> None:
+    def publish(
+        self, scratch: Path, fingerprint: str, finished: list[str], kept: list[str]
+    ) -> None:
         """Replace the old results, but for the `kept` subgroups. The report goes first and comes last."""
-        new = {path.relative_to(scratch).as_posix(): [checksum(path)] for path in scratch.rglob("*") if path.is_file()}
+        new = {
+            path.relative_to(scratch).as_posix(): [checksum(path)]
+            for path in scratch.rglob("*")
+            if path.is_file()
+        }
         self.check(new)
-        self._record({name: self.made.get(name, []) + new.get(name, []) for name in self.made | new}, "", [])
+        self._record(
+            {name: self.made.get(name, []) + new.get(name, []) for name in self.made | new}, "", []
+        )
         staying = {name: sums for name, sums in self.made.items() if name.split("/")[0] in kept}
         for name in sorted(self.made.keys() - staying, key=lambda name: name != REPORT):
             if self._is_ours(name):

@@ -27,7 +27,12 @@ def _fit_ahead(cohort: Cohort, subgroups: list[str], scratch: Path, bar: tqdm) -
 
 
 def run_study(
-    study: str, out: Path, subgroups: list[str] | None, cores: int | None, model_file: Path | None, notebooks: Path
+    study: str,
+    out: Path,
+    subgroups: list[str] | None,
+    cores: int | None,
+    model_file: Path | None,
+    notebooks: Path,
 ) -> list[str]:
     """Write the results to `out`, and give a line for each notebook that failed."""
     cohort = load_cohort(study, model=load(model_file) if model_file else None)
@@ -40,19 +45,40 @@ def run_study(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out needs a folder.")
     folders = {subgroup: folder_name(subgroup) for subgroup in cohort.subgroups}
-    usual = ["order.csv", "stages.csv", "model.json", *(f"notebooks/{source.name}" for source in sources)]
+    usual = [
+        "order.csv",
+        "stages.csv",
+        "model.json",
+        *(f"notebooks/{source.name}" for source in sources),
+    ]
     earlier = Results(out)
     edited = [name for name in earlier.made if name.split("/")[0] in map(folders.get, subgroups)]
-    earlier.check([REPORT, *dict.fromkeys([*edited, *(f"{folders[subgroup]}/{name}" for subgroup in subgroups for name in usual)])])
+    earlier.check(
+        [
+            REPORT,
+            *dict.fromkeys(
+                [
+                    *edited,
+                    *(f"{folders[subgroup]}/{name}" for subgroup in subgroups for name in usual),
+                ]
+            ),
+        ]
+    )
     inputs = cohort.checksums | ({model_file: checksum(model_file)} if model_file else {})
     identity = fingerprint(cohort, list(inputs.values()), [checksum(source) for source in sources])
 
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as scratch_name:
         scratch = Path(scratch_name).resolve()
-        parameters = {"study": study, "output_dir": str(scratch)} | ({"model_file": str(model_file)} if model_file else {})
+        parameters = {"study": study, "output_dir": str(scratch)} | (
+            {"model_file": str(model_file)} if model_file else {}
+        )
         jobs = [
-            Job(source, scratch / folders[subgroup] / "notebooks" / source.name, parameters | {"subgroup": subgroup})
+            Job(
+                source,
+                scratch / folders[subgroup] / "notebooks" / source.name,
+                parameters | {"subgroup": subgroup},
+            )
             for source in sources
             for subgroup in subgroups
         ]
@@ -65,11 +91,15 @@ def run_study(
             execute_all(jobs, cores, bar.update)
         shutil.rmtree(scratch / ".cache", ignore_errors=True)
         if changed := [path for path, before in inputs.items() if checksum(path) != before]:
-            raise InputError(f"{changed[0].name} changed during the run, so its results were dropped. Run it again.")
+            raise InputError(
+                f"{changed[0].name} changed during the run, so its results were dropped. Run it again."
+            )
 
         failed = [job for job in jobs if job.failure]
         results = Results(out)  # another run may have finished in the meantime
-        kept = [name for name in results.reusable(identity) if name not in map(folders.get, subgroups)]
+        kept = [
+            name for name in results.reusable(identity) if name not in map(folders.get, subgroups)
+        ]
         places = {
             subgroup: (scratch if subgroup in subgroups else out) / name
             for subgroup, name in folders.items()
@@ -79,5 +109,7 @@ def run_study(
         names = [f"{job.source.name} for subgroup {job.parameters['subgroup']}" for job in failed]
         write_text(scratch / REPORT, render(cohort, places, names, inputs, model_file))
         broken = {job.parameters["subgroup"] for job in failed}
-        results.publish(scratch, identity, [folders[name] for name in subgroups if name not in broken], kept)
+        results.publish(
+            scratch, identity, [folders[name] for name in subgroups if name not in broken], kept
+        )
     return [f"{name}: {job.failure}" for name, job in zip(names, failed, strict=True)]

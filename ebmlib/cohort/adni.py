@@ -28,9 +28,13 @@ def _from_adnimerge(download: Download, options: Adni, extras: list[str]) -> pd.
     names = {"AGE": "Age", "PTEDUCAT": "Education", "PTGENDER": "Sex", "RAVLT_immediate": "RAVLT"}
     numbers = ["AGE", "PTEDUCAT", "APOE4", "RAVLT_immediate", "ADAS13", "MMSE", *VOLUMES, "ICV"]
     labels = ["DX", "PTGENDER", "ORIGPROT", "FLDSTRENG"]
-    table = download.read("ADNIMERGE", [*numbers, "DX", "PTGENDER"], [*labels, *CSF, *extras], labels, extras)
+    table = download.read(
+        "ADNIMERGE", [*numbers, "DX", "PTGENDER"], [*labels, *CSF, *extras], labels, extras
+    )
     if "ORIGPROT" in table:
-        table = table[table["ORIGPROT"].str.upper().isin([phase.upper() for phase in options.phases])]
+        table = table[
+            table["ORIGPROT"].str.upper().isin([phase.upper() for phase in options.phases])
+        ]
     if "FLDSTRENG" in table:
         tesla = table["FLDSTRENG"].astype("string").str.extract(r"([\d.]+)")[0].astype(float)
         table.loc[tesla.notna() & (tesla != options.field_strength), [*VOLUMES, "ICV"]] = np.nan
@@ -45,7 +49,9 @@ def _diagnoses(download: Download, options: Adni) -> pd.DataFrame:
     if not table.columns.isin(codes).any():
         raise InputError(f"DXSUM has none of the columns {quoted(codes)}.")
     known = table.reindex(columns=codes)
-    state = known["DIAGNOSIS"].fillna(known["DXCURREN"]).fillna(known["DXCHANGE"].map(_AFTER_CHANGE))
+    state = (
+        known["DIAGNOSIS"].fillna(known["DXCURREN"]).fillna(known["DXCHANGE"].map(_AFTER_CHANGE))
+    )
     visits = _per_visit(table.assign(DX=state.map(_GROUPS)))
     if "PHASE" in visits:
         entered = visits["PHASE"].groupby("Subject").transform("first").str.upper()
@@ -55,7 +61,9 @@ def _diagnoses(download: Download, options: Adni) -> pd.DataFrame:
 
 def _demographics(download: Download, first_seen: pd.Series) -> pd.DataFrame:
     labels = ["PTGENDER", "PTDOB", "PTDOBYY", "GENOTYPE"]
-    people = download.read("PTDEMOG", ["PTGENDER", "PTEDUCAT"], ["PTDOB", "PTDOBYY", "PTDOBMM"], labels, by_visit=False)
+    people = download.read(
+        "PTDEMOG", ["PTGENDER", "PTEDUCAT"], ["PTDOB", "PTDOBYY", "PTDOBMM"], labels, by_visit=False
+    )
     people = people.groupby("Subject").first().reindex(columns=[*labels[:3], "PTDOBMM", "PTEDUCAT"])
     birth = people["PTDOB"].astype("string")
     year = people["PTDOBYY"].astype("string").fillna(birth).str.extract(r"(\d{4})")[0].astype(float)
@@ -71,7 +79,11 @@ def _demographics(download: Download, first_seen: pd.Series) -> pd.DataFrame:
             "Age": (first_seen.dt.year + first_seen.dt.dayofyear / 365.25 - born).round(1),
             "Sex": people["PTGENDER"].replace({"1": "Male", "2": "Female"}),
             "Education": people["PTEDUCAT"],
-            "APOE4": genes["GENOTYPE"].astype("string").str.count("4").astype(float).combine_first(alleles),
+            "APOE4": genes["GENOTYPE"]
+            .astype("string")
+            .str.count("4")
+            .astype(float)
+            .combine_first(alleles),
         }
     )
 
@@ -79,7 +91,9 @@ def _demographics(download: Download, first_seen: pd.Series) -> pd.DataFrame:
 def _from_source_tables(download: Download, options: Adni, extras: list[str]) -> pd.DataFrame:
     needed = ["DXSUM", "ADAS", "MMSE", "NEUROBAT", "UCSFFSX", "PTDEMOG", "APOERES"]
     if absent := [name for name in needed if not download.find(name)]:
-        raise InputError(f"The folder has no ADNIMERGE table, and of the source tables it lacks {quoted(absent)}.")
+        raise InputError(
+            f"The folder has no ADNIMERGE table, and of the source tables it lacks {quoted(absent)}."
+        )
     visits = _diagnoses(download, options)
     trials = [f"AVTOT{trial}" for trial in range(1, 6)]
     memory = download.read("NEUROBAT", trials, extras, extras=extras)
@@ -92,7 +106,9 @@ def _from_source_tables(download: Download, options: Adni, extras: list[str]) ->
     ]
     table = pd.concat([visits, *map(_per_visit, parts)], axis=1)
     table = table[table.index.isin(visits.index.unique("Subject"), level="Subject")]
-    return table.join(_demographics(download, visits["EXAMDATE"].groupby("Subject").first()), on="Subject")
+    return table.join(
+        _demographics(download, visits["EXAMDATE"].groupby("Subject").first()), on="Subject"
+    )
 
 
 def _alzbio3(download: Download) -> pd.DataFrame:
@@ -101,13 +117,19 @@ def _alzbio3(download: Download) -> pd.DataFrame:
     # For comparing visits: each subject's batch that holds the baseline and the most follow-ups.
     runs = table[~is_median].dropna(subset=CSF, how="all")
     spans = runs.groupby(["Subject", "BATCH"])["Month"].agg(["min", "nunique"])
-    spans = spans[(spans["min"] == 0) & (spans["nunique"] > 1)].sort_values("nunique", kind="stable")
+    spans = spans[(spans["min"] == 0) & (spans["nunique"] > 1)].sort_values(
+        "nunique", kind="stable"
+    )
     together = runs.merge(spans.groupby("Subject").tail(1).reset_index(), on=["Subject", "BATCH"])
-    return _per_visit(table[is_median])[CSF].join(_per_visit(together)[CSF].add_suffix("_same_batch"))
+    return _per_visit(table[is_median])[CSF].join(
+        _per_visit(together)[CSF].add_suffix("_same_batch")
+    )
 
 
 def _elecsys(download: Download) -> pd.DataFrame:
-    table = download.read("UPENNBIOMK_ROCHE_ELECSYS", ["ABETA42", "TAU", "PTAU"], ["COMMENT"], ["COMMENT"])
+    table = download.read(
+        "UPENNBIOMK_ROCHE_ELECSYS", ["ABETA42", "TAU", "PTAU"], ["COMMENT"], ["COMMENT"]
+    )
     table = table.rename(columns={"ABETA42": "ABETA"})
     for name in CSF if "COMMENT" in table else []:
         pattern = rf"(?<![a-z-]){name.replace('PTAU', 'P-?TAU')}\w*\s*[<>]\s*(\d+)"
@@ -121,7 +143,9 @@ def read_download(download: Download, options: Adni, extras: list[str]) -> tuple
     read = _from_adnimerge if download.find("ADNIMERGE") else _from_source_tables
     table = read(download, options, extras)
     if table.empty:
-        raise InputError(f"No subject entered in {quoted(options.phases)}. Set `phases` under [adni].")
+        raise InputError(
+            f"No subject entered in {quoted(options.phases)}. Set `phases` under [adni]."
+        )
     assay = options.assay or ("alzbio3" if download.find("UPENNBIOMK_MASTER") else "elecsys")
     if assay == "alzbio3":
         table = table.drop(columns=CSF, errors="ignore").join(_alzbio3(download))
@@ -138,7 +162,9 @@ def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[s
     assert study.adni is not None
     download = Download(base / Path(study.adni.folder).expanduser())
     named = [*study.biomarkers, *study.columns.covariates, *(name for name, _ in study.conditions)]
-    table, assay = read_download(download, study.adni, [name for name in dict.fromkeys(named) if name not in COLUMNS])
+    table, assay = read_download(
+        download, study.adni, [name for name in dict.fromkeys(named) if name not in COLUMNS]
+    )
 
     study.adni.assay = assay  # type: ignore[assignment]
     for name, condition in study.conditions:

@@ -61,7 +61,9 @@ class Download:
                 missing = _MISSING.get(column, [-4, -1])
                 if column == "EXAMDATE":
                     result[column] = cells.read_dates(raw[column], missing=missing)
-                elif column in labels or (column in extras and not cells.mostly_numbers(raw[column])):
+                elif column in labels or (
+                    column in extras and not cells.mostly_numbers(raw[column])
+                ):
                     result[column] = cells.read_labels(raw[column], missing)
                 else:
                     result[column] = reader.read(raw[column], missing)
@@ -69,9 +71,15 @@ class Download:
         frame = pd.DataFrame(result).dropna(subset="Subject")
         if not by_visit:
             return frame
-        codes = [cells.read_labels(raw[column], [-4]) for column in ("VISCODE2", "VISCODE") if column in raw]
+        codes = [
+            cells.read_labels(raw[column], [-4])
+            for column in ("VISCODE2", "VISCODE")
+            if column in raw
+        ]
         code = codes[0].combine_first(codes[-1]).astype("string").str.lower()
         screening = code.isin(["sc", "scmri"])
-        month = code.mask(screening | (code == "bl").fillna(False), "m0").str.extract(r"^m(\d+)$")[0]
+        month = code.mask(screening | (code == "bl").fillna(False), "m0").str.extract(r"^m(\d+)$")[
+            0
+        ]
         frame = frame.assign(Month=month.astype(float)).dropna(subset="Month")
         return frame.iloc[screening[frame.index].to_numpy().argsort(kind="stable")]

@@ -26,7 +26,9 @@ def _not(table: pd.DataFrame, column: str, wanted: float) -> pd.Series:
 
 def freesurfer_volumes(download: Download, field_strength: float) -> pd.DataFrame:
     labels = ["FLDSTRENG", "OVERALLQC"]
-    table = download.read("UCSFFSX", [part for parts in REGIONS.values() for part in parts], labels, labels)
+    table = download.read(
+        "UCSFFSX", [part for parts in REGIONS.values() for part in parts], labels, labels
+    )
     table = table[~_not(table, "FLDSTRENG", field_strength)]
     if "OVERALLQC" in table:
         table = table[table["OVERALLQC"].astype(str).str.lower() != "fail"]
@@ -71,5 +73,11 @@ def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
     later = series.assign(Month=series["Month"] - 12)
     pairs = series.merge(later, on=[*KEY, "base"], suffixes=("", "_later"))
     years = (pairs["EXAMDATE_later"] - pairs["EXAMDATE"]).dt.days / 365.25
-    rates = {name: (pairs[f"{name}_later"] - pairs[name]) / years.where(years > 0) for name in change}
-    return pairs[KEY].assign(**rates).iloc[pairs["accelerated_later"].to_numpy().argsort(kind="stable")]
+    rates = {
+        name: (pairs[f"{name}_later"] - pairs[name]) / years.where(years > 0) for name in change
+    }
+    return (
+        pairs[KEY]
+        .assign(**rates)
+        .iloc[pairs["accelerated_later"].to_numpy().argsort(kind="stable")]
+    )

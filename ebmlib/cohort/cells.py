@@ -7,12 +7,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ebmlib.errors import InputError, quoted
 from ebmlib.preprocessing import fold_text
 
 TEXT = pd.ArrowDtype(pa.string())
-_BLANKS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", ".", "-", "--", "\u2013", "\u2014"]
+_BLANKS = [
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    ".",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+]
 _SPACES = " \t\r\n\u00a0\u202f\u2009\u200b\ufeff"
 _LIMIT = "^[<>\u2264\u2265]=?"
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 could be a thousand or one
@@ -31,7 +47,12 @@ def as_text(cells: pd.Series) -> pd.Series:
     if cells.dtype != TEXT:
         codes, distinct = pd.factorize(cells)
         words = [fold_text(value) if isinstance(value, float) else str(value) for value in distinct]
-        cells = pd.Series(pa.array([*words, None], pa.string()).take(codes % (len(words) + 1)), cells.index, TEXT, cells.name)
+        cells = pd.Series(
+            pa.array([*words, None], pa.string()).take(codes % (len(words) + 1)),
+            cells.index,
+            TEXT,
+            cells.name,
+        )
     text = cells.str.strip(_SPACES)
     return text.mask((text == "").fillna(False))
 
@@ -46,10 +67,14 @@ def refuse(cells: pd.Series, bad: Any, complaint: str) -> None:
     if len(found):
         others = f" (and {len(found) - 1} more rows)" if len(found) > 1 else ""
         value = "a blank" if pd.isna(found.iloc[0]) else quoted([found.iloc[0]])
-        raise InputError(f"Column {cells.name!r}, row {found.index[0]}{others}: {value} {complaint}")
+        raise InputError(
+            f"Column {cells.name!r}, row {found.index[0]}{others}: {value} {complaint}"
+        )
 
 
-def read_labels(cells: pd.Series, missing: Iterable[Any] = (), known: Iterable[Any] = ()) -> pd.Series:
+def read_labels(
+    cells: pd.Series, missing: Iterable[Any] = (), known: Iterable[Any] = ()
+) -> pd.Series:
     """Categories, each in one spelling: that in `known`, or else its commonest."""
     text, spelling = as_text(cells), {fold_text(label): str(label) for label in known}
     blank = {*_BLANKS, *map(fold_text, missing)} - set(spelling)
@@ -62,13 +87,16 @@ def read_labels(cells: pd.Series, missing: Iterable[Any] = (), known: Iterable[A
 
 
 def _tidy_digits(text: pd.Series) -> pd.Series:
-    text = text.str.replace(_LIMIT + " *", "", regex=True).str.replace("\u2212", "-")
+    """Without a limit's sign, and without spaces or apostrophes between thousands."""
+    digits = pc.replace_substring_regex(pa.array(text), _LIMIT + " *", "")
     grouped = "(\\d)[ '\u2019\u00a0\u202f\u2009](\\d{3})"
-    return text.str.replace(grouped, r"\1\2", regex=True).str.replace(grouped, r"\1\2", regex=True)
+    for pattern, replacement in (("\u2212", "-"), (grouped, r"\1\2"), (grouped, r"\1\2")):
+        digits = pc.replace_substring_regex(digits, pattern, replacement)
+    return pd.Series(digits, text.index, TEXT)
 
 
 def _matches(text: pd.Series, pattern: str) -> np.ndarray:
-    return np.asarray(text.str.fullmatch(f"(?:{pattern})").to_numpy(bool, na_value=False))
+    return np.asarray(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$").fill_null(False))
 
 
 def _marks_shown(cells: pd.Series) -> set[str]:
@@ -94,7 +122,9 @@ class NumberReader:
         shown = _marks_shown(cells)
         if not shown:
             if self._shown is None:
-                self._shown = set().union(*(_marks_shown(column) for _, column in self.cells.items()))
+                self._shown = set().union(
+                    *(_marks_shown(column) for _, column in self.cells.items())
+                )
             shown = self._shown
         return next(iter(shown)) if len(shown) == 1 else self.stated
 
@@ -184,7 +214,9 @@ def _day_or_month_first(text: pd.Series) -> pd.Series:
     return rewritten.combine_first(text).reindex(text.index) if len(parts) else text
 
 
-def read_dates(cells: pd.Series, date_format: str | None = None, missing: Iterable[Any] = ()) -> pd.Series:
+def read_dates(
+    cells: pd.Series, date_format: str | None = None, missing: Iterable[Any] = ()
+) -> pd.Series:
     typed = _without_blanks(as_text(cells), missing).astype(object)
     distinct = typed.dropna().drop_duplicates()
     text = distinct.copy()
@@ -196,6 +228,10 @@ def read_dates(cells: pd.Series, date_format: str | None = None, missing: Iterab
         dates = dates.fillna(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
     else:
         dates = pd.to_datetime(_day_or_month_first(text), format="mixed", errors="coerce", utc=True)
-    refuse(distinct, dates.isna(), "isn't a date. Correct it, or state `date_format` in the study file.")
+    refuse(
+        distinct,
+        dates.isna(),
+        "isn't a date. Correct it, or state `date_format` in the study file.",
+    )
     days = dates.dt.tz_localize(None).dt.normalize()
     return pd.to_datetime(typed.map(dict(zip(distinct, days, strict=True))))

@@ -44,7 +44,9 @@ class Cohort:
         first = self.visits["elapsed"] == 0
         values = self.values[first]
         measured = self.measured(values)
-        rules = {f"{name} {rule}": rule.holds(values[name]) for name, rule in self.study.include.items()}
+        rules = {
+            f"{name} {rule}": rule.holds(values[name]) for name, rule in self.study.include.items()
+        }
         if self.study.complete_cases:
             rules["Every biomarker measured"] = measured.all(axis=1)
         rules["A diagnosis at baseline"] = self.visits["group"][first].notna()
@@ -88,7 +90,9 @@ class Cohort:
     def members(self, subgroup: str, values: pd.DataFrame | None = None) -> pd.Series:
         """Which of the analysed subjects are in a subgroup."""
         if subgroup not in self.subgroups:
-            raise InputError(f"There is no subgroup {subgroup!r}. The study has {quoted(self.subgroups)}.")
+            raise InputError(
+                f"There is no subgroup {subgroup!r}. The study has {quoted(self.subgroups)}."
+            )
         values = self.X if values is None else values
         mask = pd.Series(True, values.index)
         for name, condition in self.study.subgroups.get(subgroup, {}).items():
@@ -122,7 +126,11 @@ class Cohort:
 
         study = self.study
         return MODELS[kind or study.model](
-            "control", "patient", biomarkers=study.steps, directions=study.directions, random_state=study.seed
+            "control",
+            "patient",
+            biomarkers=study.steps,
+            directions=study.directions,
+            random_state=study.seed,
         )
 
     def fit(self, subgroup: str = "all", kind: str | None = None) -> "OrderModel":
@@ -153,7 +161,9 @@ def _layout(study: Study) -> Layout:
     adjusters = [name for marker in markers for name in marker.adjust_for]
     kinds = {name: "either" for name, _ in study.conditions}
     for name in [*study.columns.covariates, *adjusters]:
-        kinds[name] = study.covariate(name).type or ("category" if _PLACE.search(name) else "either")
+        kinds[name] = study.covariate(name).type or (
+            "category" if _PLACE.search(name) else "either"
+        )
     kinds |= {outcome.event: "category" for outcome in study.outcomes.values()}
     numeric = [
         *study.biomarkers,
@@ -190,17 +200,29 @@ def _timeline(study: Study, about: pd.DataFrame) -> pd.DataFrame:
     columns = study.columns
     subject = about["subject"] if columns.subject else about.index.to_series()
     months = about["months"] if columns.months or columns.date else pd.Series(0.0, about.index)
-    cells.refuse(subject.rename(columns.subject), subject.isna(), "can't name a subject. Fill in the ID, or delete the row.")
+    cells.refuse(
+        subject.rename(columns.subject),
+        subject.isna(),
+        "can't name a subject. Fill in the ID, or delete the row.",
+    )
     person = pd.Series(pd.factorize(subject, sort=True)[0], about.index)
     only_visit = ~person.duplicated(keep=False)
     months = months.mask(months.isna() & only_visit, 0.0)
-    cells.refuse(months.rename(columns.months or columns.date), months.isna(), "can't place a visit. Fill it in, or delete the row.")
+    cells.refuse(
+        months.rename(columns.months or columns.date),
+        months.isna(),
+        "can't place a visit. Fill it in, or delete the row.",
+    )
     line = pd.DataFrame({"subject": subject, "months": months, "person": person})
     line = line.sort_values(["person", "months"], kind="stable")
     again = line.duplicated(["person", "months"]).to_numpy()
     if again.any():
         place = again.argmax()
-        remedy = "Keep one." if columns.months or columns.date else "Keep one, or name the months or date column."
+        remedy = (
+            "Keep one."
+            if columns.months or columns.date
+            else "Keep one, or name the months or date column."
+        )
         raise InputError(
             f"Column {columns.subject!r}, rows {line.index[place - 1]} and {line.index[place]}: "
             f"a duplicate, with the same subject and visit twice ({again.sum()} in all). {remedy}"
@@ -224,7 +246,9 @@ def _check_values(study: Study, values: pd.DataFrame, problems: Problems) -> Non
             if not str(condition) and getattr(condition, "reference", None) is not None:
                 asked = [study.covariate(name).reference]  # type: ignore[list-item]
             if asked and not set(map(fold_text, asked)) & set(map(fold_text, found)):
-                problems.add(f"Column {name!r} never holds {quoted(asked)}. It holds {quoted(found)}.")
+                problems.add(
+                    f"Column {name!r} never holds {quoted(asked)}. It holds {quoted(found)}."
+                )
     for name in study.columns.covariates:
         if name in values and values[name].dtype == object and values[name].nunique() > 100:
             problems.add(f"Column {name!r} has over 100 categories, too many for a covariate.")
@@ -238,7 +262,11 @@ def _check_values(study: Study, values: pd.DataFrame, problems: Problems) -> Non
             if outcome.event in values:
                 found = values[outcome.event].dropna().unique()
                 folded = set(map(fold_text, found))
-                if not (folded & outcome.happened if outcome.event_values else folded <= outcome.happened | {"0", "false", "no"}):
+                if not (
+                    folded & outcome.happened
+                    if outcome.event_values
+                    else folded <= outcome.happened | {"0", "false", "no"}
+                ):
                     problems.add(
                         f"Column {outcome.event!r} holds {quoted(found)}. Say which of these "
                         f"is the event, with event_values under [outcomes.{key}]."
@@ -249,11 +277,19 @@ def _as_saved(study: Study, model: "OrderModel") -> Study:
     """The study on a saved model's biomarkers and preprocessing, keeping its own labels."""
     markers = {}
     for recipe in model.fitted_.staging.recipes:
-        steps = {"divide_by": recipe.divide_by, "multiply_by": recipe.multiply_by, "log": recipe.log}
+        steps = {
+            "divide_by": recipe.divide_by,
+            "multiply_by": recipe.multiply_by,
+            "log": recipe.log,
+        }
         own = study.biomarkers.get(recipe.column, Biomarker())
-        markers[recipe.column] = own.model_copy(update=steps | {"adjust_for": list(recipe.adjust_for)})
+        markers[recipe.column] = own.model_copy(
+            update=steps | {"adjust_for": list(recipe.adjust_for)}
+        )
     ordered = dict.fromkeys([*(name for name in study.biomarkers if name in markers), *markers])
-    return study.model_copy(update={"biomarkers": study.biomarkers | markers}).keeping(list(ordered))
+    return study.model_copy(update={"biomarkers": study.biomarkers | markers}).keeping(
+        list(ordered)
+    )
 
 
 def load_cohort(
@@ -299,8 +335,12 @@ def load_cohort(
     times = [outcome.time for outcome in settings.outcomes.values()]
     with problems.fatal():
         required = [*layout.identifiers, *layout.kinds]
-        visits = read_visits(source, layout, problems, required, dict.fromkeys(set(layout.kinds) - set(times)))
-    measures = {name for key, marker in settings.biomarkers.items() for name in (key, marker.same_batch)}
+        visits = read_visits(
+            source, layout, problems, required, dict.fromkeys(set(layout.kinds) - set(times))
+        )
+    measures = {
+        name for key, marker in settings.biomarkers.items() for name in (key, marker.same_batch)
+    }
     fill_constants(visits, [name for name in visits.values if name not in measures])
     _check_values(settings, visits.values, problems)
 
@@ -316,7 +356,14 @@ def load_cohort(
 
     checksums = {file: checksum(file) for file in files}
     tidy = line.join(about[["diagnosis", "group"]])
-    cohort = Cohort(settings, layout, tidy, visits.values.loc[line.index], notes + cells.limit_notes(visits.n_limits), checksums)
+    cohort = Cohort(
+        settings,
+        layout,
+        tidy,
+        visits.values.loc[line.index],
+        notes + cells.limit_notes(visits.n_limits),
+        checksums,
+    )
     with problems.fatal():
         if model:
             model.preprocess(cohort.values)
@@ -332,8 +379,12 @@ def _check_for_fitting(cohort: Cohort) -> None:
         problems.add(f"Biomarker {name!r} is empty at baseline. Fill it in, or leave it out.")
     problems.check()
     labels = cohort.baseline["diagnosis"]
-    control, patient = (list(map(str, getattr(study.diagnoses, key))) for key in ("control", "patient"))
-    training = check_training(cohort.X, labels, None, control, patient, study.directions, study.steps)
+    control, patient = (
+        list(map(str, getattr(study.diagnoses, key))) for key in ("control", "patient")
+    )
+    training = check_training(
+        cohort.X, labels, None, control, patient, study.directions, study.steps
+    )
     for recipe in training.recipes:  # later visits may bring a site that no control came from
         with problems.gather():
             recipe.apply(cohort.values)

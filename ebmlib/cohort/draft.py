@@ -54,11 +54,17 @@ def _guess_roles(columns: dict[str, pd.Series]) -> dict[str, str]:
     def named(role: str) -> list[str]:
         return [name for name in columns if re.fullmatch(_ROLES[role], _words(name))]
 
-    few = {name: list(cells.read_labels(column).dropna().unique()) for name, column in columns.items() if 1 < column.nunique() <= 40}
+    few = {
+        name: list(cells.read_labels(column).dropna().unique())
+        for name, column in columns.items()
+        if 1 < column.nunique() <= 40
+    }
     few = {name: labels for name, labels in few.items() if 1 < len(labels) <= 12}
 
     def like_a_diagnosis(name: str) -> tuple[int, int]:
-        return 2 * (name in named("diagnosis")) + sum(map(bool, _known_groups(few[name]).values())), -len(name)
+        return 2 * (name in named("diagnosis")) + sum(
+            map(bool, _known_groups(few[name]).values())
+        ), -len(name)
 
     roles = {"subject": max(named("subject"), key=lambda name: columns[name].nunique(), default="")}
     best = max(few, key=like_a_diagnosis, default="")
@@ -75,20 +81,27 @@ def _diagnoses(labels: list[str]) -> list[str]:
         ranked = sorted(labels, key=int)
         groups = {"control": ranked[:1], "intermediate": ranked[1:-1], "patient": ranked[-1:]}
         how = "guessed: the lowest code is taken as healthy. Check this"
-    lines = [f"[diagnoses]  # {how}", *(f"{group} = {_toml(found)}" for group, found in groups.items())]
+    lines = [
+        f"[diagnoses]  # {how}",
+        *(f"{group} = {_toml(found)}" for group, found in groups.items()),
+    ]
     if left := [label for label in labels if not any(label in found for found in groups.values())]:
         lines.append(f"# TO DO: put each of {_toml(left)} in a group above, or under ignore.")
     return [*lines, "ignore = []  # labels to treat as no diagnosis"]
 
 
-def _biomarker(name: str, column: pd.Series, reader: cells.NumberReader, head_size: str) -> list[str]:
+def _biomarker(
+    name: str, column: pd.Series, reader: cells.NumberReader, head_size: str
+) -> list[str]:
     lines = [f"[biomarkers.{_key(name)}]"]
     try:
         values = reader.read(column).dropna()
     except InputError as error:
         return [*lines, f"# TO DO: {error}"]
     if codes := suspect_codes(values.to_numpy()):
-        lines.append(f"missing = {_toml([int(code) for code in codes])}  # guessed: unlike the other values")
+        lines.append(
+            f"missing = {_toml([int(code) for code in codes])}  # guessed: unlike the other values"
+        )
         values = values[~values.isin(codes)]
     if values.nunique() < 2:
         return [f"# {_toml(name)} is left out: it is constant or empty."]
@@ -133,7 +146,11 @@ def draft_study(path: Path, layout: Layout) -> str:
         f"table = {_toml(path.as_posix())}  # relative to this file",
         'model = "joint"  # or "paper", for the method of Young et al. 2014',
         "seed = 0",
-        *(f"{key} = {_toml(value)}" for key in ("sheet", "encoding", "decimal") if (value := getattr(layout, key))),
+        *(
+            f"{key} = {_toml(value)}"
+            for key in ("sheet", "encoding", "decimal")
+            if (value := getattr(layout, key))
+        ),
         "",
         "[columns]  # guessed from the names",
     ]
@@ -143,17 +160,29 @@ def draft_study(path: Path, layout: Layout) -> str:
         elif role == "subject":
             lines.append('# subject = "ID"  # none found, so each row counts as one subject')
         elif role == "diagnosis":
-            lines.append('diagnosis = ""  # TO DO: name the column that tells controls from patients')
+            lines.append(
+                'diagnosis = ""  # TO DO: name the column that tells controls from patients'
+            )
         else:
-            lines.append('# TO DO: subjects repeat, so name the visits\' column: months = "..." or date = "..."')
+            lines.append(
+                '# TO DO: subjects repeat, so name the visits\' column: months = "..." or date = "..."'
+            )
     lines += [f"covariates = {_toml(covariates)}", ""]
-    found = cells.read_labels(columns[roles["diagnosis"]]).dropna().unique() if roles["diagnosis"] else []
+    found = (
+        cells.read_labels(columns[roles["diagnosis"]]).dropna().unique()
+        if roles["diagnosis"]
+        else []
+    )
     lines += [*_diagnoses(sorted(found)), ""]
     for name in covariates:
         if cells.mostly_numbers(columns[name]):
             values = pd.to_numeric(cells.as_text(columns[name]).astype(object), errors="coerce")
             if codes := suspect_codes(values.to_numpy(float)):
-                lines += [f"[covariates.{_key(name)}]", f"missing = {_toml([int(code) for code in codes])}  # guessed", ""]
+                lines += [
+                    f"[covariates.{_key(name)}]",
+                    f"missing = {_toml([int(code) for code in codes])}  # guessed",
+                    "",
+                ]
     lines += [
         "# Guessed: every other column of numbers is a biomarker. Delete those that aren't.",
         '# Each may take label, unit, modality, log, divide_by, direction and adjust_for = ["Age"].',
@@ -162,5 +191,10 @@ def draft_study(path: Path, layout: Layout) -> str:
         lines += _biomarker(name, table.cells[name], reader, head_size)
     if unused:
         lines += ["", f"# Not used: {quoted(unused, 100)}"]
-    lines += ["", "# A subgroup gets an order of its own:", "# [subgroups.older]", "# Age = { at_least = 70 }"]
+    lines += [
+        "",
+        "# A subgroup gets an order of its own:",
+        "# [subgroups.older]",
+        "# Age = { at_least = 70 }",
+    ]
     return "\n".join(lines) + "\n"

@@ -76,10 +76,15 @@ def _subjects(scale: int) -> pd.DataFrame:
 def _disease_time(subjects: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
     """Time at each visit, counted in events: event k has happened once it passes k - 1."""
     n, group, amyloid = len(subjects), subjects["group"].to_numpy(), subjects["amyloid"].to_numpy()
-    on_path = np.choose(group, [6 * rng.beta(1.1, 2.4, n), rng.uniform(1.5, 14.8, n), 17 - 11 * rng.beta(1.3, 2.6, n)])
+    on_path = np.choose(
+        group,
+        [6 * rng.beta(1.1, 2.4, n), rng.uniform(1.5, 14.8, n), 17 - 11 * rng.beta(1.3, 2.6, n)],
+    )
     # Amyloid-negative subjects are well or misdiagnosed, but for a minority whose tau comes first.
     tau_first = ~amyloid & (rng.random(n) < np.array([0.15, 0.35, 0.6])[group])
-    start = np.where(amyloid, on_path, np.where(tau_first, np.maximum(on_path, 2.2), -3 * rng.random(n) - 0.01))
+    start = np.where(
+        amyloid, on_path, np.where(tau_first, np.maximum(on_path, 2.2), -3 * rng.random(n) - 0.01)
+    )
     pace = rng.gamma(3, 1 / 3, n) * np.where(start < 0, 0.15, np.where(start < 4, 0.55, 1.2))
     return np.asarray(start[:, None] + pace[:, None] * MONTHS / 12)
 
@@ -100,7 +105,11 @@ def _measure(name: str, abnormal: np.ndarray, rng: np.random.Generator) -> np.nd
     lasting = 0.5 if name in ATROPHY else 0.97 if name in CSF + VOLUMES else 0.8
     noise = lasting * rng.normal(size=(len(abnormal), 1))
     noise = noise + math.sqrt(1 - lasting**2) * rng.normal(size=abnormal.shape)
-    values = np.where(abnormal, marker.abnormal + marker.abnormal_sd * noise, marker.normal + marker.normal_sd * noise)
+    values = np.where(
+        abnormal,
+        marker.abnormal + marker.abnormal_sd * noise,
+        marker.normal + marker.normal_sd * noise,
+    )
     return np.clip(np.exp(values) if "TAU" in name else values, *marker.limits)
 
 
@@ -122,9 +131,13 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
     columns = {name: _measure(name, abnormal[name], rng) for name in MARKERS}
     while (wrong := (columns["ABETA"][:, 0].round() < 192) != amyloid).any():
         columns["ABETA"][wrong] = _measure("ABETA", abnormal["ABETA"][wrong], rng)
-    head_size = (rng.normal(1.46e6, 1.1e5, n) + 1.9e5 * subjects["male"].to_numpy()).round()[:, None]
+    head_size = (rng.normal(1.46e6, 1.1e5, n) + 1.9e5 * subjects["male"].to_numpy()).round()[
+        :, None
+    ]
     for name, marker in MARKERS.items():
-        columns[name] = (columns[name] * (head_size / 100 if name in VOLUMES else 1)).round(marker.digits)
+        columns[name] = (columns[name] * (head_size / 100 if name in VOLUMES else 1)).round(
+            marker.digits
+        )
 
     rescanned = subjects["rescanned"].to_numpy()[:, None]
     stays = rng.random((n, len(MONTHS))) > [0, 0.1, 0.25, 0.1, 0.12, 0.3, 0.15, 0.2]
@@ -135,7 +148,11 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
     scanned_next_year = np.zeros_like(scanned)
     scanned_next_year[:, [0, 2, 3]] = scanned[:, [2, 3, 4]]
     columns["ICV"] = np.broadcast_to(head_size, time.shape)
-    for names, known in ((CSF, punctured), ([*VOLUMES, "ICV"], scanned), (ATROPHY, scanned_next_year)):
+    for names, known in (
+        (CSF, punctured),
+        ([*VOLUMES, "ICV"], scanned),
+        (ATROPHY, scanned_next_year),
+    ):
         columns |= {name: np.where(known, columns[name], np.nan) for name in names}
 
     person, visit = np.nonzero(attends)
@@ -148,9 +165,13 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
             "APOE4": subjects["carrier"] * (1 + (rng.random(n) < 0.2)),
         }
     )
-    return fixed.iloc[person].reset_index(drop=True).assign(
-        Month=MONTHS[visit],
-        DX=DIAGNOSES[_diagnoses(group, time, rng)[attends]],
-        **{name: values[attends] for name, values in columns.items()},
-        TrueStage=np.clip(np.ceil(time), 0, len(MARKERS)).astype(int)[attends],
+    return (
+        fixed.iloc[person]
+        .reset_index(drop=True)
+        .assign(
+            Month=MONTHS[visit],
+            DX=DIAGNOSES[_diagnoses(group, time, rng)[attends]],
+            **{name: values[attends] for name, values in columns.items()},
+            TrueStage=np.clip(np.ceil(time), 0, len(MARKERS)).astype(int)[attends],
+        )
     )

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -22,7 +23,12 @@ GROUPS = ("control", "intermediate", "patient")
 Value = str | int | float
 Positive = Annotated[float, Field(gt=0)]
 Unit = Literal["days", "weeks", "months", "years"]
-_COMPARISONS = {"below": operator.lt, "at_most": operator.le, "above": operator.gt, "at_least": operator.ge}
+_COMPARISONS = {
+    "below": operator.lt,
+    "at_most": operator.le,
+    "above": operator.gt,
+    "at_least": operator.ge,
+}
 
 
 class Section(BaseModel):
@@ -177,7 +183,19 @@ class Study(Section):
 
     @property
     def directions(self) -> dict[str, str]:
-        return {name: marker.direction for name, marker in self.biomarkers.items() if marker.direction}
+        return {
+            name: marker.direction for name, marker in self.biomarkers.items() if marker.direction
+        }
+
+    @property
+    def stage_groups(self) -> list[tuple[int, int]]:
+        """The stated spans of stages, or else stage 0 and up to four even spans."""
+        n_events = len(self.biomarkers)
+        spans = np.array_split(np.arange(1, n_events + 1), min(4, n_events))
+        return self.analysis.stage_groups or [
+            (0, 0),
+            *((int(span[0]), int(span[-1])) for span in spans),
+        ]
 
     def keeping(self, names: Sequence[str]) -> "Study":
         """The study on these biomarkers alone. Stage groups don't survive a change in their number."""
@@ -202,7 +220,11 @@ class Study(Section):
 
     def inconsistencies(self) -> list[str]:
         columns, found = self.columns, []
-        labels = [fold_text(label) for key in (*GROUPS, "ignore") for label in set(map(fold_text, getattr(self.diagnoses, key)))]
+        labels = [
+            fold_text(label)
+            for key in (*GROUPS, "ignore")
+            for label in set(map(fold_text, getattr(self.diagnoses, key)))
+        ]
         if twice := sorted({label for label in labels if labels.count(label) > 1}):
             found.append(f"diagnoses: {quoted(twice)} is listed under two groups. Keep one.")
         if len({self.group_name(group) for group in GROUPS}) < 3:
@@ -216,18 +238,29 @@ class Study(Section):
             if getattr(columns, role) in [*self.biomarkers, *columns.covariates, *adjusters]:
                 found.append(f"columns.{role}: this column can't be a biomarker or covariate too.")
         if columns.subject in dict(self.conditions):
-            found.append("subgroups, include: conditions are shown in reports, so they can't list IDs.")
-        for what, names in (("biomarkers", self.biomarkers), ("subgroups", ["all", *self.subgroups])):
+            found.append(
+                "subgroups, include: conditions are shown in reports, so they can't list IDs."
+            )
+        for what, names in (
+            ("biomarkers", self.biomarkers),
+            ("subgroups", ["all", *self.subgroups]),
+        ):
             if len({fold_text(name) for name in names}) < len(names):
                 found.append(f"{what}: two have the same name, or one is the built-in 'all'.")
-        shown = [self.label(name) for name in dict.fromkeys([*self.biomarkers, *columns.covariates])]
+        shown = [
+            self.label(name) for name in dict.fromkeys([*self.biomarkers, *columns.covariates])
+        ]
         if twice := sorted({label for label in shown if shown.count(label) > 1}):
             found.append(f"label: {quoted(twice)} is used twice. Give each column its own.")
         for column, condition in self.conditions:
             if not str(condition):
-                found.append(f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}.")
+                found.append(
+                    f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}."
+                )
         spans = self.analysis.stage_groups or []
-        stages = [stage for low, high in spans for stage in range(low, min(high, MAX_BIOMARKERS) + 1)]
+        stages = [
+            stage for low, high in spans for stage in range(low, min(high, MAX_BIOMARKERS) + 1)
+        ]
         if spans and stages != list(range(len(self.biomarkers) + 1)):
             found.append(
                 f"analysis.stage_groups: the spans must cover stages 0 to {len(self.biomarkers)} "
@@ -243,12 +276,18 @@ class Study(Section):
 
 def study_path(study: str | PathLike[str]) -> Path:
     path = Path(study)
-    return bundled.DATA / str(study) / "study.toml" if study in bundled.STUDIES and not path.is_file() else path
+    return (
+        bundled.DATA / str(study) / "study.toml"
+        if study in bundled.STUDIES and not path.is_file()
+        else path
+    )
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"There is no such study file. The bundled studies are {quoted(bundled.STUDIES)}.")
+        raise InputError(
+            f"There is no such study file. The bundled studies are {quoted(bundled.STUDIES)}."
+        )
     check_limit("bytes", path.stat().st_size, MAX_STUDY_BYTES)
     try:
         return tomllib.loads(decode(path.read_bytes()))
@@ -270,7 +309,9 @@ def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
     for key in ("table", "synthetic", "truth"):
         del paper[key]
     merged = _merged(paper | {"name": "ADNI"}, content)
-    if "stage_groups" not in content.get("analysis", {}) and len(merged["biomarkers"]) != len(paper["biomarkers"]):
+    if "stage_groups" not in content.get("analysis", {}) and len(merged["biomarkers"]) != len(
+        paper["biomarkers"]
+    ):
         del merged["analysis"]["stage_groups"]
     return merged
 
@@ -278,7 +319,11 @@ def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
 def _describe(error: Any) -> str:
     where = ".".join(str(part) for part in error["loc"] if part not in ("str", "int", "float"))
     if error["type"] == "extra_forbidden":
-        keys = {key for section in (Covariate, *Section.__subclasses__()) for key in section.model_fields}
+        keys = {
+            key
+            for section in (Covariate, *Section.__subclasses__())
+            for key in section.model_fields
+        }
         last = error["loc"][-1]
         near = difflib.get_close_matches(last, keys, 1)
         if last in keys:
@@ -286,7 +331,9 @@ def _describe(error: Any) -> str:
         return f"{where}: unknown key." + (f" Did you mean {near[0]!r}?" if near else " Remove it.")
     if error["type"] == "too_long":
         return f"{where}: there are more than the limit of {error['ctx']['max_length']:,}."
-    return f"{where}: " + ("this key is required." if error["type"] == "missing" else f"{error['msg']}.")
+    return f"{where}: " + (
+        "this key is required." if error["type"] == "missing" else f"{error['msg']}."
+    )
 
 
 def read_study(source: Path | dict[str, Any], problems: Problems) -> Study:

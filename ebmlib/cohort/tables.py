@@ -35,9 +35,13 @@ class Table:
 
 
 def decode(raw: bytes, encoding: str | None = None) -> str:
-    match = from_bytes(raw, threshold=1.0, cp_isolation=[encoding] if encoding else _ENCODINGS).best()
+    match = from_bytes(
+        raw, threshold=1.0, cp_isolation=[encoding] if encoding else _ENCODINGS
+    ).best()
     if match is None:
-        raise InputError("This isn't text in a known encoding. Save it as UTF-8, or state the encoding.")
+        raise InputError(
+            "This isn't text in a known encoding. Save it as UTF-8, or state the encoding."
+        )
     return str(match)
 
 
@@ -58,7 +62,9 @@ def _places(header: Sequence[Any], wanted: Names) -> dict[str, int]:
     return find_columns(header, wanted or named)
 
 
-def _check_uneven_rows(uneven: dict[int, list[str]], width: int, last_cells: pa.ChunkedArray) -> None:
+def _check_uneven_rows(
+    uneven: dict[int, list[str]], width: int, last_cells: pa.ChunkedArray
+) -> None:
     """A lost or extra separator shifts values into the wrong columns, so only a habit passes."""
     drops_empty_ends = "" not in last_cells.unique().to_pylist()
     n_short = sum(len(cells) < width for cells in uneven.values())
@@ -104,7 +110,10 @@ def _read_text(path: Path, wanted: Names, encoding: str | None) -> Table:
         pa.BufferReader(body),
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
         arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), include_columns=[names[i] for i in used]
@@ -124,7 +133,9 @@ def _read_text(path: Path, wanted: Names, encoding: str | None) -> Table:
         extra = pd.DataFrame.from_dict(uneven, orient="index").reindex(columns=used).fillna("")
         extra = extra.set_axis(cells.columns, axis=1).astype(pd.ArrowDtype(pa.string()))
         cells = pd.concat([cells, extra]).sort_index()
-    return Table(pd.DataFrame({name: cells[names[i]] for name, i in places.items()}), header, separator)
+    return Table(
+        pd.DataFrame({name: cells[names[i]] for name, i in places.items()}), header, separator
+    )
 
 
 def _check_workbook(path: Path) -> None:
@@ -137,7 +148,9 @@ def _check_workbook(path: Path) -> None:
             with archive.open(name) as part:
                 corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
             if corner:
-                width = sum((letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1]))
+                width = sum(
+                    (letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1])
+                )
                 check_shape(int(corner[2]), width)
 
 
@@ -151,7 +164,9 @@ def _read_workbook(path: Path, wanted: Names, sheet: str | None) -> Table:
     found = {name: _find_header(rows, wanted) for name, rows in tops.items()}
     best = [name for name in names if found[name][0] == max(found.values())[0]]
     if len(best) > 1 and found[best[0]][0]:
-        raise InputError(f"The sheets {best} all hold such a table. Say which, with `sheet` or --sheet.")
+        raise InputError(
+            f"The sheets {best} all hold such a table. Say which, with `sheet` or --sheet."
+        )
     rows, above = book.get_sheet_by_name(best[0]).to_python(False) or [[]], found[best[0]][1]
     frame = pd.DataFrame(rows[above + 1 :], columns=rows[above], dtype=object)
     return _from_frame(frame, wanted, first_row=above + 2)
@@ -196,9 +211,16 @@ def read_table(
 ) -> Table:
     """Those of the `wanted` columns that the table has, or all of its columns."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source.reset_index() if source.index.name in (wanted or ()) and source.index.name not in source else source, wanted)
+        return _from_frame(
+            source.reset_index()
+            if source.index.name in (wanted or ()) and source.index.name not in source
+            else source,
+            wanted,
+        )
     if not source.is_file():
-        raise InputError("There is no such file. A study's paths start from the study file's folder.")
+        raise InputError(
+            "There is no such file. A study's paths start from the study file's folder."
+        )
     check_limit("bytes", source.stat().st_size, MAX_BYTES)
     suffix = source.suffix.lower()
     try:

@@ -54,7 +54,11 @@ def without_filler(table: pd.DataFrame) -> pd.DataFrame:
         empty = empty[cells.as_text(column.iloc[empty]).isna().to_numpy()]
         text = cells.as_text(column.iloc[repeated]).str.lower()
         repeated = repeated[text.isin([fold_text(name)]).to_numpy()]
-    return table.drop(table.index[np.union1d(empty, repeated)]) if len(empty) + len(repeated) else table
+    return (
+        table.drop(table.index[np.union1d(empty, repeated)])
+        if len(empty) + len(repeated)
+        else table
+    )
 
 
 def labelled(table: Table, name: str, known: list[Any] | None = None) -> pd.Series:
@@ -93,7 +97,11 @@ def read_visits(
     if absent := [name for name in required if name not in table.cells]:
         problems.add(
             f"There is no column {quoted(absent)}. Check the spelling"
-            + (f" against the header: {quoted(table.header, 40)}." if table.cells.shape[1] else ", and that the table has a header.")
+            + (
+                f" against the header: {quoted(table.header, 40)}."
+                if table.cells.shape[1]
+                else ", and that the table has a header."
+            )
         )
     table.cells = without_filler(table.cells)
     if table.cells.empty:
@@ -104,7 +112,9 @@ def read_visits(
     for name in [name for name, kind in kinds.items() if kind == "either"]:
         numeric = cells.mostly_numbers(labelled(table, name), layout.codes(name))
         kinds[name] = "number" if numeric else "category"
-    numeric_columns = [name for name in table.cells if kinds.get(name) == "number" or name == layout.months]
+    numeric_columns = [
+        name for name in table.cells if kinds.get(name) == "number" or name == layout.months
+    ]
     reader = cells.NumberReader(table.cells[numeric_columns], table.separator, layout.decimal)
 
     values, about = {}, {}

@@ -23,7 +23,9 @@ def first_steps(data: Data) -> np.ndarray:
     return np.concatenate([sharp, [0.3], np.full(len(data.counts), 0.4)])
 
 
-def new_state(data: Data, values: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> State:
+def new_state(
+    data: Data, values: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> State:
     """Start with every event broad and near the middle, in a random order."""
     n_events, n_parts = len(values), len(data.counts)
     mean, sd, _ = moments(values[:, groups == CONTROL])
@@ -31,7 +33,15 @@ def new_state(data: Data, values: np.ndarray, groups: np.ndarray, rng: np.random
     zeros, log_width = np.zeros(n_events), np.log(0.1)
     times = rng.uniform(0.3, 0.7, (n_events, n_parts)) * n_events
     markers = np.column_stack(
-        [zeros + 1, mean, np.log(np.clip(sd, 0.2, 5)), shift, zeros, zeros + log_width + np.log(n_events), times]
+        [
+            zeros + 1,
+            mean,
+            np.log(np.clip(sd, 0.2, 5)),
+            shift,
+            zeros,
+            zeros + log_width + np.log(n_events),
+            times,
+        ]
     )
     shared = priors.SHARED_MEANS.copy()
     shared[priors.MEAN_LOG_WIDTH] = log_width
@@ -51,7 +61,14 @@ def new_state(data: Data, values: np.ndarray, groups: np.ndarray, rng: np.random
 
 @kernel
 def _run_sweeps(
-    data: Data, state: State, work: Work, trace: Trace, betas: np.ndarray, tuning: float, correlated: bool, rng: np.random.Generator
+    data: Data,
+    state: State,
+    work: Work,
+    trace: Trace,
+    betas: np.ndarray,
+    tuning: float,
+    correlated: bool,
+    rng: np.random.Generator,
 ) -> None:
     fit = rebuild(data, state, work, state.markers, work.posterior)
     for sweep, beta in enumerate(betas):
@@ -73,12 +90,27 @@ def _run_sweeps(
         trace.fits[sweep] = fit
 
 
-def advance(data: Data, betas: np.ndarray, tuning: float, start: tuple[State, int]) -> tuple[State, Trace]:
+def advance(
+    data: Data, betas: np.ndarray, tuning: float, start: tuple[State, int]
+) -> tuple[State, Trace]:
     """One sweep for each of `betas`, from a state and a seed. `tuning` above 0 adapts the strides."""
     state, n_sweeps = start[0].copy(), len(betas)
-    trace = Trace(np.empty((n_sweeps, *state.markers.shape)), np.empty((n_sweeps, *state.weights.shape[1:])), np.empty(n_sweeps))
+    trace = Trace(
+        np.empty((n_sweeps, *state.markers.shape)),
+        np.empty((n_sweeps, *state.weights.shape[1:])),
+        np.empty(n_sweeps),
+    )
     correlated = bool(data.clusters.max() >= 0)
-    _run_sweeps(data, state, new_work(data), trace, betas, tuning, correlated, np.random.default_rng(start[1]))
+    _run_sweeps(
+        data,
+        state,
+        new_work(data),
+        trace,
+        betas,
+        tuning,
+        correlated,
+        np.random.default_rng(start[1]),
+    )
     return state, trace
 
 

@@ -14,7 +14,9 @@ from ebmlib.vectormath import kernel
 
 
 @kernel
-def draw_residuals(data: Data, state: State, work: Work, block: int, rng: np.random.Generator) -> np.ndarray:
+def draw_residuals(
+    data: Data, state: State, work: Work, block: int, rng: np.random.Generator
+) -> np.ndarray:
     """Draw each subject's time, and give the residuals there; NaN where missing or unordered."""
     table, left = work.posterior[block], work.totals
     n_cells, size = table.shape
@@ -35,7 +37,13 @@ def draw_residuals(data: Data, state: State, work: Work, block: int, rng: np.ran
 
 
 @kernel
-def _update_factor(residuals: np.ndarray, offsets: np.ndarray, members: np.ndarray, slope: float, rng: np.random.Generator) -> None:
+def _update_factor(
+    residuals: np.ndarray,
+    offsets: np.ndarray,
+    members: np.ndarray,
+    slope: float,
+    rng: np.random.Generator,
+) -> None:
     """Propose from the posterior that normal residuals would give, and correct for their tails."""
     for j in range(residuals.shape[1]):
         precision, pull = 1.0, 0.0
@@ -83,7 +91,10 @@ def find_clusters(residuals: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.n
     """
     seen = (~np.isnan(residuals)).astype(float)
     clipped = np.nan_to_num(np.clip(residuals, -1.2, 1.2))
-    centred = (clipped - clipped.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)) * seen
+    centred = (
+        clipped
+        - clipped.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    ) * seen
     squares = centred**2 @ seen.T
     linkage = centred @ centred.T / np.sqrt(np.maximum(squares * squares.T, 1e-12))
     correlation, n_subjects = linkage.copy(), max(np.median(seen @ seen.T) / n_draws, 1)
@@ -93,7 +104,9 @@ def find_clusters(residuals: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.n
     while linkage.max() > max(0.1, 1.3 / math.sqrt(n_subjects)):
         kept, merged = divmod(int(linkage.argmax()), len(groups))
         sizes = len(groups[kept]), len(groups[merged])
-        linkage[kept] = linkage[:, kept] = np.average(linkage[[kept, merged]], axis=0, weights=sizes)
+        linkage[kept] = linkage[:, kept] = np.average(
+            linkage[[kept, merged]], axis=0, weights=sizes
+        )
         linkage[merged] = linkage[:, merged] = -np.inf
         groups[kept], groups[merged] = groups[kept] + groups[merged], []
 
@@ -101,5 +114,8 @@ def find_clusters(residuals: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.n
     for members in groups:
         pairs = correlation[np.ix_(members, members)][np.triu_indices(len(members), 1)]
         if len(pairs) and pairs.mean() * math.sqrt(n_subjects * len(pairs)) > 3:
-            clusters[members], loadings[members] = clusters.max() + 1, math.sqrt(min(pairs.mean(), 0.8))
+            clusters[members], loadings[members] = (
+                clusters.max() + 1,
+                math.sqrt(min(pairs.mean(), 0.8)),
+            )
     return clusters, loadings

@@ -81,7 +81,9 @@ def progress_at(point: float, time: float, rate: float) -> float:
 
 
 @kernel
-def fill_curve(marker: np.ndarray, time: float, loading: float, grid: np.ndarray, curve: np.ndarray) -> None:
+def fill_curve(
+    marker: np.ndarray, time: float, loading: float, grid: np.ndarray, curve: np.ndarray
+) -> None:
     location, log_scale, shift, log_ratio = transformed(marker)
     rate, own_part = exp(-marker[LOG_WIDTH]), math.sqrt(DEGREES * (1 - loading * loading))
     for g in range(grid.size):

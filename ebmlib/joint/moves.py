@@ -7,8 +7,26 @@ import math
 
 import numpy as np
 
-from ebmlib.joint.density import LOCATION, LOG_WIDTH, POWER, SHIFT, TIME, fold, normalise, progress_at, weigh
-from ebmlib.joint.priors import MEAN_LOG_WIDTH, fill_weights, marker_prior, redraw_change, shape_prior, shared_prior, time_prior
+from ebmlib.joint.density import (
+    LOCATION,
+    LOG_WIDTH,
+    POWER,
+    SHIFT,
+    TIME,
+    fold,
+    normalise,
+    progress_at,
+    weigh,
+)
+from ebmlib.joint.priors import (
+    MEAN_LOG_WIDTH,
+    fill_weights,
+    marker_prior,
+    redraw_change,
+    shape_prior,
+    shared_prior,
+    time_prior,
+)
 from ebmlib.joint.state import Data, State, Work, column_of, copy_table, rebuild
 from ebmlib.vectormath import kernel, sum_of_logs
 
@@ -31,13 +49,17 @@ def _abnormal_shares(data: Data, state: State, marker: np.ndarray) -> tuple[floa
         n_subjects += size
         for g in range(data.grid.size):
             gone = progress_at(data.grid[g], time, rate)
-            overall += gone * (controls * weights[0, g] + between * weights[1, g] + patients * weights[2, g])
+            overall += gone * (
+                controls * weights[0, g] + between * weights[1, g] + patients * weights[2, g]
+            )
             contrast += gone * size * (weights[2, g] - weights[0, g])
     return overall / n_subjects, max(contrast / n_subjects, 0.01)
 
 
 @kernel
-def _walk(state: State, event: int, proposal: np.ndarray, first: int, rng: np.random.Generator) -> None:
+def _walk(
+    state: State, event: int, proposal: np.ndarray, first: int, rng: np.random.Generator
+) -> None:
     """A correlated step in the parameters from `first` on."""
     for column in range(first, proposal.size):
         noise = state.strides[event] * rng.standard_normal()
@@ -46,7 +68,9 @@ def _walk(state: State, event: int, proposal: np.ndarray, first: int, rng: np.ra
 
 
 @kernel
-def _leap(data: Data, state: State, event: int, proposal: np.ndarray, rng: np.random.Generator) -> float:
+def _leap(
+    data: Data, state: State, event: int, proposal: np.ndarray, rng: np.random.Generator
+) -> float:
     """A long step in time; gives the Hastings term.
 
     Few subjects changing much can look like many changing little, so most leaps also change the
@@ -72,7 +96,9 @@ def _leap(data: Data, state: State, event: int, proposal: np.ndarray, rng: np.ra
 
 
 @kernel
-def _marker_score(data: Data, state: State, work: Work, event: int, marker: np.ndarray, beta: float) -> float:
+def _marker_score(
+    data: Data, state: State, work: Work, event: int, marker: np.ndarray, beta: float
+) -> float:
     prior = marker_prior(marker, state.shared, len(state.markers), data.stated[event])
     for column in range(TIME, marker.size):
         prior += time_prior(state.markers, event, column, marker[column])
@@ -80,13 +106,21 @@ def _marker_score(data: Data, state: State, work: Work, event: int, marker: np.n
         return prior
     fit = (marker[POWER] - 1) * data.jacobians[event]
     for block in range(len(data.parts)):
-        fit += weigh(work.posterior[block], column_of(data, state, work, block, event, marker), work.totals)
+        fit += weigh(
+            work.posterior[block], column_of(data, state, work, block, event, marker), work.totals
+        )
     return prior + beta * fit
 
 
 @kernel
 def update_marker(
-    data: Data, state: State, work: Work, event: int, beta: float, tuning: float, rng: np.random.Generator
+    data: Data,
+    state: State,
+    work: Work,
+    event: int,
+    beta: float,
+    tuning: float,
+    rng: np.random.Generator,
 ) -> None:
     """Several steps for one biomarker, against the table of all the others."""
     marker, proposal = state.markers[event], state.markers[event].copy()
@@ -113,7 +147,13 @@ def update_marker(
 
 @kernel
 def _rotate_times(
-    data: Data, state: State, work: Work, part: int, events: np.ndarray, beta: float, rng: np.random.Generator
+    data: Data,
+    state: State,
+    work: Work,
+    part: int,
+    events: np.ndarray,
+    beta: float,
+    rng: np.random.Generator,
 ) -> None:
     markers, column, gain = state.markers, TIME + part, 0.0
     moved, step = markers.copy(), 1 if rng.random() < 0.5 else events.size - 1
@@ -135,7 +175,9 @@ def _rotate_times(
 
 
 @kernel
-def exchange_times(data: Data, state: State, work: Work, part: int, beta: float, rng: np.random.Generator) -> None:
+def exchange_times(
+    data: Data, state: State, work: Work, part: int, beta: float, rng: np.random.Generator
+) -> None:
     """Offer runs of neighbours each other's times, so that one passes the rest without a tie."""
     n_events, times = len(state.markers), state.markers[:, TIME + part]
     ranking = np.empty(n_events, np.int64)
@@ -151,7 +193,9 @@ def exchange_times(data: Data, state: State, work: Work, part: int, beta: float,
 
 
 @kernel
-def stretch_widths(data: Data, state: State, work: Work, fit: float, beta: float, rng: np.random.Generator) -> None:
+def stretch_widths(
+    data: Data, state: State, work: Work, fit: float, beta: float, rng: np.random.Generator
+) -> None:
     """Scale all widths with their mean, which one at a time would take many sweeps."""
     markers, shared = state.markers.copy(), state.shared.copy()
     step = rng.standard_normal() * (0.15 if rng.random() < 0.5 else 0.6)
@@ -159,7 +203,9 @@ def stretch_widths(data: Data, state: State, work: Work, fit: float, beta: float
     for event in range(len(markers)):
         markers[event, LOG_WIDTH] += step
     gain = beta * (rebuild(data, state, work, markers, work.trial) - fit)
-    if _accepts(gain + shared_prior(markers, shared) - shared_prior(state.markers, state.shared), rng):
+    if _accepts(
+        gain + shared_prior(markers, shared) - shared_prior(state.markers, state.shared), rng
+    ):
         copy_table(markers, state.markers)
         state.shared[MEAN_LOG_WIDTH] = shared[MEAN_LOG_WIDTH]
         for block in range(len(data.parts)):
@@ -180,7 +226,9 @@ def update_shared(state: State, rng: np.random.Generator) -> None:
 
 
 @kernel
-def _reweigh(data: Data, work: Work, part: int, group: int, factors: np.ndarray, keep: bool) -> float:
+def _reweigh(
+    data: Data, work: Work, part: int, group: int, factors: np.ndarray, keep: bool
+) -> float:
     """The gain in log-likelihood if a group's prior over the cells is scaled by `factors`."""
     gain = 0.0
     for block in range(len(data.parts)):
@@ -205,7 +253,13 @@ def _reweigh(data: Data, work: Work, part: int, group: int, factors: np.ndarray,
 
 @kernel
 def update_shape(
-    data: Data, state: State, work: Work, part: int, group: int, beta: float, rng: np.random.Generator
+    data: Data,
+    state: State,
+    work: Work,
+    part: int,
+    group: int,
+    beta: float,
+    rng: np.random.Generator,
 ) -> None:
     """Two steps for each parameter of a group's spread over time, of sizes from fine to coarse."""
     shape, weights = state.shapes[part, group], state.weights[part, group]
@@ -216,11 +270,15 @@ def update_shape(
     for attempt in range(2 * shape.size if data.counts[part, group] else 0):
         index = attempt % shape.size
         before = shape[index]
-        shape[index] += 3 * rng.standard_normal() / (1 + data.counts[part, group]) ** (rng.random() / 2)
+        shape[index] += (
+            3 * rng.standard_normal() / (1 + data.counts[part, group]) ** (rng.random() / 2)
+        )
         fill_weights(shape, factors)
         for g in range(weights.size):
             factors[g] /= weights[g]
-        proposed = shape_prior(shape, group) + beta * _reweigh(data, work, part, group, factors, False)
+        proposed = shape_prior(shape, group) + beta * _reweigh(
+            data, work, part, group, factors, False
+        )
         if _accepts(proposed - score, rng):
             score, kept, factors = proposed, factors, kept
         else:

@@ -15,12 +15,22 @@ _BLOCK = 384
 
 @kernel
 def _stage_block(
-    signed_logs: np.ndarray, seen: np.ndarray, markers: np.ndarray, weights: np.ndarray, grid: np.ndarray, posterior: np.ndarray, fits: np.ndarray
+    signed_logs: np.ndarray,
+    seen: np.ndarray,
+    markers: np.ndarray,
+    weights: np.ndarray,
+    grid: np.ndarray,
+    posterior: np.ndarray,
+    fits: np.ndarray,
 ) -> None:
     """Add each draw's P(stage) to `posterior`, and its log-likelihoods to `fits` if that has rows."""
     n_events, size = signed_logs.shape
     table, curve = np.empty((grid.size + 1, size), np.float32), np.empty((2, grid.size), np.float32)
-    values, totals, offsets = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
+    values, totals, offsets = (
+        np.empty(size, np.float32),
+        np.empty(size, np.float32),
+        np.empty(size, np.float32),
+    )
     for draw in range(len(markers)):
         for g in range(len(table)):
             for j in range(size):
@@ -93,12 +103,26 @@ class Posterior:
         return _log_ratio(self._held(values), self.typical)
 
     def _over_draws(self, values: np.ndarray, n_fits: int) -> tuple[np.ndarray, np.ndarray]:
-        logs, seen, size = _signed_logs(values), (~np.isnan(values)).astype(np.int32), values.shape[1]
+        logs, seen, size = (
+            _signed_logs(values),
+            (~np.isnan(values)).astype(np.int32),
+            values.shape[1],
+        )
         posterior, fits = np.empty((len(values) + 1, size)), np.empty((n_fits, size))
         for start in range(0, size, _BLOCK):
             block, count = slice(start, start + _BLOCK), min(_BLOCK, size - start)
-            own_posterior, own_fits = (padded(np.zeros((len(whole), count))) for whole in (posterior, fits))
-            _stage_block(padded(logs[:, block]), padded(seen[:, block]), self.markers, self.weights, self.grid, own_posterior, own_fits)
+            own_posterior, own_fits = (
+                padded(np.zeros((len(whole), count))) for whole in (posterior, fits)
+            )
+            _stage_block(
+                padded(logs[:, block]),
+                padded(seen[:, block]),
+                self.markers,
+                self.weights,
+                self.grid,
+                own_posterior,
+                own_fits,
+            )
             posterior[:, block], fits[:, block] = own_posterior[:, :count], own_fits[:, :count]
         return posterior / posterior.sum(axis=0), fits
 
@@ -130,4 +154,11 @@ def summarise(markers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> Pos
     kept = np.linspace(0, len(markers) - 1, min(_KEPT_DRAWS, len(markers))).astype(int)
     typical = np.ascontiguousarray(np.median(markers, axis=0))
     times = np.quantile(markers[..., TIME], [0.05, 0.5, 0.95], axis=0)
-    return Posterior(np.ascontiguousarray(markers[kept]), weights[kept], grid, typical, _turning_points(typical), times)
+    return Posterior(
+        np.ascontiguousarray(markers[kept]),
+        weights[kept],
+        grid,
+        typical,
+        _turning_points(typical),
+        times,
+    )

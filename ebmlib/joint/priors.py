@@ -4,11 +4,21 @@ import math
 
 import numpy as np
 
-from ebmlib.joint.density import LOCATION, LOG_SCALE, LOG_SCALE_RATIO, LOG_WIDTH, POWER, SHIFT, transformed
+from ebmlib.joint.density import (
+    LOCATION,
+    LOG_SCALE,
+    LOG_SCALE_RATIO,
+    LOG_WIDTH,
+    POWER,
+    SHIFT,
+    transformed,
+)
 from ebmlib.vectormath import exp, kernel
 
 # What the biomarkers share, each with a normal prior. Widths are in units of the whole course.
-MEAN_LOG_WIDTH, MEAN_LOG_EFFECT, LOG_SD_EFFECT, MEAN_LOG_RATIO, LOG_SD_RATIO, LOG_SD_POWER = range(6)
+MEAN_LOG_WIDTH, MEAN_LOG_EFFECT, LOG_SD_EFFECT, MEAN_LOG_RATIO, LOG_SD_RATIO, LOG_SD_POWER = range(
+    6
+)
 SHARED_MEANS = np.log([0.03, 2.5, 0.3, 1.1, 0.3, 0.2])
 SHARED_SDS = np.array([1.0, 0.4, 0.25, 0.2, 0.7, 0.7])
 LOG_WIDTH_SD = 0.3
@@ -80,7 +90,9 @@ def marker_prior(marker: np.ndarray, shared: np.ndarray, n_events: int, stated: 
         + _normal((normal + abnormal) / 2, MEAN_LOG_SCALE, math.log(LOG_SCALE_SD))
         + _normal(transformed(marker)[3], shared[MEAN_LOG_RATIO], shared[LOG_SD_RATIO])
         + _normal(marker[POWER], 1.0, shared[LOG_SD_POWER])
-        + _normal(marker[LOG_WIDTH] - math.log(n_events), shared[MEAN_LOG_WIDTH], math.log(LOG_WIDTH_SD))
+        + _normal(
+            marker[LOG_WIDTH] - math.log(n_events), shared[MEAN_LOG_WIDTH], math.log(LOG_WIDTH_SD)
+        )
     )
 
 

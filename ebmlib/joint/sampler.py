@@ -25,7 +25,9 @@ _CELLS_PER_CALL = 8e7  # about half a second of work, after which Ctrl-C is hear
 class Ensemble:
     """Chains on the same data. Their traces have the chain as the first axis."""
 
-    def __init__(self, data: Data, states: list[State], rng: np.random.Generator, n_jobs: int | None) -> None:
+    def __init__(
+        self, data: Data, states: list[State], rng: np.random.Generator, n_jobs: int | None
+    ) -> None:
         self.data, self.states, self.rng, self.n_jobs = data, states, rng, n_jobs
 
     @property
@@ -35,9 +37,13 @@ class Ensemble:
     def run(self, betas: np.ndarray, tuning: float = 0.0) -> Trace:
         step, pieces = max(3, int(_CELLS_PER_CALL / self.cells)), []
         label = "Warming up" if tuning else "Sampling"
-        for start in progress(range(0, len(betas), step), label, show=len(betas) > step and len(self.states) > 1):
+        for start in progress(
+            range(0, len(betas), step), label, show=len(betas) > step and len(self.states) > 1
+        ):
             task = partial(chain.advance, self.data, betas[start : start + step], tuning)
-            results = run_all(task, [(state, draw_seed(self.rng)) for state in self.states], self.n_jobs)
+            results = run_all(
+                task, [(state, draw_seed(self.rng)) for state in self.states], self.n_jobs
+            )
             self.states = [state for state, _ in results]
             pieces.append(Trace(*map(np.stack, zip(*(trace for _, trace in results), strict=True))))
         return joined(pieces)
@@ -54,19 +60,27 @@ class Ensemble:
 
     def cluster(self) -> None:
         n_draws = 3 if self.data.counts.sum() < 1000 else 1
-        residuals = np.hstack([chain.residuals(self.data, state, n_draws, self.rng) for state in self.states])
+        residuals = np.hstack(
+            [chain.residuals(self.data, state, n_draws, self.rng) for state in self.states]
+        )
         clusters, loadings = find_clusters(residuals, n_draws * len(self.states))
         self.data = self.data._replace(clusters=clusters, loadings=loadings)
-        self.states = [state._replace(offsets=np.zeros_like(self.data.signed_logs)) for state in self.states]
+        self.states = [
+            state._replace(offsets=np.zeros_like(self.data.signed_logs)) for state in self.states
+        ]
 
     def adapt(self, n_sweeps: int) -> None:
         """Run on, then shape each biomarker's proposal like the cloud that the chains have drawn."""
         trace = self.run(np.ones(n_sweeps), tuning=0.05)
         centred = np.concatenate(trace.markers - trace.markers.mean(axis=1, keepdims=True))
-        scatter = np.einsum("dia,dib->iab", centred, centred) + 10 * np.diag(chain.first_steps(self.data) ** 2)
+        scatter = np.einsum("dia,dib->iab", centred, centred) + 10 * np.diag(
+            chain.first_steps(self.data) ** 2
+        )
         steps = np.linalg.cholesky(scatter / (len(centred) + 10))
         self.rescue(trace)
-        self.states = [state._replace(steps=steps, strides=np.full(len(steps), 0.75)) for state in self.states]
+        self.states = [
+            state._replace(steps=steps, strides=np.full(len(steps), 0.75)) for state in self.states
+        ]
 
     def warm_up(self) -> None:
         """Bring in the likelihood gradually, and find the correlated residuals on the way."""
@@ -80,7 +94,9 @@ class Ensemble:
         shrink = np.sqrt(self.data.counts.sum() / data.counts.sum())
         self.data = data._replace(clusters=self.data.clusters, loadings=self.data.loadings)
         offsets = np.zeros_like(data.signed_logs)
-        self.states = [state._replace(offsets=offsets, strides=state.strides * shrink) for state in self.states]
+        self.states = [
+            state._replace(offsets=offsets, strides=state.strides * shrink) for state in self.states
+        ]
         self.run(np.ones(18), tuning=0.05)
 
 
@@ -100,7 +116,9 @@ def untied(scaled: Scaled, rng: np.random.Generator) -> np.ndarray:
         for end, outward in ((0, -1), (-1, 1)) if len(distinct) > 30 else ():
             if counts[end] > max(0.05 * counts.sum(), 3 * np.quantile(counts, 0.9)):
                 share, quantile = counts[end] / counts.sum(), NormalDist().inv_cdf
-                tail = [quantile(share) - quantile(share * (1 - u)) for u in rng.random(counts[end])]
+                tail = [
+                    quantile(share) - quantile(share * (1 - u)) for u in rng.random(counts[end])
+                ]
                 row[row == distinct[end]] += outward * np.array(tail)
         if len(distinct) < 0.8 * counts.sum():
             row += (rng.random(len(row)) - 0.5) * step
@@ -108,12 +126,20 @@ def untied(scaled: Scaled, rng: np.random.Generator) -> np.ndarray:
 
 
 def warmed_up(
-    values: np.ndarray, groups: np.ndarray, subset: np.ndarray, stated: np.ndarray, n_chains: int, rng: np.random.Generator, n_jobs: int | None
+    values: np.ndarray,
+    groups: np.ndarray,
+    subset: np.ndarray,
+    stated: np.ndarray,
+    n_chains: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> Ensemble:
     parts = (np.flatnonzero(subset), np.flatnonzero(~subset))
     rows = np.concatenate([part[:: max(1, -(-len(part) // _WARM_UP_SUBJECTS))] for part in parts])
     data = lay_out(values[:, rows], groups[rows], subset[rows], stated)
-    ensemble = Ensemble(data, [chain.new_state(data, values, groups, rng) for _ in range(n_chains)], rng, n_jobs)
+    ensemble = Ensemble(
+        data, [chain.new_state(data, values, groups, rng) for _ in range(n_chains)], rng, n_jobs
+    )
     ensemble.warm_up()
     if len(rows) < len(groups):
         ensemble.grow(lay_out(values, groups, subset, stated))
@@ -154,7 +180,15 @@ def fit_joint(
     Unless `thorough`, one short chain gives an order and stages, but no intervals.
     """
     rng = np.random.default_rng(seed)
-    ensemble = warmed_up(untied(scaled, rng), groups, subset, stated, 4 if thorough else 1, rng, n_jobs if thorough else 1)
+    ensemble = warmed_up(
+        untied(scaled, rng),
+        groups,
+        subset,
+        stated,
+        4 if thorough else 1,
+        rng,
+        n_jobs if thorough else 1,
+    )
     if thorough:
         trace, samples = _until_converged(ensemble, max_draws)
     else:

@@ -4,7 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebmlib.joint.density import POWER, TIME, Column, fill_curve, fold, normalise, signed_log, time_grid, transform
+from ebmlib.joint.density import (
+    POWER,
+    TIME,
+    Column,
+    fill_curve,
+    fold,
+    normalise,
+    signed_log,
+    time_grid,
+    transform,
+)
 from ebmlib.vectormath import LANES, kernel
 
 
@@ -54,9 +64,14 @@ def lay_out(values: np.ndarray, groups: np.ndarray, subset: np.ndarray, stated: 
     members = [np.flatnonzero(mask) for mask in (subset, ~subset) if mask.any()]
     members = [rows[np.argsort(groups[rows], kind="stable")] for rows in members]
     size = min(  # a block costs about as much as 64 more subjects
-        range(LANES, 769, LANES), key=lambda size: sum(-(-len(rows) // size) for rows in members) * (size + 64)
+        range(LANES, 769, LANES),
+        key=lambda size: sum(-(-len(rows) // size) for rows in members) * (size + 64),
     )
-    blocks = [(part, rows[start : start + size]) for part, rows in enumerate(members) for start in range(0, len(rows), size)]
+    blocks = [
+        (part, rows[start : start + size])
+        for part, rows in enumerate(members)
+        for start in range(0, len(rows), size)
+    ]
     logs = np.full((len(blocks), len(values), size), np.nan, np.float32)
     for block, (_, rows) in zip(logs, blocks, strict=True):
         block[:, : len(rows)] = signed_log(np.ascontiguousarray(values[:, rows]))
@@ -91,13 +106,19 @@ def copy_table(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @kernel
-def column_of(data: Data, state: State, work: Work, block: int, event: int, marker: np.ndarray) -> Column:
+def column_of(
+    data: Data, state: State, work: Work, block: int, event: int, marker: np.ndarray
+) -> Column:
     """A biomarker under the parameters `marker`. It is good until the next call."""
     if work.loaded[block, 0] != event or work.loaded[block, 1] != marker[POWER]:
         transform(data.signed_logs[block, event], marker[POWER], work.values[block])
         work.loaded[block, 0], work.loaded[block, 1] = event, marker[POWER]
-    fill_curve(marker, marker[TIME + data.parts[block]], data.loadings[event], data.grid, work.curve)
-    return Column(work.values[block], state.offsets[block, event], data.seen[block, event], work.curve)
+    fill_curve(
+        marker, marker[TIME + data.parts[block]], data.loadings[event], data.grid, work.curve
+    )
+    return Column(
+        work.values[block], state.offsets[block, event], data.seen[block, event], work.curve
+    )
 
 
 @kernel

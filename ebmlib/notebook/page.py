@@ -1,6 +1,7 @@
 """Showing a result in the notebook, saving it, and marking it for the report, in one call."""
 
 import base64
+import re
 import warnings
 from html import escape
 from pathlib import Path
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 
 from ebmlib.files import replacing, to_csv, write_text
 
+MADE_UP = "A synthetic example"
 _DPI = 200
 _COLOURS = {"finding": "#0072B2", "warning": "#D55E00", "skipped": "#777777"}
 
@@ -26,9 +28,40 @@ def _html(content: str, style: str = "") -> str:
 def _number(value: Any) -> str:
     if pd.isna(value):
         return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if not isinstance(value, float):
         return str(value)
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """Fold `x_low` and `x_high` into `x`, as a journal would print them."""
+    table = table.copy()
+    for name in list(table):
+        ends = [f"{name}_low", f"{name}_high"]
+        if set(ends) <= set(table):
+            middle, low, high = (
+                table[column].astype(object).map(_number) for column in (name, *ends)
+            )
+            table[name] = middle.mask(low != "", middle + " (" + low + "\u2013" + high + ")")
+            table = table.drop(columns=ends)
+    return table
+
+
+def _heading(column: Any) -> str:
+    """Our own column names in words. Any other name is a user's, and stays as it is."""
+    if not re.fullmatch("[a-z_]+", str(column)):
+        return str(column)
+    spelt = {
+        "auc": "AUC",
+        "ess": "ESS",
+        "rhat": "R-hat",
+        "sd": "SD",
+        "kaplan": "Kaplan",
+        "meier": "Meier",
+    }
+    return " ".join(spelt.get(word, word) for word in column.split("_"))
 
 
 class Page:
@@ -76,32 +109,38 @@ class Page:
 
     def _stamp(self, made_up: bool) -> str:
         if made_up:
-            return "A synthetic example"
+            return MADE_UP
         return ", ".join(["Synthetic data"] * self.synthetic + [self.scope] * bool(self.scope))
 
     def write_table(self, table: pd.DataFrame, path: str) -> None:
         flat = table.reset_index() if any(table.index.names) else table
-        write_text(self.folder / path, to_csv(flat.assign(data="synthetic") if self.synthetic else flat))
+        write_text(
+            self.folder / path, to_csv(flat.assign(data="synthetic") if self.synthetic else flat)
+        )
 
-    def table(self, table: pd.DataFrame, caption: str, name: str = "", stamp: str | None = None) -> None:
-        """Show a table. With a `name`, it is also saved and goes into the report."""
-        if name:
-            self.write_table(table, f"tables/{name}.csv")
-        stamp = self._stamp(False) if stamp is None else stamp
+    def show_table(
+        self, table: pd.DataFrame, caption: str, report: bool = False, stamp: str = ""
+    ) -> None:
+        stamp = stamp or self._stamp(False)
         caption = f"{caption} [{stamp}]" if stamp else caption
-        flat = table.reset_index() if any(table.index.names) else table
+        flat = _with_intervals(table.reset_index() if any(table.index.names) else table)
         shown = flat.head(200).astype(object).map(_number).rename_axis(columns=None)
         if len(flat) > len(shown):
             caption += f" The first {len(shown)} of {len(flat)} rows."
-        grid = shown.rename(columns=lambda column: str(column).replace("_", " ")).to_html(index=False, border=0)
+        grid = shown.rename(columns=_heading).to_html(index=False, border=0)
         display(
             {
                 "text/plain": f"{caption}\n{shown.to_string(index=False)}",
                 "text/html": _html(f"<p><i>{escape(caption)}</i></p>{grid}", "overflow-x: auto"),
             },
             raw=True,
-            metadata={"ebmlib": {"kind": "table", "name": name, "caption": caption}} if name else {},
+            metadata={"ebmlib": {"kind": "table"}} if report else {},
         )
+
+    def table(self, table: pd.DataFrame, caption: str, name: str) -> None:
+        """Show a table, save it as CSV, and put it in the report."""
+        self.write_table(table, f"tables/{name}.csv")
+        self.show_table(table, caption, report=True)
 
     def figure(self, figure: Figure, caption: str, name: str, made_up: bool = False) -> None:
         """Show a figure, and save it as PNG and PDF. Unless `made_up`, it goes into the report."""
@@ -115,7 +154,11 @@ class Page:
             figure.savefig(scratch, metadata={"CreationDate": None})
         plt.close(figure)
         width = round(figure.get_figwidth() * 110)
-        marks = {} if made_up else {"ebmlib": {"kind": "figure", "name": name, "caption": caption, "width": width}}
+        marks = (
+            {}
+            if made_up
+            else {"ebmlib": {"kind": "figure", "name": name, "caption": caption, "width": width}}
+        )
         image = {"image/png": base64.b64encode(png.read_bytes()).decode(), "text/plain": caption}
         display(image, raw=True, metadata={"image/png": {"width": width}} | marks)
         display({"text/html": _html(f"<p><i>{escape(caption)}</i></p>")}, raw=True)

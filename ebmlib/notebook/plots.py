@@ -1,7 +1,6 @@
 """One style, and the plots that more than one notebook draws."""
 
 import math
-import textwrap
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +18,14 @@ from ebmlib.longitudinal import Pairs
 
 COLUMN, PAGE = 3.5, 7.2  # a journal's two widths, in inches
 # Okabe and Ito's colours, which stay apart in every common kind of colour blindness
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+)
 GROUP_COLOURS = {"control": SKY, "intermediate": "#222222", "patient": ORANGE}
 
 
@@ -51,12 +57,14 @@ def short(label: object, width: int = 28) -> str:
     return text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
 
 
-def wrapped(label: object, width: int = 34) -> str:
-    return textwrap.fill(short(label, 3 * width), width)
-
-
 def whole_numbers(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(nbins=8, integer=True))
+
+
+def month_ticks(end: float) -> np.ndarray:
+    """At most seven ticks from 0 to `end`, on whole years where follow-up is long enough."""
+    unit = 12 if end >= 36 else 3 if end >= 9 else 1
+    return np.arange(0, end + 1e-9, unit * math.ceil(end / unit / 6.99))
 
 
 def height_for(n_events: int) -> float:
@@ -64,81 +72,139 @@ def height_for(n_events: int) -> float:
     return 1.0 + min(0.135 * max(n_events, 8), max(5.4, 0.075 * min(n_events, 200)))
 
 
-def label_events(ax: Axes, names: list[Any], labels: Mapping[Any, str]) -> None:
+def label_events(ax: Axes, names: list[Any], labels: Mapping[Any, str], offset: float = 0) -> None:
     """One row per event, first at the top. Past 200 events only every few are named."""
     rows = range(0, len(names), math.ceil(len(names) / 200))
     texts = [short(labels.get(names[row], names[row])) for row in rows]
-    ax.set_yticks(rows, texts, size=7.5 if len(names) <= 40 else 6 if len(names) <= 60 else 4.5)
-    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.set_yticks(
+        np.add(rows, offset),
+        texts,
+        size=7.5 if len(names) <= 40 else 6 if len(names) <= 60 else 4.5,
+    )
+    ax.set_ylim(len(names) - 0.5 + offset, offset - 0.5)
     ax.tick_params(axis="y", length=0)
 
 
 def positional_variance(
-    diagrams: Mapping[str, pd.DataFrame], labels: Mapping[Any, str], columns: int = 2, same_rows: bool = False
+    diagrams: Mapping[str, pd.DataFrame],
+    labels: Mapping[Any, str],
+    columns: int = 2,
+    same_rows: bool = False,
 ) -> Figure:
     """Titled diagrams on one grey scale. With `same_rows`, all follow the first one's order."""
     first = next(iter(diagrams.values()))
     columns = min(columns, len(diagrams))
     rows = math.ceil(len(diagrams) / columns)
     width = PAGE if columns > 1 or len(first) > 30 else 4.4
-    height = rows * (max(height_for(max(map(len, diagrams.values()))), 3.1 * (columns == 1)) - 0.3) + 0.3
+    height = (
+        rows * (max(height_for(max(map(len, diagrams.values()))), 3.1 * (columns == 1)) - 0.3) + 0.3
+    )
     figure, axes = plt.subplots(rows, columns, figsize=(width, height), squeeze=False)
     for index, (ax, (title, table)) in enumerate(zip(axes.flat, diagrams.items(), strict=False)):
         table = table.loc[first.index] if same_rows else table
         size = len(table)
-        image = ax.imshow(table, cmap="Greys", vmin=0, vmax=1, aspect="auto", interpolation="none", extent=(0.5, size + 0.5, size - 0.5, -0.5))
+        image = ax.imshow(
+            table,
+            cmap="Greys",
+            vmin=0,
+            vmax=1,
+            aspect="auto",
+            interpolation="none",
+            extent=(0.5, size + 0.5, size - 0.5, -0.5),
+        )
         if same_rows and index % columns:
             ax.set_yticks([])
         else:
             label_events(ax, list(table.index), labels)
-        ax.set(title=short(title, 44), xlabel="Position in the order" * (index >= len(diagrams) - columns))
+        ax.set(
+            title=short(title, 44),
+            xlabel="Position in the order" * (index >= len(diagrams) - columns),
+        )
         ax.spines[:].set_visible(True)
         whole_numbers(ax.xaxis)
     for ax in axes.flat[len(diagrams) :]:
         ax.set_visible(False)
-    figure.colorbar(image, ax=axes, label="Probability", shrink=min(1, 2.2 / height), aspect=18, pad=0.02)
+    figure.colorbar(
+        image, ax=axes, label="Probability", shrink=min(1, 2.2 / height), aspect=18, pad=0.02
+    )
     return figure
 
 
-def stage_shares(ax: Axes, stage: pd.Series, groups: pd.Series, names: Mapping[str, str], n_events: int) -> None:
+def stage_shares(
+    ax: Axes, stage: pd.Series, groups: pd.Series, names: Mapping[str, str], n_events: int
+) -> None:
     """The share of each diagnostic group at each stage. Long orders are shown in spans of stages."""
     span = math.ceil((n_events + 1) / 41)
     present = [group for group in names if (groups == group).any()]
     width, bars = 0.84 * span / len(present), []
     for index, group in enumerate(present):
         shares = (stage[groups == group] // span).value_counts(normalize=True)
-        centres = shares.index.to_numpy(float) * span + (span - 1) / 2 + (index - (len(present) - 1) / 2) * width
+        centres = (
+            shares.index.to_numpy(float) * span
+            + (span - 1) / 2
+            + (index - (len(present) - 1) / 2) * width
+        )
         bars.append(ax.bar(centres, shares.to_numpy(float), width, color=GROUP_COLOURS[group]))
-    ax.legend(bars, [f"{short(names[group])} (n = {(groups == group).sum()})" for group in present], loc="upper center", ncols=1)
-    ax.set(xlabel="Stage", ylabel="Proportion of the group", xlim=(-0.7 * span, n_events + 0.7 * span))
+    ax.legend(
+        bars,
+        [f"{short(names[group])} (n = {(groups == group).sum()})" for group in present],
+        loc="upper center",
+        ncols=1,
+    )
+    ax.set(
+        xlabel="Stage", ylabel="Proportion of the group", xlim=(-0.7 * span, n_events + 0.7 * span)
+    )
     ax.set_ylim(0, ax.get_ylim()[1] * 1.15)
     whole_numbers(ax.xaxis)
 
 
-def stage_against_stage(ax: Axes, first: pd.Series, second: pd.Series, ringed: pd.Series | None = None) -> int:
+def stage_against_stage(
+    ax: Axes, first: pd.Series, second: pd.Series, ringed: pd.Series | None = None
+) -> int:
     """Dots whose area counts subjects. Gives the count of the largest."""
     pairs = pd.DataFrame({"x": first, "y": second})
     counts = pairs.value_counts().rename("n").reset_index()
     largest = min(130, 30_000 / (pairs.to_numpy().max() + 1) ** 2 + 12)
-    ax.scatter(counts["x"], counts["y"], counts["n"] * min(14, largest / counts["n"].max()), BLUE, linewidths=0.3, zorder=3)
+    ax.scatter(
+        counts["x"],
+        counts["y"],
+        counts["n"] * min(14, largest / counts["n"].max()),
+        BLUE,
+        linewidths=0.3,
+        zorder=3,
+    )
     if ringed is not None:
         rings = pairs[ringed].drop_duplicates()
-        ax.scatter(rings["x"], rings["y"], min(largest, 90), facecolors="none", edgecolors=RED, linewidths=0.9, zorder=4)
+        ax.scatter(
+            rings["x"],
+            rings["y"],
+            min(largest, 90),
+            facecolors="none",
+            edgecolors=RED,
+            linewidths=0.9,
+            zorder=4,
+        )
     whole_numbers(ax.xaxis)
     whole_numbers(ax.yaxis)
     return int(counts["n"].max())
 
 
-def consistency(ax: Axes, pairs: Pairs, blocks: list[tuple[int, int]], ringed: pd.Series | None = None) -> int:
+def consistency(
+    ax: Axes, pairs: Pairs, blocks: list[tuple[int, int]], ringed: pd.Series | None = None
+) -> int:
     """Follow-up stage against baseline stage, on a grey band for the order's uncertainty."""
     n_events = blocks[-1][1]
     for start, end in blocks:
         if end > start:
             side = end - start + 1.8
-            ax.add_patch(Rectangle((start - 1.4, start - 1.4), side, side, color="0.87", linewidth=0))
+            ax.add_patch(
+                Rectangle((start - 1.4, start - 1.4), side, side, color="0.87", linewidth=0)
+            )
     ax.plot([0, n_events], [0, n_events], color="0.5", linewidth=0.6)
     limits = (-0.04 * n_events - 0.3, 1.04 * n_events + 0.3)
-    ax.set(xlabel="Stage at baseline", ylabel="Stage at follow-up", xlim=limits, ylim=limits, aspect=1)
+    ax.set(
+        xlabel="Stage at baseline", ylabel="Stage at follow-up", xlim=limits, ylim=limits, aspect=1
+    )
     return stage_against_stage(ax, pairs.stages["baseline"], pairs.stages["follow_up"], ringed)
 
 

@@ -23,13 +23,26 @@ CONVERSION = pd.DataFrame(  # Table 2
         ("control", 48, 12, 49, 3, 0.66, 0.65),
         ("control", 60, 16, 38, 2, 0.76, 0.75),
     ],
-    columns=["baseline", "months", "n_converters", "n_stable", "threshold", "balanced_accuracy", "auc"],
+    columns=[
+        "baseline",
+        "months",
+        "n_converters",
+        "n_stable",
+        "threshold",
+        "balanced_accuracy",
+        "auc",
+    ],
 ).set_index(["baseline", "months"])
 
 STAGE_HAZARDS = pd.DataFrame(  # Table 3
     [(1.15, 1.15, 1.09, 1.21), (1.34, 1.31, 1.02, 1.68)],
     pd.Index(["intermediate", "control"], name="baseline"),
-    ["hazard_ratio", "adjusted_hazard_ratio", "adjusted_low", "adjusted_high"],
+    [
+        "hazard_ratio",
+        "adjusted_hazard_ratio",
+        "adjusted_hazard_ratio_low",
+        "adjusted_hazard_ratio_high",
+    ],
 )
 
 CUT_POINTS = pd.DataFrame.from_dict(  # Table 4
