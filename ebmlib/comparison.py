@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from ebmlib.errors import InputError
 from ebmlib.model import OrderModel, load
-from ebmlib.moves import prepare_ratios
+from ebmlib.moves import new_table, order_score, prepare_ratios
 from ebmlib.ordering import kendall_distance, search
 from ebmlib.scaling import scale
 from ebmlib.training import as_mask
@@ -23,20 +23,24 @@ class SubgroupComparison(NamedTuple):
     first: pd.DataFrame  # P(the row's event precedes the column's) in the first subgroup
     second: pd.DataFrame
     distance: float  # Kendall distance between the two most likely orders
-    p_value: float
-    null_distances: np.ndarray
+    divergence: float  # the log-likelihood that the subgroups would lose by trading orders
+    p_value: float  # of the divergence
+    null_divergences: np.ndarray
 
 
-def _distance(
+def _distances(
     log_ratio: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int, index: int
-) -> float:
-    """The distance between the subgroups' orders, after a shuffle unless `index` is 0."""
+) -> tuple[float, float]:
+    """Kendall distance and divergence of the two orders, after a shuffle unless `index` is 0."""
     rng, rows = np.random.default_rng([seed, index]), np.arange(len(groups))
     for group in np.unique(groups) if index else []:
         rows[groups == group] = rng.permutation(rows[groups == group])
-    return kendall_distance(
-        *(search(prepare_ratios(log_ratio[mask[rows]]), rng, 4) for mask in masks)
+    sides = [prepare_ratios(log_ratio[mask[rows]]) for mask in masks]
+    orders = [search(ratios, rng, 4) for ratios in sides]
+    scores = np.array(
+        [[order_score(new_table(ratios, order), ratios) for order in orders] for ratios in sides]
     )
+    return kendall_distance(*orders), round(2 * scores.trace() - scores.sum(), 6)
 
 
 def compare_subgroups(
@@ -53,6 +57,8 @@ def compare_subgroups(
 
     Membership is shuffled within each diagnostic group, with the whole cohort's distributions
     held fixed, so a subgroup that is merely further along doesn't count as different.
+    The test measures the orders' distance in likelihood. Their Kendall distance has little power,
+    since a shuffled mix of two orders also tips wholly to one or the other.
     """
     training, seed = model.training(X, diagnosis), draw_seed(random_state)
     table = pd.DataFrame(X)
@@ -62,14 +68,17 @@ def compare_subgroups(
 
     values = scale(training.values, training.groups, training.directions).values
     log_ratio = model.refit(training, seed).distributions.log_ratio(values).T
-    task = partial(_distance, log_ratio, training.groups, masks[:, training.rows], seed)
-    distances = np.array(run_all(task, range(n_permutations + 1), n_jobs, "Permutations"))
+    task = partial(_distances, log_ratio, training.groups, masks[:, training.rows], seed)
+    distances, divergences = np.transpose(
+        run_all(task, range(n_permutations + 1), n_jobs, "Permutations")
+    )
     return SubgroupComparison(
         fits[0].precedence_,
         fits[1].precedence_.loc[order, order],
         float(distances[0]),
-        float(np.mean(distances >= distances[0])),
-        distances[1:],
+        float(divergences[0]),
+        float(np.mean(divergences >= divergences[0])),
+        divergences[1:],
     )
 
 

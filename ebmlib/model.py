@@ -369,11 +369,14 @@ class JointEventBasedModel(OrderModel):
 
     @property
     def event_times_(self) -> pd.DataFrame:
-        """Each event's time from 0 to N, with its 90% interval, and how gradual the change is."""
+        """Each event's time with its 90% interval, and how long its change takes.
+
+        Time runs from 0 to N, in proportion to the share of subjects who lie before it.
+        """
         posterior = self._fitted.staging.distributions
         assert isinstance(posterior, Posterior)
         low, time, high = posterior.times
-        return self._by_event(time=time, time_low=low, time_high=high, width=posterior.widths)
+        return self._by_event(time=time, time_low=low, time_high=high, duration=posterior.durations)
 
 
 MODELS: dict[str, type[EventBasedModel] | type[JointEventBasedModel]] = {

@@ -48,7 +48,7 @@ def concordant_pairs(
     return concordant, pairs
 
 
-def _pair_counts(
+def pair_counts(
     score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """`concordant_pairs` for each row of `weights`."""
@@ -78,12 +78,6 @@ class Folds:
     stages: np.ndarray  # (folds, subjects)
     features: np.ndarray  # (folds, subjects, biomarkers), standardised, 0 where missing
     seed: int
-
-    @property
-    def held_out_stages(self) -> pd.Series:
-        """Each subject's stage by the model that was fitted without them."""
-        stages = self.stages[self.fold, np.arange(len(self.fold))]
-        return pd.Series(np.where(self.fold >= 0, stages, np.nan), self.index)
 
     def _aligned(self, values: Any) -> np.ndarray:
         """A Series may cover only some of the subjects."""
@@ -125,7 +119,7 @@ class Folds:
             replicates[0] = 1
             event = outcome[test] == 1
             when = (~event).astype(float) if time is None else time[test]
-            pairs += _pair_counts(scores[test], when, event, replicates * weights[test])
+            pairs += pair_counts(scores[test], when, event, replicates * weights[test])
             for side, members in enumerate((~event, event)):
                 right[side] += replicates @ (members & (calls[test] == side)), replicates @ members
         if not pairs[0, 1]:

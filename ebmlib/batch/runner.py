@@ -19,11 +19,11 @@ from ebmlib.model import load
 
 
 def _fit_ahead(cohort: Cohort, subgroups: list[str], scratch: Path, bar: tqdm) -> None:
-    """Fit once what several notebooks would each fit, and compile the kernels once for all."""
+    """Fit once, on all cores, the model that several notebooks would each fit."""
+    bar.set_description("Fitting")
     for subgroup in subgroups:
-        for kind in ("paper", "joint") if not cohort.too_small(subgroup) else ():
-            bar.set_description(f"Fitting the {kind} model")
-            cached_fit(cohort, subgroup, kind, scratch)
+        if not cohort.too_small(subgroup):
+            cached_fit(cohort, subgroup, cohort.study.model, scratch)
 
 
 def run_study(

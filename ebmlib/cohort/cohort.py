@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from ebmlib import bundled
@@ -130,6 +129,7 @@ class Cohort:
             "patient",
             biomarkers=study.steps,
             directions=study.directions,
+            max_draws=study.analysis.max_draws,
             random_state=study.seed,
         )
 

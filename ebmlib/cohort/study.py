@@ -125,6 +125,7 @@ class Settings(Section):
     resamples: int = Field(100, ge=2, le=10_000)
     folds: int = Field(5, ge=2, le=20)
     permutations: int = Field(199, ge=19, le=100_000)
+    max_draws: int | None = Field(None, ge=8, le=1_000_000)
     beside_paper: bool = False
 
 

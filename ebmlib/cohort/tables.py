@@ -160,14 +160,20 @@ def _read_workbook(path: Path, wanted: Names, sheet: str | None) -> Table:
     _check_workbook(path)
     book = CalamineWorkbook.from_path(path)
     names = [sheet] if sheet in book.sheet_names else book.sheet_names
-    tops = {name: book.get_sheet_by_name(name).to_python(False, _HEADER_ROWS) for name in names}
+    tops = {
+        name: book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=_HEADER_ROWS)
+        for name in names
+    }
     found = {name: _find_header(rows, wanted) for name, rows in tops.items()}
     best = [name for name in names if found[name][0] == max(found.values())[0]]
     if len(best) > 1 and found[best[0]][0]:
         raise InputError(
             f"The sheets {best} all hold such a table. Say which, with `sheet` or --sheet."
         )
-    rows, above = book.get_sheet_by_name(best[0]).to_python(False) or [[]], found[best[0]][1]
+    rows, above = (
+        book.get_sheet_by_name(best[0]).to_python(skip_empty_area=False) or [[]],
+        found[best[0]][1],
+    )
     frame = pd.DataFrame(rows[above + 1 :], columns=rows[above], dtype=object)
     return _from_frame(frame, wanted, first_row=above + 2)
 

@@ -28,11 +28,13 @@ def draw_residuals(
             left[j] -= table[g, j]
             cells[j] += left[j] > 1e-6
     for event in range(len(state.markers)):
-        values, _, seen, curve = column_of(data, state, work, block, event, state.markers[event])
+        values, _, seen, curve, start, stop = column_of(
+            data, state, work, block, event, state.markers[event]
+        )
         for j in range(size):
-            cell = min(cells[j], n_cells - 2)
+            cell = 0 if cells[j] < start else cells[j] if cells[j] < stop else n_cells - 2
             residual = (values[j] - curve[0, cell]) * curve[1, cell]
-            residuals[event, j] = residual if seen[j] and cell == cells[j] else np.nan
+            residuals[event, j] = residual if seen[j] and cells[j] < n_cells - 1 else np.nan
     return residuals
 
 

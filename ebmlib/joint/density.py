@@ -16,6 +16,7 @@ from ebmlib.vectormath import exp, kernel, sum_of_logs
 POWER, LOCATION, LOG_SCALE, SHIFT, LOG_SCALE_RATIO, LOG_WIDTH, TIME = range(7)
 DEGREES = 15  # makes the density an eighth power, which is three squarings
 LOG_NORMALISER = math.lgamma(8) - math.lgamma(7.5) - 0.5 * math.log(math.pi)
+_REACH = math.log(99)
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 _FLAT = np.float32(31)  # the density is flat past 21 scales, so that no ratio passes 1e12
 _FLOOR = np.float32(1e-30)  # keeps tables out of the slow subnormal range
@@ -28,12 +29,13 @@ class Column(NamedTuple):
     offsets: np.ndarray  # the part of each residual that correlated biomarkers share
     seen: np.ndarray
     curve: np.ndarray  # the location and the inverse scale at each point of the grid
+    start: int  # points before this one are as the first
+    stop: int  # and from this one on, as the last
 
 
 def time_grid(n_events: int) -> np.ndarray:
-    """An even number of points, from one where all is normal to one where all is abnormal."""
-    size = min(max(math.ceil(1.5 * n_events), 8), max(n_events, 30))
-    size += size % 2
+    """Points of time, from one where all is normal to one where all is abnormal."""
+    size = min(max(math.ceil(1.6 * n_events), 8), max(n_events, 30))
     return np.concatenate([[-1e6], (np.arange(size) + 0.5) * n_events / size, [1e6]])
 
 
@@ -76,20 +78,32 @@ def transformed(marker: np.ndarray) -> tuple[float, float, float, float]:
 
 @kernel
 def progress_at(point: float, time: float, rate: float) -> float:
-    """How far a biomarker has gone from normal (0) to abnormal (1)."""
-    return 1 / (1 + exp(min((time - point) * rate, 50.0)))
+    """How far a biomarker has gone from normal (0) to abnormal (1).
+
+    The sigmoid's last 1% at each end is cut off, so that most cells share one of two densities.
+    """
+    distance = (point - time) * rate
+    if abs(distance) >= _REACH:
+        return 1.0 if distance > 0 else 0.0
+    return (1 / (1 + exp(-distance)) - 0.01) / 0.98
 
 
 @kernel
 def fill_curve(
     marker: np.ndarray, time: float, loading: float, grid: np.ndarray, curve: np.ndarray
-) -> None:
+) -> tuple[int, int]:
+    """Fill both ends of `curve`, and the points on the way between them, whose range is given."""
     location, log_scale, shift, log_ratio = transformed(marker)
     rate, own_part = exp(-marker[LOG_WIDTH]), math.sqrt(DEGREES * (1 - loading * loading))
-    for g in range(grid.size):
-        gone = progress_at(grid[g], time, rate)
-        curve[0, g] = location + gone * shift
-        curve[1, g] = exp(-log_scale - gone * log_ratio) / own_part
+    last = grid.size - 1
+    start, stop = 1, 1
+    for g in range(last + 1):
+        gone = progress_at(grid[g], time, rate) if 0 < g < last else g / last
+        start, stop = (g + 1 if gone <= 0 else start), (g + 1 if gone < 1 else stop)
+        if 0 < gone < 1 or g in (0, last):
+            curve[0, g] = location + gone * shift
+            curve[1, g] = exp(-log_scale - gone * log_ratio) / own_part
+    return start, stop
 
 
 @kernel
@@ -113,42 +127,60 @@ def end_densities(value: Any, offset: Any, curve: np.ndarray) -> tuple[Any, Any]
 
 
 @kernel
-def weigh(table: np.ndarray, column: Column, totals: np.ndarray) -> float:
+def accumulate(table: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> None:
+    """Sum the grid's rows from the first up to each, and from each up to the last."""
+    last = len(table) - 2
+    for j in range(table.shape[1]):
+        heads[0, j], tails[last, j] = table[0, j], table[last, j]
+    for g in range(1, last):
+        for j in range(table.shape[1]):
+            heads[g, j] = heads[g - 1, j] + table[g, j]
+        for j in range(table.shape[1]):
+            tails[last - g, j] = tails[last - g + 1, j] + table[last - g, j]
+
+
+@kernel
+def weigh(
+    table: np.ndarray, heads: np.ndarray, tails: np.ndarray, column: Column, totals: np.ndarray
+) -> float:
     """The log-likelihood, if the biomarker were multiplied into `table`."""
-    values, offsets, seen, curve = column
-    last = curve.shape[1]
+    values, offsets, seen, curve, start, stop = column
+    before, after, unordered = heads[start - 1], tails[stop], table[-1]
     for j in range(totals.size):
         normal, abnormal = end_densities(values[j], offsets[j], curve)
-        totals[j] = table[last, j] * _HALF * (normal + abnormal)
-    for g in range(0, last, 2):  # two points share one division, the slowest step here
-        location, inverse_scale = curve[0, g], curve[1, g]
-        next_location, next_inverse_scale = curve[0, g + 1], curve[1, g + 1]
-        row, next_row = table[g], table[g + 1]
+        either = _HALF * unordered[j]
+        totals[j] = (before[j] + either) * normal + (after[j] + either) * abnormal
+    for g in range(start, stop):
+        row, location, inverse_scale = table[g], curve[0, g], curve[1, g]
         for j in range(totals.size):
-            one = _falloff(values[j], offsets[j], location, inverse_scale)
-            two = _falloff(values[j], offsets[j], next_location, next_inverse_scale)
-            both = row[j] * inverse_scale * two + next_row[j] * next_inverse_scale * one
-            totals[j] += both / (one * two)
+            totals[j] += (
+                row[j] * inverse_scale / _falloff(values[j], offsets[j], location, inverse_scale)
+            )
     for j in range(totals.size):
         totals[j] = totals[j] if seen[j] else _ONE
     return sum_of_logs(totals)
 
 
 @kernel
-def fold(table: np.ndarray, column: Column, remove: bool) -> None:
-    """Multiply the biomarker's density into `table`, or divide it out again."""
-    values, offsets, seen, curve = column
-    last = curve.shape[1]
-    for j in range(values.size):
-        normal, abnormal = end_densities(values[j], offsets[j], curve)
-        density = _HALF * (normal + abnormal) if seen[j] else _ONE
-        table[last, j] = max(table[last, j] * (_ONE / density if remove else density), _FLOOR)
-    for g in range(last):
-        row, location, inverse_scale = table[g], curve[0, g], curve[1, g]
-        for j in range(values.size):
-            falloff = _falloff(values[j], offsets[j], location, inverse_scale)
-            factor = falloff / inverse_scale if remove else inverse_scale / falloff
-            row[j] = max(row[j] * (factor if seen[j] else _ONE), _FLOOR)
+def fold(table: np.ndarray, column: Column, factors: np.ndarray, remove: bool) -> None:
+    """Multiply the biomarker's density into `table`, or divide it out. `factors` is scratch."""
+    values, offsets, seen, curve, start, stop = column
+    last = curve.shape[1] - 1
+    for g in range(last + 2):
+        if g > last:
+            for j in range(factors.size):
+                normal, abnormal = end_densities(values[j], offsets[j], curve)
+                density = _HALF * (normal + abnormal) if seen[j] else _ONE
+                factors[j] = _ONE / density if remove else density
+        elif g == 0 or start <= g <= stop:
+            point = last if g == stop else g
+            location, inverse_scale = curve[0, point], curve[1, point]
+            for j in range(factors.size):
+                falloff = _falloff(values[j], offsets[j], location, inverse_scale)
+                factor = falloff / inverse_scale if remove else inverse_scale / falloff
+                factors[j] = factor if seen[j] else _ONE
+        for j in range(factors.size):
+            table[g, j] = max(table[g, j] * factors[j], _FLOOR)
 
 
 @kernel

@@ -13,6 +13,7 @@ from ebmlib.joint.density import (
     POWER,
     SHIFT,
     TIME,
+    accumulate,
     fold,
     normalise,
     progress_at,
@@ -57,6 +58,23 @@ def _abnormal_shares(data: Data, state: State, marker: np.ndarray) -> tuple[floa
 
 
 @kernel
+def _keep_means(
+    data: Data, state: State, marker: np.ndarray, proposal: np.ndarray, rescale: bool
+) -> float:
+    """Give `proposal` the overall mean of `marker`, and with `rescale` its contrast between groups.
+
+    Few subjects changing much can look like many changing little, so a move in time that
+    ignored this would seldom be accepted. Gives the log Jacobian.
+    """
+    overall, contrast = _abnormal_shares(data, state, marker)
+    new_overall, new_contrast = _abnormal_shares(data, state, proposal)
+    factor = contrast / new_contrast if rescale else 1.0
+    proposal[SHIFT] *= factor
+    proposal[LOCATION] += marker[SHIFT] * overall - proposal[SHIFT] * new_overall
+    return math.log(factor)
+
+
+@kernel
 def _walk(
     state: State, event: int, proposal: np.ndarray, first: int, rng: np.random.Generator
 ) -> None:
@@ -71,11 +89,7 @@ def _walk(
 def _leap(
     data: Data, state: State, event: int, proposal: np.ndarray, rng: np.random.Generator
 ) -> float:
-    """A long step in time; gives the Hastings term.
-
-    Few subjects changing much can look like many changing little, so most leaps also change the
-    shift, and then the location, to keep the biomarker's mean where it is.
-    """
+    """A long step in time, alone or with a new shift; gives the Hastings term."""
     marker, n_events, kind = state.markers[event], len(state.markers), rng.random()
     column = TIME + int(rng.random() * len(data.counts))
     if kind < 0.25:
@@ -84,15 +98,10 @@ def _leap(
         proposal[column] += rng.standard_normal() * (n_events / 2) ** rng.random()
     if kind > 0.65 or not 0 < proposal[column] < n_events:
         return 0.0
-    overall, contrast = _abnormal_shares(data, state, marker)
-    new_overall, new_contrast = _abnormal_shares(data, state, proposal)
     if kind < 0.25:
         hastings = redraw_change(proposal, state.shared, rng)
-    else:
-        proposal[SHIFT] *= contrast / new_contrast
-        hastings = math.log(contrast / new_contrast)
-    proposal[LOCATION] += marker[SHIFT] * overall - proposal[SHIFT] * new_overall
-    return hastings
+        return hastings + _keep_means(data, state, marker, proposal, False)
+    return _keep_means(data, state, marker, proposal, True)
 
 
 @kernel
@@ -100,14 +109,15 @@ def _marker_score(
     data: Data, state: State, work: Work, event: int, marker: np.ndarray, beta: float
 ) -> float:
     prior = marker_prior(marker, state.shared, len(state.markers), data.stated[event])
-    for column in range(TIME, marker.size):
-        prior += time_prior(state.markers, event, column, marker[column])
+    for place in range(TIME, marker.size):
+        prior += time_prior(state.markers, event, place, marker[place])
     if prior == -np.inf:
         return prior
     fit = (marker[POWER] - 1) * data.jacobians[event]
     for block in range(len(data.parts)):
+        column = column_of(data, state, work, block, event, marker)
         fit += weigh(
-            work.posterior[block], column_of(data, state, work, block, event, marker), work.totals
+            work.posterior[block], work.trial[block], work.spare[block], column, work.totals
         )
     return prior + beta * fit
 
@@ -125,7 +135,13 @@ def update_marker(
     """Several steps for one biomarker, against the table of all the others."""
     marker, proposal = state.markers[event], state.markers[event].copy()
     for block in range(len(data.parts)):
-        fold(work.posterior[block], column_of(data, state, work, block, event, marker), True)
+        fold(
+            work.posterior[block],
+            column_of(data, state, work, block, event, marker),
+            work.totals,
+            True,
+        )
+        accumulate(work.posterior[block], work.trial[block], work.spare[block])
     score = _marker_score(data, state, work, event, marker, beta)
     for attempt in range(_WALKS + _LEAPS):
         hastings = 0.0
@@ -141,7 +157,12 @@ def update_marker(
         if tuning and attempt < _WALKS:
             state.strides[event] *= math.exp(tuning * (accepted - 0.25))
     for block in range(len(data.parts)):
-        fold(work.posterior[block], column_of(data, state, work, block, event, marker), False)
+        fold(
+            work.posterior[block],
+            column_of(data, state, work, block, event, marker),
+            work.totals,
+            False,
+        )
         normalise(work.posterior[block], work.totals)
 
 
@@ -159,15 +180,30 @@ def _rotate_times(
     moved, step = markers.copy(), 1 if rng.random() < 0.5 else events.size - 1
     for place in range(events.size):
         moved[events[place], column] = markers[events[(place + step) % events.size], column]
+    hastings, kind = 0.0, rng.random()
+    for event in events[: events.size if kind < 0.5 else 0]:
+        hastings += _keep_means(data, state, markers[event], moved[event], kind < 0.35)
+        hastings += marker_prior(moved[event], state.shared, len(markers), data.stated[event])
+        hastings -= marker_prior(markers[event], state.shared, len(markers), data.stated[event])
     for block in range(len(data.parts)):
         if data.parts[block] == part:
             trial = work.trial[block]
             copy_table(work.posterior[block], trial)
             for event in events:
-                fold(trial, column_of(data, state, work, block, event, markers[event]), True)
-                fold(trial, column_of(data, state, work, block, event, moved[event]), False)
+                fold(
+                    trial,
+                    column_of(data, state, work, block, event, markers[event]),
+                    work.totals,
+                    True,
+                )
+                fold(
+                    trial,
+                    column_of(data, state, work, block, event, moved[event]),
+                    work.totals,
+                    False,
+                )
                 gain += normalise(trial, work.totals)
-    if _accepts(beta * gain, rng):
+    if _accepts(beta * gain + hastings, rng):
         copy_table(moved, markers)
         for block in range(len(data.parts)):
             if data.parts[block] == part:
@@ -188,8 +224,7 @@ def exchange_times(
         ranking[rank] = event
     length = 2 if rng.random() < 0.7 else 3
     for place in range(int(rng.random() * length), n_events - length + 1, length):
-        if rng.random() < 0.6:
-            _rotate_times(data, state, work, part, ranking[place : place + length], beta, rng)
+        _rotate_times(data, state, work, part, ranking[place : place + length], beta, rng)
 
 
 @kernel

@@ -38,8 +38,10 @@ def _stage_block(
         for event in range(n_events):
             marker = markers[draw, event]
             density.transform(signed_logs[event], marker[POWER], values)
-            density.fill_curve(marker, marker[TIME], 0.0, grid, curve)
-            density.fold(table, Column(values, offsets, seen[event], curve), False)
+            start, stop = density.fill_curve(marker, marker[TIME], 0.0, grid, curve)
+            density.fold(
+                table, Column(values, offsets, seen[event], curve, start, stop), totals, False
+            )
             if len(fits) or event % 2 or event == n_events - 1:
                 density.normalise(table, totals)
             for j in range(size if len(fits) else 0):
@@ -86,14 +88,11 @@ class Posterior:
     typical: np.ndarray  # (biomarkers, parameters): posterior medians
     limits: np.ndarray  # (2, biomarkers): values are held here, where the ratio turns back
     times: np.ndarray  # (3, biomarkers): the 5th, 50th and 95th percentile
+    durations: np.ndarray  # (biomarkers,): the time from 10% to 90% of the change
 
     @property
     def signs(self) -> np.ndarray:
         return np.where(self.typical[:, SHIFT] >= 0, 1, -1)
-
-    @property
-    def widths(self) -> np.ndarray:
-        return np.asarray(np.exp(self.typical[:, LOG_WIDTH]))
 
     def _held(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(np.clip(values, *self.limits[:, :, None]))
@@ -149,11 +148,32 @@ def _turning_points(typical: np.ndarray) -> np.ndarray:
     return np.sort(limits, axis=0)
 
 
+def _on_the_cohorts_clock(markers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """When each change is 10%, half and 90% done, as (3, draws, biomarkers).
+
+    One visit each can't fix the pace of disease time, only how many subjects lie before a point.
+    So times are given as that share, times the number of events.
+    """
+    n_events, before = markers.shape[1], np.cumsum(weights[:, :-2], axis=1) / (1 - weights[:, -1:])
+    edges = np.linspace(0, n_events, before.shape[1])
+    points = markers[..., TIME] + np.multiply.outer([-2.1, 0, 2.1], np.exp(markers[..., LOG_WIDTH]))
+    shares = [
+        np.interp(own, edges, share)
+        for own, share in zip(points.swapaxes(0, 1), before, strict=True)
+    ]
+    return n_events * np.stack(shares, axis=1)
+
+
 def summarise(markers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> Posterior:
     """Keep a few evenly spaced draws for staging, and summaries of all of them."""
     kept = np.linspace(0, len(markers) - 1, min(_KEPT_DRAWS, len(markers))).astype(int)
     typical = np.ascontiguousarray(np.median(markers, axis=0))
-    times = np.quantile(markers[..., TIME], [0.05, 0.5, 0.95], axis=0)
+    thinned = slice(None, None, -(-len(markers) // 500))
+    early, middle, late = _on_the_cohorts_clock(markers[thinned], weights[thinned])
+    times, durations = (
+        np.quantile(middle, [0.05, 0.5, 0.95], axis=0),
+        np.median(late - early, axis=0),
+    )
     return Posterior(
         np.ascontiguousarray(markers[kept]),
         weights[kept],
@@ -161,4 +181,5 @@ def summarise(markers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> Pos
         typical,
         _turning_points(typical),
         times,
+        durations,
     )

@@ -52,7 +52,8 @@ class State(NamedTuple):
 
 class Work(NamedTuple):
     posterior: np.ndarray  # (blocks, cells, subjects)
-    trial: np.ndarray
+    trial: np.ndarray  # scratch of the same shape
+    spare: np.ndarray
     values: np.ndarray  # (blocks, subjects): the last biomarker transformed
     loaded: np.ndarray  # (blocks, 2): which it was, and with what power
     totals: np.ndarray
@@ -91,10 +92,10 @@ def lay_out(values: np.ndarray, groups: np.ndarray, subset: np.ndarray, stated: 
 
 def new_work(data: Data) -> Work:
     n_blocks, _, size = data.seen.shape
-    posterior, trial = np.empty((2, n_blocks, len(data.grid) + 1, size), np.float32)
+    posterior, trial, spare = np.empty((3, n_blocks, len(data.grid) + 1, size), np.float32)
     values, totals = np.empty((n_blocks, size), np.float32), np.empty(size, np.float32)
     curve = np.empty((2, len(data.grid)), np.float32)
-    return Work(posterior, trial, values, np.full((n_blocks, 2), -1.0), totals, curve)
+    return Work(posterior, trial, spare, values, np.full((n_blocks, 2), -1.0), totals, curve)
 
 
 @kernel
@@ -113,11 +114,16 @@ def column_of(
     if work.loaded[block, 0] != event or work.loaded[block, 1] != marker[POWER]:
         transform(data.signed_logs[block, event], marker[POWER], work.values[block])
         work.loaded[block, 0], work.loaded[block, 1] = event, marker[POWER]
-    fill_curve(
+    start, stop = fill_curve(
         marker, marker[TIME + data.parts[block]], data.loadings[event], data.grid, work.curve
     )
     return Column(
-        work.values[block], state.offsets[block, event], data.seen[block, event], work.curve
+        work.values[block],
+        state.offsets[block, event],
+        data.seen[block, event],
+        work.curve,
+        start,
+        stop,
     )
 
 
@@ -132,7 +138,12 @@ def rebuild(data: Data, state: State, work: Work, markers: np.ndarray, tables: n
             for j in range(table.shape[1]):
                 table[g, j] = control if j < edges[1] else between if j < edges[2] else patient
         for event in range(len(markers)):
-            fold(table, column_of(data, state, work, block, event, markers[event]), False)
+            fold(
+                table,
+                column_of(data, state, work, block, event, markers[event]),
+                work.totals,
+                False,
+            )
             total += normalise(table, work.totals)
     for event in range(len(markers)):
         total += (markers[event, POWER] - 1) * data.jacobians[event]

@@ -165,20 +165,22 @@ def stage_against_stage(
     pairs = pd.DataFrame({"x": first, "y": second})
     counts = pairs.value_counts().rename("n").reset_index()
     largest = min(130, 30_000 / (pairs.to_numpy().max() + 1) ** 2 + 12)
+    unit = min(14, largest / counts["n"].max())
     ax.scatter(
         counts["x"],
         counts["y"],
-        counts["n"] * min(14, largest / counts["n"].max()),
+        counts["n"] * unit,
         BLUE,
         linewidths=0.3,
         zorder=3,
     )
     if ringed is not None:
-        rings = pairs[ringed].drop_duplicates()
+        rings = counts.merge(pairs[ringed].drop_duplicates())
+        sizes = (np.sqrt(rings["n"] * unit) + 4) ** 2
         ax.scatter(
             rings["x"],
             rings["y"],
-            min(largest, 90),
+            sizes,
             facecolors="none",
             edgecolors=RED,
             linewidths=0.9,

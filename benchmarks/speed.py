@@ -1,0 +1,39 @@
+"""The table of docs/performance.md: python benchmarks/speed.py [--seed N] [SECTION ...]
+
+Each row times ebmlib and its yardstick side by side, on cohorts drawn from a fresh seed.
+"""
+
+import argparse
+import os
+import platform
+import secrets
+import tempfile
+from pathlib import Path
+
+import speed_commands
+import speed_library
+
+SECTIONS = {
+    "sampler": speed_library.sampler,
+    "fit": speed_library.fit,
+    "bootstrap": speed_library.bootstrap,
+    "joint": speed_library.joint,
+    "search": speed_library.search,
+    "scaling": speed_commands.scaling,
+    "stage": speed_commands.stage,
+    "run": speed_commands.run,
+    "wide": speed_commands.wide,
+    "first": speed_commands.first,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    options = parser.parse_args()
+    print(f"Seed {options.seed}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    print("| Work | ebmlib | Beside | Ratio | Target |\n|---|---|---|---|---|")
+    for name in options.sections or SECTIONS:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in SECTIONS[name](options.seed, Path(folder)):
+                print("| " + " | ".join(row) + " |", flush=True)

@@ -1,0 +1,125 @@
+"""Speed through Python. Each section yields rows of: work, ebmlib, beside, ratio, target."""
+
+import time
+import warnings
+
+import cohorts
+import numpy as np
+import peers
+from scipy.special import logsumexp
+
+import ebmlib
+from ebmlib.diagnostics import rhat_and_ess
+from ebmlib.ordering import positions
+from ebmlib.scaling import scale
+
+warnings.simplefilter("ignore", ebmlib.FitWarning)
+
+
+def timed(task, *arguments, **options):
+    start = time.perf_counter()
+    result = task(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+def paper_sized(seed, count, families=cohorts.SPORADIC):
+    return [cohorts.sporadic(families[index % len(families)], 285, seed + index) for index in range(count)]
+
+
+def numpy_metropolis(log_ratio, start, n_steps, seed):
+    """Random pair swaps, with the likelihood in plain products, as other packages do it."""
+    rng, ratio = np.random.default_rng(seed), np.exp(log_ratio)
+    pairs = rng.permuted(np.tile(np.arange(len(start)), (n_steps, 1)), axis=1)[:, :2]
+    order, score, draws = start.copy(), -np.inf, np.empty((n_steps, len(start)), int)
+    for step, (pair, noise) in enumerate(zip(pairs, rng.exponential(size=n_steps), strict=True)):
+        proposal = order.copy()
+        proposal[pair] = order[pair[::-1]]
+        proposed = np.log(1 + ratio[:, proposal].cumprod(axis=1).sum(axis=1)).sum()
+        if proposed - score > -noise:
+            order, score = proposal, proposed
+        draws[step] = order
+    return draws
+
+
+def least_ess(orders):
+    return rhat_and_ess(positions(orders))[1].min()
+
+
+def sampler(seed, _):
+    rates = []
+    for cohort in paper_sized(seed, 12):
+        model = ebmlib.EventBasedModel()
+        training = model.training(cohort.values, cohort.diagnosis)
+        values = scale(training.values, training.groups, training.directions).values
+        staging = model.refit(training, 0)
+        log_ratio = staging.distributions.log_ratio(values).T.copy()
+        ebmlib.sample_orders(log_ratio, n_draws=10)
+        ours, draws = timed(ebmlib.sample_orders, log_ratio, n_draws=5000, n_jobs=1)
+        chains = [timed(numpy_metropolis, log_ratio, staging.order, 40_000, chain) for chain in range(4)]
+        seconds, plain = zip(*chains, strict=True)
+        rates.append((least_ess(draws) / ours, least_ess(np.array(plain)[:, ::10]) / sum(seconds)))
+    ours, plain = np.transpose(rates)
+    work = "Effective draws per second, 285 x 14, one core"
+    yield f"{work}: median", f"{np.median(ours):,.0f}", f"NumPy Metropolis: {np.median(plain):.1f}", f"{np.median(ours / plain):,.0f}x", "300x"
+    for name, index in (("ebmlib's slowest posterior", ours.argmin()), ("the smallest ratio", (ours / plain).argmin())):
+        yield f"The same: {name} of 12", f"{ours[index]:,.0f}", f"{plain[index]:.1f}", f"{ours[index] / plain[index]:,.0f}x", "50x"
+
+
+def fit(seed, _):
+    model, times, suite = ebmlib.EventBasedModel(n_jobs=1), [], paper_sized(seed, 8)
+    model.fit(suite[0].values, suite[0].diagnosis)  # loads the compiled code
+    for cohort in suite:
+        order_only = timed(lambda c: model.refit(model.training(c.values, c.diagnosis), 0), cohort)[0]
+        whole = timed(model.fit, cohort.values, cohort.diagnosis)[0]
+        times.append((order_only, whole, timed(peers.pyebm_order, cohort)[0], model.converged_))
+    order_only, whole, peer, converged = np.transpose(times)
+    for work, ours in (("Mixtures and best order", order_only), (f"`EventBasedModel.fit` ({converged.sum():.0f} of 8 converged)", whole)):
+        ratios = peer / ours
+        beside = f"`pyebm.ebm.fit`: {np.median(peer):.1f} s"
+        yield f"{work}, 285 x 14, one core", f"{np.median(ours) * 1000:.0f} ms", beside, f"{np.median(ratios):,.0f}x (least {ratios.min():,.0f}x)", "100x"
+
+
+def bootstrap(seed, _):
+    (cohort,) = paper_sized(seed, 1)
+    model = ebmlib.EventBasedModel().fit(cohort.values, cohort.diagnosis)
+    ours = timed(ebmlib.bootstrap, model, cohort.values, cohort.diagnosis, n_jobs=1)[0]
+    peer = timed(peers.pyebm_order, cohort, n_resamples=3)[0] / 3 * 100
+    yield "100 bootstrap refits, one core", f"{ours:.2f} s", f"pyebm, scaled from 3: {peer:,.0f} s", f"{peer / ours:,.0f}x", "1,000x"
+
+
+def joint(seed, _):
+    suites = {
+        "sporadic": [cohorts.sporadic(family, size, seed + size + index) for index, family in enumerate(cohorts.SPORADIC[:3]) for size in (120, 285, 800)],
+        "clean controls": [cohorts.clean_controls(family, size, seed + size + index) for index, family in enumerate(cohorts.CLEAN_CONTROLS) for size in (50, 200, 500)],
+    }
+    first = suites["clean controls"][0]
+    ebmlib.JointEventBasedModel(max_draws=10).fit(first.values, first.diagnosis)
+    peers.pysaebm_order(first, 600)  # both compile on first use
+    for name, suite in suites.items():
+        model, times = ebmlib.JointEventBasedModel(), []
+        for cohort in suite:
+            started = time.process_time()
+            wall = timed(model.fit, cohort.values, cohort.diagnosis)[0]
+            times.append((wall, time.process_time() - started, timed(peers.pysaebm_order, cohort)[0], model.converged_))
+        wall, cpu, peer, converged = np.mean(times, axis=0)
+        work = f"`JointEventBasedModel.fit`, {name}, mean of {len(suite)} ({converged:.0%} converged)"
+        yield work, f"{wall:.2f} s ({cpu:.2f} s of CPU)", f"pysaebm: {peer:.1f} s", f"{peer / wall:.1f}x ({peer / cpu:.1f}x by CPU)", "10x"
+
+
+def numpy_likelihood(log_ratio, order):
+    weights = np.cumsum(np.column_stack([np.zeros(len(log_ratio)), log_ratio[:, order]]), axis=1)
+    return logsumexp(weights, axis=1).sum()
+
+
+def search(seed, _):
+    ebmlib.best_order(np.eye(30))
+    for n_events in (200, 1000):
+        rng = np.random.default_rng(seed)
+        truth, effects = rng.permutation(n_events), rng.uniform(1, 3, n_events)
+        abnormal = rng.integers(n_events + 1, size=(2000, 1)) > np.argsort(truth)
+        log_ratio = effects * (rng.normal(size=abnormal.shape) + effects * abnormal) - effects**2 / 2
+        one, at_truth = min(timed(numpy_likelihood, log_ratio, truth) for _ in range(5))
+        seconds, order = timed(ebmlib.best_order, log_ratio, n_starts=3)
+        reached = "reached" if numpy_likelihood(log_ratio, order) >= at_truth else "missed"
+        work = f"`best_order`, 2,000 x {n_events:,}, per start ({reached} the true order's likelihood)"
+        yield work, f"{seconds / 3:.2f} s", f"one NumPy likelihood: {one * 1000:.0f} ms", f"{seconds / 3 / one:.0f} of them", "at most 50" * (n_events == 200)

@@ -1,0 +1,100 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import ebmlib
+from ebmlib import bundled
+
+settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parent.parent
+STUDY = """
+name = "Clinic"
+table = "visits.csv"
+model = "paper"
+{top}
+[columns]
+subject = "ID"
+diagnosis = "DX"
+{columns}
+[diagnoses]
+control = ["CN"]
+intermediate = ["MCI"]
+patient = ["AD"]
+[biomarkers.A]
+[biomarkers.B]
+[biomarkers.Tau]
+log = true
+{more}
+"""
+
+
+@pytest.fixture(params=["paper", "joint"])
+def estimator(request):
+    """Makes a model of either kind."""
+
+    def make(**options):
+        if request.param == "paper":
+            return ebmlib.EventBasedModel("CN", "AD", **options)
+        return ebmlib.JointEventBasedModel("CN", "AD", **{"max_draws": 150} | options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def toy():
+    return ebmlib.toy_cohort(n_subjects=240, n_events=5, effect=3.5, seed=1)
+
+
+@pytest.fixture(scope="session")
+def synthetic():
+    return pd.read_csv(bundled.DATA / "synthetic-adni" / "table.csv")
+
+
+@pytest.fixture
+def clinic():
+    """A small clean table, as a clinic might keep it."""
+    X, diagnosis, _ = ebmlib.toy_cohort(n_subjects=90, n_events=3, effect=3, seed=2)
+    return pd.DataFrame(
+        {
+            "ID": [f"P{index:03d}x" for index in range(len(X))],
+            "DX": diagnosis,
+            "A": (20 + X["marker_1"]).round(2),
+            "B": (3000 - 150 * X["marker_2"]).round(1),
+            "Tau": (100 * 1.3 ** X["marker_3"]).round(1),
+            "Age": 60 + X.index % 25,
+            "Site": ["Köln", "Genève", "Oslo"] * 30,
+        }
+    )
+
+
+@pytest.fixture
+def write_study(tmp_path):
+    """Writes a study file, and the table if one is given; gives the study's path."""
+
+    def write(table=None, top="", columns="", more=""):
+        if table is not None:
+            table.to_csv(tmp_path / "visits.csv", index=False)
+        path = tmp_path / "study.toml"
+        path.write_text(STUDY.format(top=top, columns=columns, more=more), encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def ebm(tmp_path):
+    """Runs the command in a scratch folder."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "ebmlib.batch.cli", *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, encoding="utf-8", **options
+        )
+
+    return run

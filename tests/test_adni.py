@@ -1,0 +1,208 @@
+"""The ADNI reader, on files fabricated from the synthetic cohort, against the direct path."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ebmlib
+from ebmlib.cohort.adni_mri import REGIONS
+from ebmlib.cohort.new_rows import stage_file
+from ebmlib.cohort.simulate import ATROPHY, CSF, MARKERS, VOLUMES, synthetic_adni
+
+
+@pytest.fixture
+def visits(synthetic):
+    return synthetic.assign(
+        RID=synthetic["Subject"].str[-3:].astype(int),
+        VISCODE=synthetic["Month"].map("m{:02d}".format).replace("m00", "bl"),
+        EXAMDATE=pd.Timestamp("2006-07-01")
+        + pd.to_timedelta((synthetic["Month"] * 30.4375).round(), unit="D"),
+    )
+
+
+def keys(visits, baseline="bl"):
+    return visits[["RID", "EXAMDATE"]].assign(
+        VISCODE="v99", VISCODE2=visits["VISCODE"].replace("bl", baseline)
+    )
+
+
+def adnimerge(visits):
+    names = {"Age": "AGE", "Sex": "PTGENDER", "Education": "PTEDUCAT", "RAVLT": "RAVLT_immediate"}
+    table = visits.drop(columns=["Subject", "Month", *ATROPHY]).rename(columns=names)
+    table = table.assign(
+        DX=table["DX"].replace({"AD": "MCI to Dementia", "CN": "NL"}),
+        ORIGPROT="ADNI1",
+        FLDSTRENG="1.5 Tesla MRI",
+        ABETA=(table["ABETA"] * 980 / 192).map("{:.1f}".format).replace("nan", ""),
+        LDELTOTAL=(table["RAVLT_immediate"] / 4).round(),
+    )
+    table.loc[table["ABETA"] == f"{263 * 980 / 192:.1f}", "ABETA"] = ">1700"
+    return {"ADNIMERGE_02Jan2024": pd.concat([table, table[:9].assign(RID=4000, ORIGPROT="ADNI2")])}
+
+
+def source_tables(visits):
+    first = visits[visits["Month"] == 0]
+    parts = {
+        part: visits[name] / len(parts)
+        for name, parts in reversed(REGIONS.items())
+        for part in parts
+    }
+    parts["ST11SV"] += (
+        2 * parts["ST11SV"] - visits["Hippocampus"]
+    )  # the whole brain holds both hippocampi
+    trials = {f"AVTOT{trial}": (visits["RAVLT"] + trial - 1) // 5 for trial in range(1, 6)}
+    birth = pd.Timestamp("2006-07-01") - pd.to_timedelta(first["Age"] * 365.25, unit="D")
+    return {
+        "DXSUM_17Feb2026": keys(visits).assign(
+            Phase="ADNI1", DIAGNOSIS=visits["DX"].map({"CN": 1, "MCI": 2, "AD": 3})
+        ),
+        "ADAS_17Feb2026": keys(visits).assign(TOTAL13=visits["ADAS13"]),
+        "ADAS_01Mar2020": keys(visits).assign(TOTAL13=0),
+        "All_Subjects_MMSE_17Feb2026": keys(visits, "sc").assign(MMSCORE=visits["MMSE"]),
+        "NEUROBAT": keys(visits).assign(**trials),
+        "UCSFFSX_11_02_15_17Feb2026": keys(visits, "scmri").assign(**parts).fillna(-4),
+        "UCSFFSX_DICT_11_02_15": pd.DataFrame({"FLDNAME": ["RID"], "TEXT": ["Roster ID"]}),
+        "PTDEMOG": keys(first, "sc").assign(
+            PTGENDER=first["Sex"].map({"Male": 1, "Female": 2}),
+            PTEDUCAT=first["Education"],
+            PTDOB=birth.dt.strftime("%m/%Y"),
+        ),
+        "APOERES": first[["RID"]].assign(
+            GENOTYPE=first["APOE4"].map({0: "3/3", 1: "3/4", 2: "4/4"})
+        ),
+    }
+
+
+def alzbio3(visits):
+    table = visits[["RID", "VISCODE", *CSF]].dropna()
+    return {
+        "UPENNBIOMK_MASTER": pd.concat(
+            [
+                table.assign(BATCH="UPENNBIOMK2", ABETA=table["ABETA"] + 5),
+                table.assign(BATCH="MEDIAN"),
+            ]
+        )
+    }
+
+
+def bsi(visits, sign=1):
+    """Total change since the first scan, with a failed repeat and a 3 T series to be ignored."""
+    scans = visits[visits["Month"].isin([0, 12, 24, 36])].dropna(subset="ICV")
+    years = scans.groupby("RID")["EXAMDATE"].diff().dt.days / 365.25
+    loss = (
+        scans.groupby("RID")[ATROPHY]
+        .shift()
+        .mul(sign * years, axis=0)
+        .groupby(scans["RID"])
+        .cumsum()
+    )
+    table = keys(scans, "sc").assign(
+        LONIUID=scans["RID"] * 100 + scans["Month"],
+        LONIUID_BASE=("I" + (scans["RID"] * 100).astype(str)).where(scans["Month"] > 0),
+        KMNDBCBBSI=loss["BrainAtrophy"],
+        HBSI_L=loss["HippocampalAtrophy"] / 2,
+        HBSI_R=loss["HippocampalAtrophy"] / 2,
+        REGRATING=1,
+        HPACCEPT_L=1,
+        HPACCEPT_R=1,
+        MRFIELD=1.5,
+    )
+    failed = table[scans["Month"] > 0].assign(
+        LONIUID=1, KMNDBCBBSI=99, HBSI_L=9, REGRATING=4, HPACCEPT_L=0
+    )
+    return {
+        "All_Subjects_FOXLABBSI_17Feb2026": pd.concat(
+            [failed, table.assign(MRFIELD=3, KMNDBCBBSI=77), table]
+        )
+    }
+
+
+def download(folder, tables, **study):
+    for name, table in tables.items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return ebmlib.load_cohort({"adni": {"folder": str(folder)}, **study})
+
+
+def by_subject(cohort):
+    number = cohort.visits["subject"].str[-3:].astype(int)
+    return (
+        cohort.values.join(cohort.visits["group"])
+        .set_index([number, cohort.visits["months"]])
+        .sort_index()
+    )
+
+
+@pytest.mark.parametrize(("layout", "sign"), [(adnimerge, 1), (source_tables, -1)])
+def test_both_layouts_give_the_direct_result(visits, tmp_path, layout, sign):
+    cohort, direct = (
+        download(tmp_path, layout(visits) | alzbio3(visits) | bsi(visits, sign)),
+        ebmlib.load_cohort(),
+    )
+    columns = [*MARKERS, "ICV", "Sex", "Education", "APOE4", "group"]
+    pd.testing.assert_frame_equal(
+        by_subject(cohort)[columns], by_subject(direct)[columns], check_index_type=False
+    )
+    assert (by_subject(cohort)["Age"] - by_subject(direct)["Age"]).abs().max() < 0.11
+    assert [cohort.members(name).sum() for name in cohort.subgroups] == [285, 189, 139, 123]
+    assert (
+        cohort.values["ABETA_same_batch"] - cohort.values["ABETA"]
+    ).dropna().unique().tolist() == [5]
+    assert not cohort.study.synthetic
+    model = cohort.fit()
+    assert model.order_ == direct.fit().order_
+    assert len(stage_file(model.fitted_, tmp_path)[0]) == len(visits)
+
+
+def test_adnimerge_alone_runs_twelve_markers_at_the_elecsys_cut_point(visits, tmp_path):
+    cohort = download(tmp_path, adnimerge(visits))
+    assert (len(cohort.X), len(cohort.study.biomarkers)) == (325, 12)
+    assert cohort.members("amyloid").sum() == 216
+    assert cohort.X["ABETA"].max() == 1700
+    assert any("no FOXLABBSI" in note for note in cohort.notes)
+
+
+def test_the_elecsys_table_takes_its_limits_from_the_comments(visits, tmp_path):
+    csf = keys(visits).assign(
+        ABETA42=visits["ABETA"] * 5, TAU=visits["TAU"], PTAU=visits["PTAU"], COMMENT=""
+    )
+    csf.loc[0, ["ABETA42", "PTAU", "COMMENT"]] = [np.nan, np.nan, "Abeta42>1700, PTau<8"]
+    cohort = download(tmp_path, source_tables(visits) | {"UPENNBIOMK_ROCHE_ELECSYS": csf})
+    assert by_subject(cohort)[CSF].iloc[0].tolist() == [1700, 8, visits["TAU"][0]]
+
+
+def test_a_study_can_add_a_memory_test_and_a_negative_subgroup(visits, tmp_path):
+    more = {
+        "biomarkers": {"LDELTOTAL": {}},
+        "subgroups": {"no_amyloid": {"ABETA": {"at_least": 192}}},
+    }
+    cohort = download(tmp_path, adnimerge(visits) | bsi(visits), **more)
+    assert len(cohort.fit("no_amyloid").order_) == 15
+    assert cohort.members("no_amyloid").sum() == 285 - 189
+
+
+def test_three_tesla_volumes_are_not_used(visits, tmp_path):
+    (table,) = adnimerge(visits).values()
+    cohort = download(
+        tmp_path,
+        {
+            "ADNIMERGE": table.assign(
+                FLDSTRENG=np.where(table["RID"] == 1, "3 Tesla MRI", "1.5 Tesla MRI")
+            )
+        },
+    )
+    assert by_subject(cohort).loc[1, VOLUMES].isna().all(axis=None)
+
+
+def test_a_missing_table_is_named(tmp_path):
+    with pytest.raises(ebmlib.InputError, match="lacks 'DXSUM'"):
+        download(tmp_path, {})
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_simulation_has_the_papers_counts(seed):
+    first = synthetic_adni(seed).query("Month == 0")
+    complete = first.dropna()
+    assert (len(first), (first["ABETA"] < 192).sum(), (first["APOE4"] > 0).sum()) == (325, 216, 159)
+    assert complete["DX"].value_counts().to_dict() == {"MCI": 129, "CN": 92, "AD": 64}
+    assert first["MMSE"].max() == 30
+    assert (first.query("DX == 'CN'")["TrueStage"] > 0).any()

@@ -1,0 +1,246 @@
+"""The command line, as a user runs it."""
+
+import io
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import nbformat
+import pandas as pd
+import psutil
+import pytest
+
+from ebmlib.batch.results import Results
+from ebmlib.errors import InputError
+
+RESULT = 'analysis.finding(f"{len(analysis.X)} subjects"); analysis.save_results()'
+
+
+def write_notebooks(folder, **sources):
+    """Tiny stand-ins for edited notebooks."""
+    folder.mkdir(exist_ok=True)
+    for name, source in sources.items():
+        cells = [
+            nbformat.v4.new_code_cell(
+                "study = subgroup = output_dir = ''", metadata={"tags": ["parameters"]}
+            ),
+            nbformat.v4.new_code_cell(source),
+        ]
+        metadata = {
+            "kernelspec": {"name": "python3", "language": "python", "display_name": "Python 3"}
+        }
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=cells, metadata=metadata), folder / f"{name}.ipynb"
+        )
+    return folder
+
+
+def test_from_a_table_to_staged_new_rows(ebm, clinic, tmp_path):
+    clinic.to_excel(tmp_path / "export.xlsx", index=False)
+    (tmp_path / "study.toml").write_text(ebm("init", "export.xlsx").stdout, encoding="utf-8")
+    fitted = ebm("fit", "study.toml", "--out", "model.json")
+    assert "90 subjects" in fitted.stdout
+    assert "P0" not in fitted.stdout + (tmp_path / "model.json").read_text()
+
+    (tmp_path / "new.csv").write_text("tau;id;B;A\n100;=1+1;3000;20,1\n250;007;2500;23\n;empty;;\n")
+    staged = ebm("stage", "model.json", "new.csv")
+    rows = pd.read_csv(io.StringIO(staged.stdout), dtype=str, keep_default_na=False)
+    assert list(rows) == ["subject", "stage", "stage_low", "stage_high", "n_observed", "conformity"]
+    assert rows[["subject", "stage", "n_observed"]].to_numpy().tolist() == [
+        ["'=1+1", "0", "3"],
+        ["007", "3", "3"],
+        ["empty", "", "0"],
+    ]
+    assert "1 row(s) have no measurement" in staged.stderr
+
+    for row, message in [
+        ("20,2.9,100", "'B' seems to be in other units"),
+        ("-4,2900,100", "code for a missing value"),
+    ]:
+        (tmp_path / "new.csv").write_text(f"A,B,Tau\n{row}\n")
+        refused = ebm("stage", "model.json", "new.csv")
+        assert (refused.returncode, refused.stdout) == (2, "")
+        assert message in refused.stderr
+    assert ebm("stage", "model.json", "new.csv", "--trust-units").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "nowhere.toml"], "no such study file"),
+        (["fit", "study.toml", "--out", "visits.csv"], "isn't a model file"),
+        (["run", "study.toml", "--subgroup", "typo"], "no subgroup 'typo'"),
+        (["stage", "visits.csv", "visits.csv"], "not an ebmlib model"),
+    ],
+)
+def test_bad_input_gets_a_short_message_and_changes_nothing(
+    ebm, clinic, write_study, tmp_path, arguments, message
+):
+    write_study(clinic)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = ebm(*arguments)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_study, tmp_path):
+    odd = {"A": "<b>x</b>", "B": "$a_b$ {x}", "Age": "=1+1"}
+    study = write_study(
+        clinic.rename(columns=odd),
+        columns='covariates = ["=1+1"]',
+        more='[subgroups."../x"]\n"=1+1" = { below = 62 }',
+    )
+    text = study.read_text().replace(".A]", '."<b>x</b>"]').replace(".B]", '."$a_b$ {x}"]')
+    study.write_text(
+        text.replace('"Clinic"', '"<script>alert(1)</script>"').replace('"paper"', '"joint"')
+    )
+    result = ebm("run", study, "--out", "{out}")
+    assert result.returncode == 0, result.stderr
+
+    out = tmp_path / "{out}"
+    report = (out / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in report
+    assert "<b>x</b>" not in report
+    for expected in (
+        "&lt;b&gt;x",
+        "has 8 subjects, and an order needs 20",
+        "no follow-up visits",
+        "SHA-256",
+    ):
+        assert expected in report
+    notebooks = list(out.glob("*/notebooks/*.ipynb"))
+    assert len(notebooks) == 16
+    assert not any(
+        '"output_type": "error"' in path.read_text(encoding="utf-8") for path in notebooks
+    )
+    assert [
+        path.name for path in out.rglob("*") if path.is_file() and b"P017x" in path.read_bytes()
+    ] == ["stages.csv"]
+    assert "'=1+1" in (out / "all/tables/demographics.csv").read_text(encoding="utf-8")
+    assert pd.read_csv(out / "all/order.csv")["biomarker"].tolist() == [
+        "<b>x</b>",
+        "$a_b$ {x}",
+        "Tau",
+    ]
+    assert (
+        ebm("stage", out / "all/model.json", "visits.csv").stdout.splitlines()[1].split(",")[2:]
+        == ((out / "all/stages.csv").read_text().splitlines()[1].split(",")[3:])
+    )
+
+
+def test_a_saved_model_is_validated_with_no_refit(ebm, tmp_path):
+    from ebmlib import bundled
+
+    ebm("fit", "synthetic-adni", "--subgroup", "amyloid", "--out", "model.json")
+    table = pd.read_csv(bundled.DATA / "synthetic-adni/table.csv")
+    table[table.groupby("Subject")["DX"].transform("first") == "MCI"].to_csv(
+        tmp_path / "table.csv", index=False
+    )
+    (tmp_path / "other.toml").write_bytes((bundled.DATA / "synthetic-adni/study.toml").read_bytes())
+    result = ebm("run", "other.toml", "--model", "model.json", "--subgroup", "all")
+    assert result.returncode == 0, result.stderr
+    out = tmp_path / "results/other/all"
+    assert json.loads((out / "model.json").read_text()) == json.loads(
+        (tmp_path / "model.json").read_text()
+    )
+    assert pd.read_csv(out / "tables/cox.csv")["hazard_ratio"][0] > 1
+    assert (out / "tables/consistency.csv").exists()
+
+
+def test_a_failed_notebook_stops_nothing_else(ebm, clinic, write_study, tmp_path):
+    opening = "import ebmlib; analysis = ebmlib.Analysis(study, subgroup, output_dir); "
+    folder = write_notebooks(
+        tmp_path / "mine",
+        a_raises="1 / 0",
+        b_dies="import os; os._exit(1)",
+        c_works=opening + RESULT,
+    )
+    result = ebm("run", write_study(clinic), "--notebooks", folder, "--out", "out")
+    assert result.returncode == 1
+    assert "a_raises.ipynb for subgroup all: ZeroDivisionError" in result.stderr
+    assert "b_dies.ipynb" in result.stderr
+    assert (tmp_path / "out/all/stages.csv").exists()
+    assert "This run is incomplete" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="signals")
+def test_ctrl_c_leaves_no_kernel_and_keeps_the_old_results(ebm, clinic, write_study, tmp_path):
+    study, folder = write_study(clinic), write_notebooks(tmp_path / "mine", only="pass")
+    assert ebm("run", study, "--notebooks", folder, "--out", "out").returncode == 0
+    before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
+    write_notebooks(folder, only="import time; open('started', 'w').close(); time.sleep(600)")
+    command = [
+        sys.executable,
+        "-m",
+        "ebmlib.batch.cli",
+        "run",
+        study,
+        "--notebooks",
+        folder,
+        "--out",
+        "out",
+    ]
+    with subprocess.Popen(
+        command, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as run:
+        while not (tmp_path / "started").exists() and run.poll() is None:
+            time.sleep(0.1)
+        kernels = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(timeout=60) == 130
+    assert kernels
+    assert not any(kernel.is_running() for kernel in kernels)
+    assert {
+        path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()
+    } == before
+
+
+def publish(folder, files, fingerprint="one", kept=()):
+    scratch = folder.with_name("scratch")
+    for name, text in files.items():
+        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / name).write_text(text)
+    Results(folder).publish(
+        scratch,
+        fingerprint,
+        sorted({name.split("/")[0] for name in files if "/" in name}),
+        list(kept),
+    )
+
+
+def test_a_run_replaces_its_own_files_and_no_others(tmp_path):
+    out = tmp_path / "out"
+    publish(
+        out,
+        {
+            "report.html": "old",
+            "all/stale.csv": "old",
+            "all/edited.csv": "old",
+            "apoe/order.csv": "old",
+        },
+    )
+    (out / "all/notes.txt").write_text("mine")
+    (out / "all/edited.csv").write_text("mine")
+    assert (Results(out).reusable("one"), Results(out).reusable("two")) == (["apoe"], [])
+    publish(out, {"report.html": "new", "all/order.csv": "new"}, kept=["apoe"])
+    texts = {path.relative_to(out).as_posix(): path.read_text() for path in out.rglob("[!.]*.*")}
+    assert texts == {
+        "report.html": "new",
+        "all/order.csv": "new",
+        "apoe/order.csv": "old",
+        "all/notes.txt": "mine",
+        "all/edited.csv": "mine",
+    }
+    with pytest.raises(InputError, match="which no run made"):
+        publish(out, {"all/notes.txt": "new"})
+    assert (out / "all/notes.txt").read_text() == "mine"
+
+
+def test_notebooks_are_copied_out_but_never_over_edits(ebm, tmp_path):
+    assert ebm("notebooks", "mine").returncode == 0
+    assert len(list((tmp_path / "mine").iterdir())) == 8
+    assert ebm("notebooks", "mine").returncode == 2

@@ -1,0 +1,270 @@
+"""What holds for both estimators, above all on the inputs that break other tools."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import ebmlib
+from ebmlib import FitWarning, InputError
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_recovers_the_order_and_the_stages(estimator, toy):
+    model = estimator().fit(toy.X, toy.diagnosis)
+    assert model.order_ == list(toy.X)
+    assert np.abs(model.predict(toy.X) - toy.stage).mean() < 0.15
+    assert model.predict_proba(toy.X).sum(axis=1) == pytest.approx(1)
+    assert list(model.positional_variance_) == [1, 2, 3, 4, 5]
+    assert model.converged_
+    stages = model.stage(toy.X)
+    assert stages["stage"].between(stages["stage_low"], stages["stage_high"]).all()
+
+
+def test_missing_values_are_marginalised(estimator, toy):
+    X = toy.X.copy()
+    X.loc[np.random.default_rng(0).random(len(X)) < 0.3, ["marker_2", "marker_3"]] = np.nan
+    X.iloc[0] = np.nan
+    with pytest.warns(FitWarning, match="1 subjects have no measurement"):
+        model = estimator().fit(X, toy.diagnosis)
+    assert model.order_ == list(X)
+    assert np.isnan(model.predict(X)).tolist() == [True] + [False] * (len(X) - 1)
+    assert np.isnan(model.predict_proba(X)[0]).all()
+
+    # Integrating the density over one biomarker must give the density without it.
+    grid = np.linspace(-12, 15, 1500)
+    rows = toy.X.iloc[[1] * len(grid)].assign(marker_2=grid)
+    model.set_params(check_units=False)
+    integral = np.trapezoid(np.exp(model.score_samples(rows)), grid)
+    assert np.log(integral) == pytest.approx(
+        model.score_samples(rows.head(1).assign(marker_2=np.nan))[0], abs=0.01
+    )
+
+
+def test_one_wild_value_is_flagged_and_decides_nothing(estimator, toy):
+    X = toy.X.copy()
+    X.iloc[3, 1] = 45
+    with pytest.warns(FitWarning, match="'marker_2' has 1 outlying"):
+        model = estimator().fit(X, toy.diagnosis)
+    assert model.order_ == list(X)
+    assert np.isfinite([model.score_samples(X), model.predict(X), model.conformity(X)]).all()
+
+
+def test_a_very_healthy_value_never_counts_as_abnormal(estimator, toy):
+    X = toy.X.mask(toy.stage[:, None] > np.arange(5), 3.5 + 2 * (toy.X - 3.5))
+    model = estimator().fit(X, toy.diagnosis)
+    healthy = pd.DataFrame(np.outer([-3, -8, -40, -1e9], np.ones(5)), columns=X.columns)
+    assert model.predict(healthy).tolist() == [0, 0, 0, 0]
+
+
+def test_ceilings_and_yes_or_no_markers_collapse_nothing(estimator, toy):
+    X = toy.X.assign(
+        marker_2=np.minimum(30, (31 - 1.2 * toy.X["marker_2"]).round()),
+        marker_3=np.maximum(toy.X["marker_3"], 0.5),
+        marker_4=(toy.X["marker_4"] > 1.75).astype(int),
+    )
+    model = estimator().fit(X, toy.diagnosis)
+    assert model.order_ == list(X)
+    assert np.abs(model.predict(X) - toy.stage).mean() < 0.3
+
+
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 1000))
+def test_rows_columns_units_and_signs_change_nothing(estimator, seed):
+    rng = np.random.default_rng(seed)
+    X, diagnosis, _ = ebmlib.toy_cohort(80, 4, effect=1.8, seed=seed)
+    X = X.assign(marker_1=X["marker_1"].round()).mask(rng.random(X.shape) < 0.05)
+    other = (X * rng.choice([-1e6, -1, 1e-6, 37], 4)).iloc[rng.permutation(80), rng.permutation(4)]
+    first, second = (estimator().fit(table, diagnosis) for table in (X, other))
+    assert first.order_ == second.order_
+    pd.testing.assert_frame_equal(first.positional_variance_, second.positional_variance_)
+    pd.testing.assert_frame_equal(first.stage(X), second.stage(other).sort_index(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda X, y: (X.assign(marker_2=7), y), "'marker_2' is constant"),
+        (lambda X, y: (X.assign(marker_2=np.nan), y), "'marker_2' is empty"),
+        (lambda X, y: (X.assign(marker_2="high"), y), "'marker_2', row 0: 'high'"),
+        (lambda X, y: (X.assign(marker_2=np.inf), y), "finite"),
+        (lambda X, y: (X, y.replace("CN", "MCI")), r"control group \('CN'\) has 0"),
+        (
+            lambda X, y: (X, y.mask((y == "AD") & y.duplicated(), "MCI")),
+            r"patient group \('AD'\) has 1",
+        ),
+        (lambda X, y: (X[["marker_1"]], y), "at least two biomarkers"),
+        (lambda X, y: (X, y[:5]), "one value for each"),
+    ],
+)
+def test_refusals_name_the_cause(estimator, toy, spoil, message):
+    with pytest.raises(InputError, match=message):
+        estimator().fit(*spoil(toy.X, toy.diagnosis))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_useless_marker_is_flagged_and_not_certain(estimator, toy, seed):
+    X = toy.X.assign(noise=np.random.default_rng(seed).normal(size=len(toy.X)))
+    with pytest.warns(FitWarning, match="'noise': does not clearly separate"):
+        model = estimator().fit(X, toy.diagnosis)
+    assert model.positional_variance_.loc["noise"].max() < 0.75
+    assert [name for name in model.order_ if name != "noise"] == list(toy.X)
+
+
+def test_two_biomarkers_one_row_and_other_column_orders(estimator, toy):
+    X = toy.X[["marker_4", "marker_1"]]
+    model = estimator().fit(X, toy.diagnosis)
+    assert model.order_ == ["marker_1", "marker_4"]
+    assert model.predict(toy.X.iloc[[7]]).tolist() == [model.predict(X)[7]]
+    with pytest.raises(InputError, match="no column 'marker_4'"):
+        model.predict(toy.X[["marker_1"]])
+
+
+def test_workers_change_nothing(estimator, toy):
+    one, two = (estimator(n_jobs=n_jobs).fit(toy.X, toy.diagnosis) for n_jobs in (1, 2))
+    assert np.array_equal(one.predict_proba(toy.X), two.predict_proba(toy.X))
+    pd.testing.assert_frame_equal(one.diagnostics_, two.diagnostics_)
+
+
+def test_a_subset_gets_its_own_order(estimator, toy):
+    subset = np.arange(len(toy.X)) % 3 == 0
+    X = toy.X.copy()
+    X.loc[subset, ["marker_2", "marker_4"]] = toy.X.loc[subset, ["marker_4", "marker_2"]].to_numpy()
+    assert estimator().fit(X, toy.diagnosis, subset=~subset).order_ == list(X)
+    assert estimator().fit(X, toy.diagnosis, subset=subset).order_ == list(
+        X.columns[[0, 3, 2, 1, 4]]
+    )
+
+
+def test_near_ties_show_one_order_everywhere(estimator, toy, tmp_path):
+    X = toy.X.assign(twin=toy.X["marker_3"] + np.random.default_rng(0).normal(0, 0.01, len(toy.X)))
+    model = estimator().fit(X, toy.diagnosis)
+    model.save(tmp_path / "model.json")
+    for shown in (
+        model.positional_variance_,
+        model.summary_,
+        model.diagnostics_,
+        model.precedence_,
+    ):
+        assert list(shown.index) == model.order_
+    assert ebmlib.load(tmp_path / "model.json").order_ == model.order_
+
+
+def test_a_capped_sampler_says_so(estimator):
+    X, diagnosis, _ = ebmlib.toy_cohort(60, 6, effect=1)
+    with pytest.warns(FitWarning, match="reached its cap"):
+        assert not estimator(max_draws=12).fit(X, diagnosis).converged_
+
+
+def test_scikit_learns_conventions(estimator, toy):
+    with pytest.raises(NotFittedError):
+        estimator().predict(toy.X)
+    model = clone(estimator(directions={"marker_1": "up"})).fit(toy.X, toy.diagnosis)
+    stages = model.predict(toy.X)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(toy.X), stages)
+    pipeline = make_pipeline(StandardScaler(), estimator()).fit(toy.X, toy.diagnosis)
+    assert np.mean(pipeline.predict(toy.X) == stages) > 0.97
+
+
+def test_names_stay_text_in_the_jupyter_summary(estimator, toy):
+    model = estimator().fit(toy.X.rename(columns={"marker_1": "<b>x</b>"}), toy.diagnosis)
+    assert "&lt;b&gt;x" in model._repr_mimebundle_()["text/html"]
+
+
+@pytest.fixture
+def raw(toy):
+    """The toy cohort as raw columns, distorted by head size, age and site."""
+    rng = np.random.default_rng(0)
+    head, age, site = (
+        rng.uniform(1, 2, 240),
+        rng.uniform(50, 90, 240),
+        rng.choice(["north", "south"], 240),
+    )
+    table = toy.X.assign(head=head, age=age, site=site, marker_1=np.exp(toy.X["marker_1"]))
+    table["marker_2"] = (20 + toy.X["marker_2"]) * head
+    table["marker_5"] += 0.2 * age + 6 * (site == "south")
+    steps = {
+        "marker_1": {"log": True},
+        "marker_2": {"divide_by": "head"},
+        "marker_5": {"adjust_for": ["age", "site"]},
+    }
+    return table, dict.fromkeys(toy.X, {}) | steps
+
+
+def test_a_saved_model_applies_its_preprocessing_again(estimator, toy, raw, tmp_path):
+    table, steps = raw
+    model = estimator(biomarkers=steps).fit(table, toy.diagnosis)
+    assert model.preprocess(table).corrwith(toy.X).min() > 0.98
+    model.save(tmp_path / "model.json")
+    opened = ebmlib.load(tmp_path / "model.json")
+    assert type(opened) is type(model)
+    pd.testing.assert_frame_equal(opened.stage(table), model.stage(table), check_exact=True)
+    pd.testing.assert_frame_equal(opened.stage(table[5:6]), model.stage(table)[5:6])
+    with pytest.raises(InputError, match=r"'site', row 0: no control .* 'east'"):
+        opened.predict(table.assign(site="east"))
+    with pytest.raises(InputError, match="'marker_2' seems to be in other units"):
+        opened.predict(table.assign(marker_2=table["marker_2"] * 1000))
+
+
+def test_adjustment_is_least_squares_on_the_controls(toy, raw):
+    table, steps = raw
+    design = np.column_stack([np.ones(240), table["age"], table["site"] == "south"])
+    controls = toy.diagnosis == "CN"
+    expected = (
+        table["marker_5"]
+        - design @ np.linalg.lstsq(design[controls], table["marker_5"][controls])[0]
+    )
+    adjusted = (
+        ebmlib.EventBasedModel(biomarkers=steps)
+        .fit(table, toy.diagnosis)
+        .preprocess(table)["marker_5"]
+    )
+    assert np.ptp(adjusted - expected) < 1e-9
+
+
+def test_likelihoods_are_in_raw_units_whatever_the_preprocessing(toy):
+    raw = np.exp(toy.X)
+    logged = ebmlib.EventBasedModel(biomarkers=dict.fromkeys(raw, {"log": True})).fit(
+        raw, toy.diagnosis
+    )
+    plain = ebmlib.EventBasedModel().fit(toy.X, toy.diagnosis)
+    assert logged.score_samples(raw) == pytest.approx(
+        plain.score_samples(toy.X) - toy.X.sum(axis=1)
+    )
+
+
+@pytest.mark.parametrize("kind", ["paper", "joint"])
+def test_format_1_still_opens_whole(kind):
+    model = ebmlib.load(FIXTURES / f"format_1_{kind}.json")
+    rows = pd.read_csv(FIXTURES / "format_1_rows.csv")
+    assert model.order_ == ["A", "B", "Tau"]
+    assert model.predict(rows).tolist() == rows[f"stage_{kind}"].tolist()
+    assert model.score_samples(rows) == pytest.approx(rows[f"log_likelihood_{kind}"], abs=1e-3)
+    assert model.positional_variance_.shape == (3, 3)
+    assert len(model.mixtures_ if kind == "paper" else model.event_times_) == 3
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[:500], "damaged"),
+        (lambda text: "", "damaged"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: text.replace('"log":true', '"log":false'), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 2}), "newer ebmlib"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_refused(tmp_path, spoil, message):
+    (tmp_path / "model.json").write_text(spoil((FIXTURES / "format_1_paper.json").read_text()))
+    with pytest.raises(InputError, match=message):
+        ebmlib.load(tmp_path / "model.json")

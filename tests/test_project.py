@@ -1,0 +1,116 @@
+"""The docs' examples, the exercises' answers, and what goes into git and into the wheel."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+
+import nbformat
+import pytest
+from conftest import ROOT
+from hatchling.builders.wheel import WheelBuilder
+from nbclient import NotebookClient
+
+from ebmlib.cohort.study import Section, read_study
+from ebmlib.errors import Problems
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    return [page for page in PAGES if blocks(page.read_text(encoding="utf-8"), language)]
+
+
+@pytest.mark.parametrize("page", pages_with("python"), ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path):
+    code = "\n".join(blocks(page.read_text(encoding="utf-8"), "python"))
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", pages_with("toml"), ids=lambda page: page.name)
+def test_study_examples_are_valid(page):
+    for text in blocks(page.read_text(encoding="utf-8"), "toml"):
+        problems = Problems()
+        read_study(tomllib.loads(text), problems)
+        assert problems.messages == []
+
+
+def test_every_study_key_is_documented():
+    manual = "".join(
+        (ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("your-data.md", "adni.md")
+    )
+    keys = {
+        key
+        for section in Section.__subclasses__()
+        for kind in (section, *section.__subclasses__())
+        for key in kind.model_fields
+    }
+    assert [
+        key for key in keys if not re.search(rf"[`\[]{key}\b|^{key} =", manual, re.MULTILINE)
+    ] == []
+
+
+@pytest.mark.parametrize("path", PAGES + NOTEBOOKS, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    links = re.findall(r"\]\((?!http)([\w./-]+)", path.read_text(encoding="utf-8"))
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_exercise_answers_hold(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    assert any("NBVAL_CHECK_OUTPUT" in cell.source and cell.outputs for cell in notebook.cells)
+    answers = [
+        code
+        for cell in notebook.cells
+        if "<details>" in cell.source
+        for code in blocks(cell.source, "python")
+    ]
+    assert len(answers) >= 2
+    assert all("assert" in code for code in answers)
+    notebook.cells += map(nbformat.v4.new_code_cell, answers)
+    NotebookClient(
+        notebook, kernel_name="python3", resources={"metadata": {"path": tmp_path}}
+    ).execute()
+
+
+def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
+    copy = shutil.copytree(
+        ROOT,
+        tmp_path / "copy",
+        ignore=shutil.ignore_patterns(".*cache", ".venv", ".git", "results", "__pycache__"),
+    )
+    private = [
+        "data/private.csv",
+        "data/clinic/table.csv",
+        "data/pbc/private.xlsx",
+        "notebooks/private.csv",
+    ]
+    for name in private:
+        (copy / name).parent.mkdir(exist_ok=True)
+        (copy / name).write_text("patients")
+    (wheel,) = WheelBuilder(str(copy)).build(directory=str(tmp_path), versions=["standard"])
+    packed = zipfile.ZipFile(wheel).namelist()
+    assert not [name for name in packed if "private" in name or "clinic" in name]
+    assert sum(name.endswith(".ipynb") for name in packed) == 8
+    assert {
+        "ebmlib/_bundled/data/pbc/table.csv",
+        "ebmlib/_bundled/data/pbc/LICENSE",
+        "ebmlib/batch/report.html.j2",
+    } < set(packed)
+    if shutil.which("git"):
+        subprocess.run(["git", "init", "-q"], cwd=copy, check=True)
+        assert (
+            subprocess.check_output(["git", "check-ignore", *private], cwd=copy, text=True).split()
+            == private
+        )

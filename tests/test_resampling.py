@@ -1,0 +1,132 @@
+"""The bootstrap, cross-validation, and comparisons of subgroups and of models."""
+
+import joblib
+import numpy as np
+import pytest
+from dask.distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+from lifelines.utils import concordance_index
+from sklearn.metrics import roc_auc_score
+
+import ebmlib
+from ebmlib.validation import pair_counts
+
+
+def test_bootstrap_orders_and_diagram(estimator, toy):
+    model = estimator().fit(toy.X, toy.diagnosis)
+    one, two = (
+        ebmlib.bootstrap(model, toy.X, toy.diagnosis, n_resamples=6, n_jobs=n_jobs)
+        for n_jobs in (1, 2)
+    )
+    assert np.array_equal(one.orders, two.orders)
+    assert one.orders.shape == (6, 5)
+    assert list(one.positional_variance.index) == model.order_
+    assert np.diag(one.positional_variance).min() > 0.8
+
+
+def test_the_bootstrap_survives_rare_sites_and_sparse_markers(toy):
+    controls = toy.X.index[toy.diagnosis == "CN"]
+    X = toy.X.assign(site=np.where(toy.X.index == controls[0], "rare", "usual"))
+    X.loc[controls[2:], "marker_3"] = np.nan
+    steps = dict.fromkeys(toy.X, {}) | {"marker_5": {"adjust_for": ["site"]}}
+    orders = ebmlib.bootstrap(
+        ebmlib.EventBasedModel(biomarkers=steps), X, toy.diagnosis, n_resamples=40
+    ).orders
+    assert (np.sort(orders, axis=1) == list(toy.X)).all()
+
+
+@given(st.integers(0, 1000))
+def test_pair_counts_match_lifelines_and_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    score, time, event = (
+        rng.integers(5, size=60),
+        rng.integers(1, 8, 60).astype(float),
+        rng.random(60) < 0.5,
+    )
+    ((concordant, pairs),) = pair_counts(score, time, event, np.ones((1, 60)))
+    assert concordant / pairs == pytest.approx(concordance_index(time, -score, event))
+    weights = rng.random((1, 60))
+    ((concordant, pairs),) = pair_counts(score, 1.0 - event, event, weights)
+    assert concordant / pairs == pytest.approx(
+        roc_auc_score(event, score, sample_weight=weights[0])
+    )
+
+
+def test_pure_noise_has_a_cross_validated_auc_of_a_half(estimator):
+    labels, aucs = np.repeat(["CN", "AD"], 40), []
+    for seed in range(60 if estimator().kind == "paper" else 25):
+        noise = np.random.default_rng(seed).normal(size=(80, 8))
+        aucs.append(
+            ebmlib.cross_validate(estimator(), noise, labels, n_folds=3).classification()["auc"]
+        )
+    assert np.mean(aucs, axis=0) == pytest.approx([0.5, 0.5], abs=0.04)
+
+
+def test_a_folds_model_never_sees_its_subjects(toy):
+    model = ebmlib.EventBasedModel()
+    folds = ebmlib.cross_validate(model, toy.X, toy.diagnosis)
+    rest = folds.fold != 2
+    assert np.array_equal(
+        folds.stages[2], model.fit(toy.X[rest], toy.diagnosis[rest]).predict(toy.X)
+    )
+    result = folds.classification().loc["stage"]
+    assert 0.95 < result["auc_low"] <= result["auc"] <= result["auc_high"] <= 1
+
+
+def test_subgroups_differ_only_when_their_orders_do(estimator, toy):
+    first = np.arange(len(toy.X)) % 2 == 0
+    same = ebmlib.compare_subgroups(estimator(), toy.X, toy.diagnosis, first, ~first, 39)
+    X = toy.X.copy()
+    X.loc[first, ["marker_2", "marker_4"]] = toy.X.loc[first, ["marker_4", "marker_2"]].to_numpy()
+    different = ebmlib.compare_subgroups(estimator(), X, toy.diagnosis, first, ~first, 99)
+    assert (same.distance, same.p_value) == (0, 1)
+    assert different.distance == pytest.approx(0.3)
+    assert different.p_value < 0.05
+    assert (
+        different.first.at["marker_2", "marker_4"]
+        < 0.05
+        < 0.95
+        < different.second.at["marker_2", "marker_4"]
+    )
+
+
+def test_models_are_compared_on_the_biomarkers_that_they_share(estimator, toy, tmp_path):
+    reversed_X = toy.X.set_axis(toy.X.columns[::-1], axis=1).assign(extra=toy.X["marker_1"] * 1e6)
+    estimator().fit(reversed_X, toy.diagnosis).save(tmp_path / "other.json")
+    models = {"own": estimator().fit(toy.X, toy.diagnosis), "other": tmp_path / "other.json"}
+    new = ebmlib.toy_cohort(200, 5, effect=3.5, seed=9)
+    result = ebmlib.compare_models(models, new.X)
+    assert (result["n_observed"] == 5).all()
+    assert (result["best"][(new.stage > 0) & (new.stage < 5)] == "own").mean() > 0.9
+    assert result["probability_own"][new.stage == 0].median() == pytest.approx(0.5, abs=0.2)
+
+
+def test_a_dask_cluster_gives_the_serial_results():
+    X, diagnosis, _ = ebmlib.toy_cohort(120, 4, effect=1.5)
+    half = np.arange(120) % 2 == 0
+
+    def everything(n_jobs):
+        paper = ebmlib.EventBasedModel()
+        return [
+            ebmlib.bootstrap(paper, X, diagnosis, n_resamples=8, n_jobs=n_jobs).orders,
+            ebmlib.cross_validate(paper, X, diagnosis, n_jobs=n_jobs).stages,
+            ebmlib.compare_subgroups(paper, X, diagnosis, half, ~half, 19, n_jobs).null_divergences,
+            ebmlib.JointEventBasedModel(max_draws=30, n_jobs=n_jobs)
+            .fit(X, diagnosis)
+            .predict_proba(X),
+        ]
+
+    serial = everything(1)
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "n_workers": 2,
+        "threads_per_worker": 1,
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            distributed = everything(-1)
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    for one, other in zip(serial, distributed, strict=True):
+        assert np.array_equal(one, other)
