@@ -45,7 +45,9 @@ def score_cohort(suite, family, size, seed, with_peers):
             scores[name] = {"kendall": ebmlib.kendall_distance(peer(cohort), cohort.order)}
         except Exception:  # a peer that can't fit a cohort is left blank for it
             scores[name] = {}
-    return [{"suite": suite, "family": family, "method": name, **own} for name, own in scores.items()]
+    return [
+        {"suite": suite, "family": family, "method": name, **own} for name, own in scores.items()
+    ]
 
 
 if __name__ == "__main__":
@@ -62,10 +64,18 @@ if __name__ == "__main__":
         for _ in range(options.repeats)
     ]
     rows = Parallel(n_jobs=-1)(
-        delayed(score_cohort)(*case, options.seed + index, not options.no_peers) for index, case in enumerate(cases)
+        delayed(score_cohort)(*case, options.seed + index, not options.no_peers)
+        for index, case in enumerate(cases)
     )
     scores = pd.DataFrame([row for own in rows for row in own])
     print(f"Synthetic cohorts, seed {options.seed}, {options.repeats} for each family and size\n")
     by_method = scores.drop(columns="family").groupby(["suite", "method"])
-    print(by_method.mean().assign(fitted=by_method["kendall"].count()).round(3).to_string(), end="\n\n")
-    print(scores.pivot_table("kendall", ["suite", "family"], "method", sort=False).round(3).to_string())
+    print(
+        by_method.mean().assign(fitted=by_method["kendall"].count()).round(3).to_string(),
+        end="\n\n",
+    )
+    print(
+        scores.pivot_table("kendall", ["suite", "family"], "method", sort=False)
+        .round(3)
+        .to_string()
+    )

@@ -54,13 +54,22 @@ def measured(folder, *command, **environment):
     """Seconds, and the peak gigabytes of the process tree. Its output is left in stdout.txt."""
     peak, start = 0, time.perf_counter()
     with (folder / "stdout.txt").open("w") as out, (folder / "stderr.txt").open("w") as err:
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=out, stderr=err, env=os.environ | environment)
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=folder,
+            stdout=out,
+            stderr=err,
+            env=os.environ | environment,
+        )
         waiter = threading.Thread(target=process.wait)
         waiter.start()
         while waiter.is_alive():
             with suppress(psutil.Error):
                 root = psutil.Process(process.pid)
-                peak = max(peak, sum(each.memory_info().rss for each in [root, *root.children(recursive=True)]))
+                peak = max(
+                    peak,
+                    sum(each.memory_info().rss for each in [root, *root.children(recursive=True)]),
+                )
             waiter.join(0.1)
     if process.returncode:
         raise RuntimeError((folder / "stderr.txt").read_text())
@@ -77,21 +86,33 @@ def scaling(seed, folder):
     text = text[: text.index("[subgroups.")] + text[text.index("[analysis]") :]
     for scale in (35, 350):
         synthetic_adni(seed, scale).to_csv(folder / f"{scale}.csv", index=False)
-        (folder / f"{scale}.toml").write_text(text.replace("table.csv", f"{scale}.csv"), encoding="utf-8")
+        (folder / f"{scale}.toml").write_text(
+            text.replace("table.csv", f"{scale}.csv"), encoding="utf-8"
+        )
 
     def step(*arguments):
         return lambda study: self_timed(folder, STEPS, study, *arguments)
 
     def notebook(path):
-        return lambda study: measured(folder, sys.executable, "-m", "papermill", path, "out.ipynb", "-p", "study", study)
+        return lambda study: measured(
+            folder, sys.executable, "-m", "papermill", path, "out.ipynb", "-p", "study", study
+        )
 
     tasks = {"reading": step("read", "paper")}
     for kind in ("paper", "joint"):
         tasks |= {f"{kind} fit": step("fit", kind), f"{kind} staging": step("stage", kind)}
-    for name, task in (tasks | {f"notebook {path.stem[:2]}": notebook(path) for path in NOTEBOOKS}).items():
+    for name, task in (
+        tasks | {f"notebook {path.stem[:2]}": notebook(path) for path in NOTEBOOKS}
+    ).items():
         (small, small_peak), (large, large_peak) = task("35.toml"), task("350.toml")
         ratio = f"{large / small:.1f}x time, {large_peak / small_peak:.1f}x memory"
-        yield f"100,000 subjects: {name}", f"{large:.1f} s, {large_peak:.1f} GB", f"10,000: {small:.2f} s", ratio, "at most 12x"
+        yield (
+            f"100,000 subjects: {name}",
+            f"{large:.1f} s, {large_peak:.1f} GB",
+            f"10,000: {small:.2f} s",
+            ratio,
+            "at most 12x",
+        )
 
 
 def stage(seed, folder):
@@ -108,19 +129,38 @@ def stage(seed, folder):
     for kind in ("paper", "joint"):
         ebmlib.load_cohort().fit(kind=kind).save(folder / "model.json")
         one = median_seconds(EBM, "stage", "model.json", "one.csv")
-        yield f"`ebm stage`, one row, {kind} model", f"{one:.2f} s", beside, f"{one / imports:.2f}x", "at most 1.5x"
+        yield (
+            f"`ebm stage`, one row, {kind} model",
+            f"{one:.2f} s",
+            beside,
+            f"{one / imports:.2f}x",
+            "at most 1.5x",
+        )
         seconds, peak = measured(folder, EBM, "stage", "model.json", "million.csv")
         (folder / "stdout.txt").replace(folder / "stages.csv")
         plain = self_timed(folder, PANDAS, "million.csv", "stages.csv", "copy.csv")[0]
-        yield f"`ebm stage`, 1,000,000 rows, {kind} model", f"{seconds:.1f} s, {peak:.1f} GB", f"pandas, reading and writing: {plain:.1f} s", f"{seconds / plain:.1f}x", "at most 3x, 2 GB"
+        yield (
+            f"`ebm stage`, 1,000,000 rows, {kind} model",
+            f"{seconds:.1f} s, {peak:.1f} GB",
+            f"pandas, reading and writing: {plain:.1f} s",
+            f"{seconds / plain:.1f}x",
+            "at most 3x, 2 GB",
+        )
     shown = median_seconds(EBM, "--help")
     yield "`ebm --help`", f"{shown:.2f} s", beside, f"{shown / imports:.2f}x", "at most 0.3x"
 
 
 def only_imports(path, target):
     notebook = nbformat.read(path, as_version=4)
-    statements = [node for cell in notebook.cells if cell.cell_type == "code" for node in ast.parse(cell.source).body]
-    imports = [ast.unparse(node) for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
+    statements = [
+        node
+        for cell in notebook.cells
+        if cell.cell_type == "code"
+        for node in ast.parse(cell.source).body
+    ]
+    imports = [
+        ast.unparse(node) for node in statements if isinstance(node, ast.Import | ast.ImportFrom)
+    ]
     notebook.cells = [nbformat.v4.new_code_cell("\n".join(imports))]
     nbformat.write(notebook, target)
     return target
@@ -135,7 +175,13 @@ def run(_, folder):
     execute_all(jobs, os.cpu_count(), lambda: None)
     kernels = time.perf_counter() - start
     assert not any(job.failure for job in jobs)
-    yield "`ebm run`, the default study", f"{seconds:.0f} s", f"{len(jobs)} kernels and their imports: {kernels:.0f} s", f"{seconds / kernels:.2f}x", "at most 2x"
+    yield (
+        "`ebm run`, the default study",
+        f"{seconds:.0f} s",
+        f"{len(jobs)} kernels and their imports: {kernels:.0f} s",
+        f"{seconds / kernels:.2f}x",
+        "at most 2x",
+    )
 
 
 def wide(seed, folder):
@@ -145,10 +191,25 @@ def wide(seed, folder):
     for kind in ("paper", "joint"):
         (folder / "wide.toml").write_text(draft.replace('model = "joint"', f'model = "{kind}"'))
         fit, whole = (measured(folder, EBM, command, "wide.toml")[0] for command in ("fit", "run"))
-        yield f"1,129 x 38, {kind} model: `ebm fit`, and `ebm run`", f"{fit:.0f} s, and {whole:.0f} s", "", "", ""
+        yield (
+            f"1,129 x 38, {kind} model: `ebm fit`, and `ebm run`",
+            f"{fit:.0f} s, and {whole:.0f} s",
+            "",
+            "",
+            "",
+        )
 
 
 def first(_, folder):
     for study, kind in (("synthetic-adni", "paper"), ("csf", "joint")):
-        cold, warm = (measured(folder, EBM, "fit", study, NUMBA_CACHE_DIR=str(folder / kind))[0] for _ in range(2))
-        yield f"The first `ebm fit` after an install, {kind} model", f"{cold:.0f} s", f"the second: {warm:.1f} s", "", ""
+        cold, warm = (
+            measured(folder, EBM, "fit", study, NUMBA_CACHE_DIR=str(folder / kind))[0]
+            for _ in range(2)
+        )
+        yield (
+            f"The first `ebm fit` after an install, {kind} model",
+            f"{cold:.0f} s",
+            f"the second: {warm:.1f} s",
+            "",
+            "",
+        )

@@ -23,7 +23,10 @@ def timed(task, *arguments, **options):
 
 
 def paper_sized(seed, count, families=cohorts.SPORADIC):
-    return [cohorts.sporadic(families[index % len(families)], 285, seed + index) for index in range(count)]
+    return [
+        cohorts.sporadic(families[index % len(families)], 285, seed + index)
+        for index in range(count)
+    ]
 
 
 def numpy_metropolis(log_ratio, start, n_steps, seed):
@@ -55,28 +58,56 @@ def sampler(seed, _):
         log_ratio = staging.distributions.log_ratio(values).T.copy()
         ebmlib.sample_orders(log_ratio, n_draws=10)
         ours, draws = timed(ebmlib.sample_orders, log_ratio, n_draws=5000, n_jobs=1)
-        chains = [timed(numpy_metropolis, log_ratio, staging.order, 40_000, chain) for chain in range(4)]
+        chains = [
+            timed(numpy_metropolis, log_ratio, staging.order, 40_000, chain) for chain in range(4)
+        ]
         seconds, plain = zip(*chains, strict=True)
         rates.append((least_ess(draws) / ours, least_ess(np.array(plain)[:, ::10]) / sum(seconds)))
     ours, plain = np.transpose(rates)
     work = "Effective draws per second, 285 x 14, one core"
-    yield f"{work}: median", f"{np.median(ours):,.0f}", f"NumPy Metropolis: {np.median(plain):.1f}", f"{np.median(ours / plain):,.0f}x", "300x"
-    for name, index in (("ebmlib's slowest posterior", ours.argmin()), ("the smallest ratio", (ours / plain).argmin())):
-        yield f"The same: {name} of 12", f"{ours[index]:,.0f}", f"{plain[index]:.1f}", f"{ours[index] / plain[index]:,.0f}x", "50x"
+    yield (
+        f"{work}: median",
+        f"{np.median(ours):,.0f}",
+        f"NumPy Metropolis: {np.median(plain):.1f}",
+        f"{np.median(ours / plain):,.0f}x",
+        "300x",
+    )
+    for name, index in (
+        ("ebmlib's slowest posterior", ours.argmin()),
+        ("the smallest ratio", (ours / plain).argmin()),
+    ):
+        yield (
+            f"The same: {name} of 12",
+            f"{ours[index]:,.0f}",
+            f"{plain[index]:.1f}",
+            f"{ours[index] / plain[index]:,.0f}x",
+            "50x",
+        )
 
 
 def fit(seed, _):
     model, times, suite = ebmlib.EventBasedModel(n_jobs=1), [], paper_sized(seed, 8)
     model.fit(suite[0].values, suite[0].diagnosis)  # loads the compiled code
     for cohort in suite:
-        order_only = timed(lambda c: model.refit(model.training(c.values, c.diagnosis), 0), cohort)[0]
+        order_only = timed(lambda c: model.refit(model.training(c.values, c.diagnosis), 0), cohort)[
+            0
+        ]
         whole = timed(model.fit, cohort.values, cohort.diagnosis)[0]
         times.append((order_only, whole, timed(peers.pyebm_order, cohort)[0], model.converged_))
     order_only, whole, peer, converged = np.transpose(times)
-    for work, ours in (("Mixtures and best order", order_only), (f"`EventBasedModel.fit` ({converged.sum():.0f} of 8 converged)", whole)):
+    for work, ours in (
+        ("Mixtures and best order", order_only),
+        (f"`EventBasedModel.fit` ({converged.sum():.0f} of 8 converged)", whole),
+    ):
         ratios = peer / ours
         beside = f"`pyebm.ebm.fit`: {np.median(peer):.1f} s"
-        yield f"{work}, 285 x 14, one core", f"{np.median(ours) * 1000:.0f} ms", beside, f"{np.median(ratios):,.0f}x (least {ratios.min():,.0f}x)", "100x"
+        yield (
+            f"{work}, 285 x 14, one core",
+            f"{np.median(ours) * 1000:.0f} ms",
+            beside,
+            f"{np.median(ratios):,.0f}x (least {ratios.min():,.0f}x)",
+            "100x",
+        )
 
 
 def bootstrap(seed, _):
@@ -84,13 +115,27 @@ def bootstrap(seed, _):
     model = ebmlib.EventBasedModel().fit(cohort.values, cohort.diagnosis)
     ours = timed(ebmlib.bootstrap, model, cohort.values, cohort.diagnosis, n_jobs=1)[0]
     peer = timed(peers.pyebm_order, cohort, n_resamples=3)[0] / 3 * 100
-    yield "100 bootstrap refits, one core", f"{ours:.2f} s", f"pyebm, scaled from 3: {peer:,.0f} s", f"{peer / ours:,.0f}x", "1,000x"
+    yield (
+        "100 bootstrap refits, one core",
+        f"{ours:.2f} s",
+        f"pyebm, scaled from 3: {peer:,.0f} s",
+        f"{peer / ours:,.0f}x",
+        "1,000x",
+    )
 
 
 def joint(seed, _):
     suites = {
-        "sporadic": [cohorts.sporadic(family, size, seed + size + index) for index, family in enumerate(cohorts.SPORADIC[:3]) for size in (120, 285, 800)],
-        "clean controls": [cohorts.clean_controls(family, size, seed + size + index) for index, family in enumerate(cohorts.CLEAN_CONTROLS) for size in (50, 200, 500)],
+        "sporadic": [
+            cohorts.sporadic(family, size, seed + size + index)
+            for index, family in enumerate(cohorts.SPORADIC[:3])
+            for size in (120, 285, 800)
+        ],
+        "clean controls": [
+            cohorts.clean_controls(family, size, seed + size + index)
+            for index, family in enumerate(cohorts.CLEAN_CONTROLS)
+            for size in (50, 200, 500)
+        ],
     }
     first = suites["clean controls"][0]
     ebmlib.JointEventBasedModel(max_draws=10).fit(first.values, first.diagnosis)
@@ -100,10 +145,25 @@ def joint(seed, _):
         for cohort in suite:
             started = time.process_time()
             wall = timed(model.fit, cohort.values, cohort.diagnosis)[0]
-            times.append((wall, time.process_time() - started, timed(peers.pysaebm_order, cohort)[0], model.converged_))
+            times.append(
+                (
+                    wall,
+                    time.process_time() - started,
+                    timed(peers.pysaebm_order, cohort)[0],
+                    model.converged_,
+                )
+            )
         wall, cpu, peer, converged = np.mean(times, axis=0)
-        work = f"`JointEventBasedModel.fit`, {name}, mean of {len(suite)} ({converged:.0%} converged)"
-        yield work, f"{wall:.2f} s ({cpu:.2f} s of CPU)", f"pysaebm: {peer:.1f} s", f"{peer / wall:.1f}x ({peer / cpu:.1f}x by CPU)", "10x"
+        work = (
+            f"`JointEventBasedModel.fit`, {name}, mean of {len(suite)} ({converged:.0%} converged)"
+        )
+        yield (
+            work,
+            f"{wall:.2f} s ({cpu:.2f} s of CPU)",
+            f"pysaebm: {peer:.1f} s",
+            f"{peer / wall:.1f}x ({peer / cpu:.1f}x by CPU)",
+            "10x",
+        )
 
 
 def numpy_likelihood(log_ratio, order):
@@ -117,9 +177,19 @@ def search(seed, _):
         rng = np.random.default_rng(seed)
         truth, effects = rng.permutation(n_events), rng.uniform(1, 3, n_events)
         abnormal = rng.integers(n_events + 1, size=(2000, 1)) > np.argsort(truth)
-        log_ratio = effects * (rng.normal(size=abnormal.shape) + effects * abnormal) - effects**2 / 2
+        log_ratio = (
+            effects * (rng.normal(size=abnormal.shape) + effects * abnormal) - effects**2 / 2
+        )
         one, at_truth = min(timed(numpy_likelihood, log_ratio, truth) for _ in range(5))
         seconds, order = timed(ebmlib.best_order, log_ratio, n_starts=3)
         reached = "reached" if numpy_likelihood(log_ratio, order) >= at_truth else "missed"
-        work = f"`best_order`, 2,000 x {n_events:,}, per start ({reached} the true order's likelihood)"
-        yield work, f"{seconds / 3:.2f} s", f"one NumPy likelihood: {one * 1000:.0f} ms", f"{seconds / 3 / one:.0f} of them", "at most 50" * (n_events == 200)
+        work = (
+            f"`best_order`, 2,000 x {n_events:,}, per start ({reached} the true order's likelihood)"
+        )
+        yield (
+            work,
+            f"{seconds / 3:.2f} s",
+            f"one NumPy likelihood: {one * 1000:.0f} ms",
+            f"{seconds / 3 / one:.0f} of them",
+            "at most 50" * (n_events == 200),
+        )

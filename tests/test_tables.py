@@ -259,3 +259,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("half")
         raise KeyboardInterrupt
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("kept.txt", "old")]
+
+
+def test_a_file_larger_than_one_read_block(clinic, write_study):
+    table = pd.concat([clinic] * 200, ignore_index=True).assign(Notes="x" * 1000)
+    cohort = ebmlib.load_cohort(write_study(table.assign(ID=table.index)))
+    assert cohort.X["A"].sum() == pytest.approx(table["A"].sum())

@@ -8,6 +8,7 @@ from pathlib import Path
 from joblib import cpu_count
 from tqdm import tqdm
 
+from ebmlib import bundled
 from ebmlib.batch.kernels import Job, execute_all
 from ebmlib.batch.report import render
 from ebmlib.batch.results import REPORT, Results
@@ -88,7 +89,7 @@ def run_study(
                 os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)
                 _fit_ahead(cohort, subgroups, scratch, bar)
             bar.set_description("Running")
-            execute_all(jobs, cores, bar.update)
+            execute_all(jobs, cores, bar.update, reuse=notebooks == bundled.NOTEBOOKS)
         shutil.rmtree(scratch / ".cache", ignore_errors=True)
         if changed := [path for path, before in inputs.items() if checksum(path) != before]:
             raise InputError(

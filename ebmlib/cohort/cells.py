@@ -1,6 +1,7 @@
 """From cells as people type them to numbers, labels and dates."""
 
 import re
+from contextlib import suppress
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -130,13 +131,16 @@ class NumberReader:
 
     def _parse(self, cells: pd.Series, missing: Sequence[Any]) -> np.ndarray:
         if not _holds_text(cells):
-            return np.asarray(cells.to_numpy(float, na_value=np.nan)).copy()
-        typed = _without_blanks(as_text(cells), missing)
+            return np.asarray(cells.to_numpy(float, na_value=np.nan))
         if self.separator == "," and self.stated != ",":
-            try:
-                return np.array(pa.array(typed).cast(pa.float64()))
-            except pa.ArrowInvalid:
-                pass  # not all plain numbers
+            with suppress(pa.ArrowInvalid):  # most large files hold plain numbers and blanks
+                plain = pa.array(cells)
+                return np.asarray(
+                    pc.if_else(pc.is_in(plain, pa.array(["", "NA"])), None, plain).cast(
+                        pa.float64()
+                    )
+                )
+        typed = _without_blanks(as_text(cells), missing)
         self.n_limits[str(cells.name)] = int(typed.str.contains(_LIMIT).sum())
         text = _tidy_digits(typed)
         point, comma = _matches(text, _DECIMAL["."]), _matches(text, _DECIMAL[","])
@@ -169,7 +173,7 @@ class NumberReader:
         values = self._parse(cells, missing)
         refuse(cells, np.isinf(values), "isn't a finite number. Correct it, or leave it blank.")
         codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()
-        values[np.isin(values, codes.to_numpy(float))] = np.nan
+        values = np.where(np.isin(values, codes.to_numpy(float)), np.nan, values)
         return pd.Series(values, cells.index, name=cells.name)
 
 
