@@ -1,4 +1,4 @@
-"""The recovery tables of docs/accuracy.md: python benchmarks/recovery.py [--seed N] [--repeats N]"""
+"""The recovery tables of docs/accuracy.md: python benchmarks/recovery.py"""
 
 import argparse
 import secrets

@@ -19,7 +19,7 @@ _HOMES = {
     "cross_validate": "validation",
     "kendall_distance": "ordering",
     "load": "model",
-    "load_cohort": "cohort.cohort",
+    "load_cohort": "cohort.loading",
     "log_likelihood": "likelihood",
     "sample_orders": "mcmc",
     "toy_cohort": "toy",

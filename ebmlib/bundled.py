@@ -1,4 +1,4 @@
-"""Where the notebooks and the bundled studies are: inside a wheel, or beside a checkout's package."""
+"""Where the notebooks and the bundled studies are, in a wheel or in a checkout."""
 
 from pathlib import Path
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ebmlib.cohort.cohort import Cohort
 from ebmlib.errors import FitWarning, InputError
-from ebmlib.model import OrderModel, load
+from ebmlib.estimator import OrderModel
+from ebmlib.model import load
 
 
 def fingerprint(cohort: Cohort, *more: object) -> str:

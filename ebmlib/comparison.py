@@ -11,7 +11,8 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from ebmlib.errors import InputError
-from ebmlib.model import OrderModel, load
+from ebmlib.estimator import OrderModel
+from ebmlib.model import load
 from ebmlib.moves import new_table, order_score, prepare_ratios
 from ebmlib.ordering import kendall_distance, search
 from ebmlib.scaling import scale
@@ -106,7 +107,8 @@ def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: An
         values[name] = pd.DataFrame(
             model.fitted_.staging.preprocess(tables[name]), model.fitted_.names
         )
-    usable = sum(table.notna().astype(int) for table in values.values()) == len(opened)
+    known = pd.concat(values).notna()
+    usable = known.groupby(level=1).sum() == len(opened)
     scores = pd.DataFrame(
         {
             name: model.fitted_.staging.log_density(

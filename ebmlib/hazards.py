@@ -24,7 +24,7 @@ class Hazards(NamedTuple):
 
 
 def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
-    """The covariates as numbers, with a flag for each further category, and their reference values."""
+    """The covariates as numbers, with categories as flags, and their reference values."""
     columns, reference = {}, {}
     for name in cohort.study.columns.covariates:
         label, stated = cohort.study.label(name), cohort.study.covariate(name).reference
@@ -46,7 +46,7 @@ def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
                 if values.isin([0, 1]).all() and len(values)
                 else values.mean()
             )
-            columns[key], reference[key] = values, usual if stated is None else stated
+            columns[key], reference[key] = values, usual if stated is None else float(stated)
     return pd.DataFrame(columns, cohort.X.index), pd.Series(reference, dtype=float)
 
 
@@ -99,7 +99,8 @@ def cox_table(endpoint: Endpoint, predictors: pd.DataFrame, each_alone: bool = T
     complete = data[["_time", "_event", *used]].dropna()
     if len(complete) < len(data):
         notes.append(
-            f"{len(data) - len(complete)} subjects lack a covariate, and are left out of the adjusted model."
+            f"{len(data) - len(complete)} subjects lack a covariate, and "
+            "are left out of the adjusted model."
         )
     n_events = int(complete["_event"].sum())
     together = (
@@ -109,7 +110,8 @@ def cox_table(endpoint: Endpoint, predictors: pd.DataFrame, each_alone: bool = T
         notes.append("The model with all covariates did not converge, so nothing is adjusted.")
     elif n_events < 10 * len(used):
         notes.append(
-            f"Only {n_events / len(used):.1f} events per variable, so the adjusted ratios are unstable."
+            f"Only {n_events / len(used):.1f} events per variable, so "
+            "the adjusted ratios are unstable."
         )
     adjusted = table * np.nan if together is None else _ratios(together)
     table = table.join(adjusted.add_prefix("adjusted_"))

@@ -7,7 +7,7 @@ import pandas as pd
 
 if TYPE_CHECKING:
     from ebmlib.cohort.cohort import Cohort
-    from ebmlib.model import OrderModel
+    from ebmlib.estimator import OrderModel
 
 CHANGES = ["rose", "same", "fell within the band", "fell"]
 
@@ -24,7 +24,7 @@ class Pairs(NamedTuple):
 def blocks(model: "OrderModel", level: float = 0.95) -> list[tuple[int, int]]:
     """Runs of positions (from 1, inclusive) within which the order is uncertain.
 
-    The order is cut after position k if the first k events are the same set in `level` of the draws.
+    A run ends at position k if the first k events are the same set in `level` of the draws.
     """
     fitted = model.fitted_
     ranks = np.argsort(fitted.staging.order)[fitted.orders]

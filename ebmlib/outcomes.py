@@ -59,7 +59,7 @@ class Endpoint:
         return replace(self, time=self.time[kept], event=self.event[kept])
 
     def after(self, landmark: float) -> "Endpoint":
-        """The clock restarted at `landmark`, for those then still followed and without the event."""
+        """The clock restarted at `landmark`, for those then followed and without the event."""
         kept = self.time > landmark + self.window
         return replace(self, time=self.time[kept] - landmark, event=self.event[kept], history=None)
 
@@ -102,7 +102,14 @@ def endpoints(cohort: "Cohort", subgroup: str = "all") -> list[Endpoint]:
     for name, outcome in study.outcomes.items():
         known = cohort.X.loc[members, [outcome.time, outcome.event]].dropna()
         event = known[outcome.event].map(fold_text).isin(outcome.happened)
-        found.append(Endpoint(name, name, known[outcome.time] * _MONTHS_PER[outcome.unit], event))
+        found.append(
+            Endpoint(
+                name,
+                name[:1].upper() + name[1:],
+                known[outcome.time] * _MONTHS_PER[outcome.unit],
+                event,
+            )
+        )
     return [endpoint for endpoint in found if (endpoint.time > 0).any()]
 
 

@@ -1,5 +1,6 @@
 """From raw columns to biomarkers: division, logarithm, and adjustment by regression on controls."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,8 @@ def fold_text(text: object) -> str:
     """The form in which names and labels are matched: case and stray spaces don't count."""
     if isinstance(text, float) and text.is_integer():
         text = int(text)
-    return " ".join(str(text).replace("\u200b", "").replace("\ufeff", "").split()).casefold()
+    visible = unicodedata.normalize("NFKC", str(text)).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(visible.split()).casefold()
 
 
 def as_table(X: Any, columns: list[Any] | None = None) -> pd.DataFrame:

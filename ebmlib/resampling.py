@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError
-from ebmlib.model import OrderModel, diagram
+from ebmlib.estimator import OrderModel, diagram
 from ebmlib.ordering import positions
 from ebmlib.training import Training
 from ebmlib.work import Seed, draw_seed, run_all

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from ebmlib.errors import InputError
-from ebmlib.model import OrderModel
+from ebmlib.estimator import OrderModel
 from ebmlib.outcomes import best_threshold
 from ebmlib.scaling import CONTROL, PATIENT, moments
 from ebmlib.training import Training
@@ -70,7 +70,7 @@ def _with_interval(name: str, replicates: np.ndarray) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Folds:
-    """Every subject as each fold's model sees them. Arrays follow the rows of the caller's table."""
+    """Every subject as each fold's model sees them, in the order of the caller's table."""
 
     index: pd.Index
     fold: np.ndarray  # the fold that holds a subject out; -1 outside the subset

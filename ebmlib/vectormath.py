@@ -51,7 +51,7 @@ def sum_of_logs(terms: np.ndarray) -> float:
         exponents, mantissas = 0, 1.0
         for offset in range(count):
             bits = np.float64(terms[np.uint64(start + offset)]).view(np.int64)
-            exponents += np.int64(np.uint64(bits) >> np.uint64(52))
+            exponents += int(np.int64(np.uint64(bits) >> np.uint64(52)))
             mantissas *= np.int64(bits & ((1 << 52) - 1) | (1023 << 52)).view(np.float64)
         total += math.log(mantissas) + (exponents - 1023 * count) * _LOG_2
     return total

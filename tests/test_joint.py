@@ -79,7 +79,7 @@ def draw_from_the_prior(n_events, rng):
             )
             marker[LOG_SCALE] = log_scale - marker[LOG_SCALE_RATIO] / 2
         if np.isfinite(priors.shared_prior(markers, shared)):
-            return markers, shared, rng.normal(priors.SHAPE_MEANS, priors.SHAPE_SDS)
+            return markers, rng.normal(priors.SHAPE_MEANS, priors.SHAPE_SDS)
 
 
 def draw_data(markers, shapes, groups, loadings, rng):
@@ -111,7 +111,7 @@ def test_simulation_based_calibration(loading):
     rng, groups, ranks = np.random.default_rng(0), np.repeat([0, 1, 2], 8), []
     loadings = np.array([loading, loading, 0.0])
     while len(ranks) < 250:
-        markers, shared, shapes = draw_from_the_prior(3, rng)
+        markers, shapes = draw_from_the_prior(3, rng)
         values, weights = draw_data(markers, shapes, groups, loadings, rng)
         if not (abs(values) < 1e4).all():  # a power outside 0 to 2 can't reach every value
             continue
@@ -159,3 +159,22 @@ def test_a_cohort_past_the_warm_up_sample_is_fitted_whole():
     model = ebmlib.JointEventBasedModel(max_draws=30).fit(X, diagnosis)
     assert model.order_ == list(X)
     assert np.abs(model.predict(X) - stage).mean() < 0.35
+
+
+def test_staging_counts_shared_noise_once():
+    """Three near copies of a biomarker say little more than one, and the density stays proper."""
+    X, diagnosis, stage = ebmlib.toy_cohort(500, 4, effect=2)
+    noise = np.random.default_rng(1).normal(0, 0.6, (3, 500))
+    copies = {f"copy_{index}": X["marker_2"] + noise[index] for index in range(3)}
+    X = X.drop(columns="marker_2").assign(**copies)
+    model = ebmlib.JointEventBasedModel(max_draws=200, check_units=False).fit(X, diagnosis)
+    staged, truth = model.stage(X), stage + 2 * (stage >= 2)
+    assert ((staged["stage_low"] <= truth) & (truth <= staged["stage_high"])).mean() > 0.9
+    assert (model.fitted_.staging.distributions.clusters >= 0).sum() == 3
+
+    grid = np.linspace(-15, 18, 1500)
+    last = max(copies, key=model.fitted_.names.index)
+    rows = X.iloc[[1] * len(grid)].assign(**{last: grid})
+    integral = np.trapezoid(np.exp(model.score_samples(rows)), grid)
+    without = model.score_samples(rows.head(1).assign(**{last: np.nan}))[0]
+    assert np.log(integral) == pytest.approx(without, abs=0.01)

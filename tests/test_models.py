@@ -115,7 +115,7 @@ def test_refusals_name_the_cause(estimator, toy, spoil, message):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_useless_marker_is_flagged_and_not_certain(estimator, toy, seed):
     X = toy.X.assign(noise=np.random.default_rng(seed).normal(size=len(toy.X)))
-    with pytest.warns(FitWarning, match="'noise': does not clearly separate"):
+    with pytest.warns(FitWarning, match="not clearly separate .* 'noise'"):
         model = estimator().fit(X, toy.diagnosis)
     assert model.positional_variance_.loc["noise"].max() < 0.75
     assert [name for name in model.order_ if name != "noise"] == list(toy.X)
@@ -198,7 +198,7 @@ def raw(toy):
         "marker_2": {"divide_by": "head"},
         "marker_5": {"adjust_for": ["age", "site"]},
     }
-    return table, dict.fromkeys(toy.X, {}) | steps
+    return table, {name: {} for name in toy.X} | steps
 
 
 def test_a_saved_model_applies_its_preprocessing_again(estimator, toy, raw, tmp_path):
@@ -234,7 +234,7 @@ def test_adjustment_is_least_squares_on_the_controls(toy, raw):
 
 def test_likelihoods_are_in_raw_units_whatever_the_preprocessing(toy):
     raw = np.exp(toy.X)
-    logged = ebmlib.EventBasedModel(biomarkers=dict.fromkeys(raw, {"log": True})).fit(
+    logged = ebmlib.EventBasedModel(biomarkers={name: {"log": True} for name in raw}).fit(
         raw, toy.diagnosis
     )
     plain = ebmlib.EventBasedModel().fit(toy.X, toy.diagnosis)

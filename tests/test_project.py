@@ -13,7 +13,8 @@ from conftest import ROOT
 from hatchling.builders.wheel import WheelBuilder
 from nbclient import NotebookClient
 
-from ebmlib.cohort.study import Section, read_study
+from ebmlib.cohort.study import Section
+from ebmlib.cohort.study_file import read_study
 from ebmlib.errors import Problems
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

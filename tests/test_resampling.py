@@ -29,7 +29,7 @@ def test_the_bootstrap_survives_rare_sites_and_sparse_markers(toy):
     controls = toy.X.index[toy.diagnosis == "CN"]
     X = toy.X.assign(site=np.where(toy.X.index == controls[0], "rare", "usual"))
     X.loc[controls[2:], "marker_3"] = np.nan
-    steps = dict.fromkeys(toy.X, {}) | {"marker_5": {"adjust_for": ["site"]}}
+    steps = {name: {} for name in toy.X} | {"marker_5": {"adjust_for": ["site"]}}
     orders = ebmlib.bootstrap(
         ebmlib.EventBasedModel(biomarkers=steps), X, toy.diagnosis, n_resamples=40
     ).orders

@@ -1,6 +1,7 @@
 """Tables as people save and type them, and study files as people write them."""
 
 import tomllib
+import unicodedata
 import zipfile
 
 import numpy as np
@@ -46,6 +47,10 @@ SAVED_AS = {
     ),
     "case and spaces": lambda t: csv(
         t.assign(DX=" " + t["DX"].str.lower()).rename(columns=lambda c: f" {c.upper()} ")
+    ).encode(),
+    "a total row": lambda t: f"{csv(t)}Total,,1900,250000,15000,,\n".encode(),
+    "decomposed accents": lambda t: (
+        csv(t[:80]) + unicodedata.normalize("NFD", csv(t[80:], header=False))
     ).encode(),
     "pasted together": lambda t: (csv(t[:40]) + csv(t[40:])).encode(),
     "shuffled": lambda t: csv(t.sample(frac=1, random_state=0).iloc[:, ::-1]).encode(),
@@ -137,7 +142,7 @@ def test_a_bad_cell_is_refused_with_its_place(clinic, write_study, column, value
         (lambda text: text.replace("Oslo", '"Oslo', 1), "Row 4 opens a quote"),
         (lambda text: text.replace("Age", "A", 1), "2 columns are named 'A'"),
         (lambda text: text.partition("\n")[0], "no rows"),
-        (lambda text: "", "no column"),
+        (lambda text: "", "is empty"),
     ],
 )
 def test_a_broken_file_is_refused(clinic, write_study, spoil, message):

@@ -42,7 +42,7 @@ def init(table: Path, **reading: Any) -> None:
 
 
 def fit(study: str, out: Path | None, subgroup: str) -> None:
-    from ebmlib.cohort.cohort import load_cohort
+    from ebmlib.cohort.loading import load_cohort
     from ebmlib.storage import may_overwrite
 
     if out and not may_overwrite(out):
@@ -108,7 +108,8 @@ def stage(model: Path, table: Path, trust_units: bool, **reading: Any) -> None:
         _tell(f"{n_empty} row(s) have no measurement, and so no stage.")
     if (fitted.study or {}).get("synthetic"):
         _tell(
-            "warning: this model was fitted to synthetic data. Its stages say nothing about real people."
+            "warning: this model was fitted to synthetic data. Its "
+            "stages say nothing about real people."
         )
 
 

@@ -4,8 +4,8 @@ import logging
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import suppress
 from dataclasses import dataclass

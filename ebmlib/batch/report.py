@@ -58,12 +58,11 @@ def _orders(cohort: Cohort, folders: dict[str, Path]) -> pd.DataFrame:
     for subgroup, folder in folders.items():
         if (folder / "model.json").is_file():
             events = ebmlib.load(folder / "model.json").summary_.rename(index=cohort.study.label)
-            columns[f"{subgroup} (n = {cohort.members(subgroup).sum()})"] = pd.Series(
-                {
-                    event.Index: f"{event.position} ({event.position_low}\u2013{event.position_high})"
-                    for event in events.itertuples()
-                }
+            place, low, high = (
+                events[f"position{end}"].astype(str) for end in ("", "_low", "_high")
             )
+            title = f"{subgroup} (n = {cohort.members(subgroup).sum()})"
+            columns[title] = (place + " (" + low + "\u2013" + high + ")").rename_axis(None)
     return pd.concat(columns, axis=1) if columns else pd.DataFrame()
 
 

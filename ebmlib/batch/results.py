@@ -43,7 +43,8 @@ class Results:
         ]
         if taken:
             raise InputError(
-                f"{self.folder} holds {quoted(taken, 5)}, which no run made, or which has been edited "
+                f"{self.folder} holds {quoted(taken, 5)}, which no run "
+                "made, or which has been edited "
                 "since. Nothing was overwritten. Move it away, or choose another --out."
             )
 
@@ -63,7 +64,7 @@ class Results:
     def publish(
         self, scratch: Path, fingerprint: str, finished: list[str], kept: list[str]
     ) -> None:
-        """Replace the old results, but for the `kept` subgroups. The report goes first and comes last."""
+        """Replace all but the `kept` subgroups. The old report goes first, the new comes last."""
         new = {
             path.relative_to(scratch).as_posix(): [checksum(path)]
             for path in scratch.rglob("*")

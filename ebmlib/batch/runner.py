@@ -13,7 +13,8 @@ from ebmlib.batch.kernels import Job, execute_all
 from ebmlib.batch.report import render
 from ebmlib.batch.results import REPORT, Results
 from ebmlib.cache import cached_fit, fingerprint
-from ebmlib.cohort.cohort import Cohort, load_cohort
+from ebmlib.cohort.cohort import Cohort
+from ebmlib.cohort.loading import load_cohort
 from ebmlib.errors import InputError
 from ebmlib.files import checksum, folder_name, write_text
 from ebmlib.model import load
@@ -93,7 +94,8 @@ def run_study(
         shutil.rmtree(scratch / ".cache", ignore_errors=True)
         if changed := [path for path, before in inputs.items() if checksum(path) != before]:
             raise InputError(
-                f"{changed[0].name} changed during the run, so its results were dropped. Run it again."
+                f"{changed[0].name} changed during the run, so its "
+                "results were dropped. Run it again."
             )
 
         failed = [job for job in jobs if job.failure]

@@ -92,7 +92,8 @@ def _from_source_tables(download: Download, options: Adni, extras: list[str]) ->
     needed = ["DXSUM", "ADAS", "MMSE", "NEUROBAT", "UCSFFSX", "PTDEMOG", "APOERES"]
     if absent := [name for name in needed if not download.find(name)]:
         raise InputError(
-            f"The folder has no ADNIMERGE table, and of the source tables it lacks {quoted(absent)}."
+            "The folder has no ADNIMERGE table, and of the source "
+            f"tables it lacks {quoted(absent)}."
         )
     visits = _diagnoses(download, options)
     trials = [f"AVTOT{trial}" for trial in range(1, 6)]

@@ -1,4 +1,4 @@
-"""ADNI's MRI tables: regional volumes from FreeSurfer, and atrophy from the boundary shift integral."""
+"""ADNI's MRI tables: FreeSurfer's volumes, and atrophy from the boundary shift integral."""
 
 import pandas as pd
 

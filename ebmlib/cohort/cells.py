@@ -1,8 +1,8 @@
 """From cells as people type them to numbers, labels and dates."""
 
 import re
-from contextlib import suppress
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,8 @@ _SPACES = " \t\r\n\u00a0\u202f\u2009\u200b\ufeff"
 _LIMIT = "^[<>\u2264\u2265]=?"
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 could be a thousand or one
 _DECIMAL = {
-    mark: rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d*)?|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?)"
+    mark: rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d*)?"  # with thousands
+    rf"|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?)"
     for mark, other in (".,", ",.")
 }
 

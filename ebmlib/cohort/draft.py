@@ -17,17 +17,26 @@ from ebmlib.preprocessing import fold_text
 
 # Patterns for a whole column name, in lower case with spaces between its words
 _ROLES = {
-    "subject": r"(\w+ )?(rid|ptid|id|eid|pid|mrn)|(subj(ect)?|patient|participant|case|person) ?(id|no|nr|number|code)?",
+    "subject": r"(\w+ )?(rid|ptid|id|eid|pid|mrn)"
+    r"|(subj(ect)?|patient|participant|case|person) ?(id|no|nr|number|code)?",
     "diagnosis": r"(\w+ )?(dx|diagnos\w+|group|class|category|status)( \w+)?",
     "months": r"(\w+ )?months?( \w+)*|m|viscode2?",
     "date": r"(?!.*(birth|dob|death))(\w+ )?\w*date( \w+)*",
 }
-_COVARIATE = r"(pt)?(age|sex|gender|male|female|educ\w*|apoe\w*|genotype|site|cent(re|er))( \w+)*|\w+ (of )?education"
-_NOT_MEASURED = r"(\w+ )?(id|index|row\w*|visit|year|days?|time|futime|event|death|died|dead|phone|zip|icv|tiv|etiv)( \w+)?|unnamed.*|true ?stage"
+_COVARIATE = (
+    r"(pt)?(age|sex|gender|male|female|educ\w*|apoe\w*|genotype|site|cent(re|er))( \w+)*"
+    r"|\w+ (of )?education"
+)
+_NOT_MEASURED = (
+    r"(\w+ )?(id|index|row\w*|visit|year|days?|time|futime|event|death|died|dead"
+    r"|phone|zip|icv|tiv|etiv)( \w+)?|unnamed.*|true ?stage"
+)
 _LABELS = {
-    "control": r"cn|nl|hc|cu|nc|ctl|ctrl|(healthy )?controls?|healthy|(cognitively )?(normal|unimpaired)|non ?demented|no|negative",
+    "control": r"cn|nl|hc|cu|nc|ctl|ctrl|(healthy )?controls?|healthy"
+    r"|(cognitively )?(normal|unimpaired)|non ?demented|no|negative",
     "intermediate": r"[el]?mci|smc|scd|mild.*|prodromal|intermediate|pre\w+|at risk",
-    "patient": r"ad|pd|hd|dementia|demented|alzheimer.*|patients?|cases?|impaired|diseased?|yes|positive",
+    "patient": r"ad|pd|hd|dementia|demented|alzheimer.*|patients?|cases?|impaired"
+    r"|diseased?|yes|positive",
 }
 
 
@@ -117,7 +126,8 @@ def draft_study(path: Path, layout: Layout) -> str:
     if path.is_dir():
         return (
             "# Guessed: this folder is an ADNI download. The biomarkers, inclusion rules and\n"
-            "# subgroups are then those of Young et al. 2014; docs/adni.md says how to change them.\n"
+            "# subgroups are then those of Young et al. 2014; "
+            "docs/adni.md says how to change them.\n"
             f"[adni]\nfolder = {_toml(path.as_posix())}\n"
         )
     table = read_table(path, None, layout.sheet, layout.encoding)
@@ -141,7 +151,8 @@ def draft_study(path: Path, layout: Layout) -> str:
     reader = cells.NumberReader(table.cells[markers], table.separator, layout.decimal)
 
     lines = [
-        "# A draft study. Check each guess, settle each TO DO, then run: ebm fit STUDY --out model.json",
+        "# A draft study. Check each guess, settle each TO DO, then "
+        "run: ebm fit STUDY --out model.json",
         f"name = {_toml(path.stem)}",
         f"table = {_toml(path.as_posix())}  # relative to this file",
         'model = "joint"  # or "paper", for the method of Young et al. 2014',
@@ -164,9 +175,7 @@ def draft_study(path: Path, layout: Layout) -> str:
                 'diagnosis = ""  # TO DO: name the column that tells controls from patients'
             )
         else:
-            lines.append(
-                '# TO DO: subjects repeat, so name the visits\' column: months = "..." or date = "..."'
-            )
+            lines.append('# TO DO: subjects repeat, so add months = "..." or date = "..."')
     lines += [f"covariates = {_toml(covariates)}", ""]
     found = (
         cells.read_labels(columns[roles["diagnosis"]]).dropna().unique()
@@ -185,7 +194,8 @@ def draft_study(path: Path, layout: Layout) -> str:
                 ]
     lines += [
         "# Guessed: every other column of numbers is a biomarker. Delete those that aren't.",
-        '# Each may take label, unit, modality, log, divide_by, direction and adjust_for = ["Age"].',
+        "# Each may take label, unit, modality, log, divide_by, "
+        'direction and adjust_for = ["Age"].',
     ]
     for name in markers:
         lines += _biomarker(name, table.cells[name], reader, head_size)

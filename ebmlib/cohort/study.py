@@ -1,22 +1,15 @@
-"""The study file: how a table becomes an analysis. docs/your-data.md lists every key."""
+"""A study: how a table becomes an analysis. docs/your-data.md lists every key."""
 
-import copy
-import difflib
 import operator
-import tomllib
 from collections.abc import Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ebmlib import bundled
-from ebmlib.cohort.limits import MAX_BIOMARKERS, MAX_STUDY_BYTES, check_limit
-from ebmlib.cohort.tables import decode
-from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.cohort.limits import MAX_BIOMARKERS
+from ebmlib.errors import quoted
 from ebmlib.preprocessing import STEPS, fold_text
 
 GROUPS = ("control", "intermediate", "patient")
@@ -117,15 +110,15 @@ class Outcome(Section):
 
 class Settings(Section):
     horizons: list[Positive] = [12, 24, 36, 48, 60]
-    window: float = Field(3, ge=0)
+    window: float = Field(default=3, ge=0)
     follow_up_visits: list[Positive] = [12, 24]
     landmark: Positive = 12
     stage_groups: list[tuple[int, int]] | None = None
     reversal_modality: str | None = None
-    resamples: int = Field(100, ge=2, le=10_000)
-    folds: int = Field(5, ge=2, le=20)
-    permutations: int = Field(199, ge=19, le=100_000)
-    max_draws: int | None = Field(None, ge=8, le=1_000_000)
+    resamples: int = Field(default=100, ge=2, le=10_000)
+    folds: int = Field(default=5, ge=2, le=20)
+    permutations: int = Field(default=199, ge=19, le=100_000)
+    max_draws: int | None = Field(default=None, ge=8, le=1_000_000)
     beside_paper: bool = False
 
 
@@ -146,7 +139,7 @@ class Study(Section):
     table: str | None = None
     adni: Adni | None = None
     model: Literal["paper", "joint"] = "joint"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     synthetic: bool = False
     complete_cases: bool = False
     missing: list[Value] = []
@@ -199,7 +192,7 @@ class Study(Section):
         ]
 
     def keeping(self, names: Sequence[str]) -> "Study":
-        """The study on these biomarkers alone. Stage groups don't survive a change in their number."""
+        """The study on these biomarkers alone. Stage groups that no longer fit are dropped."""
         spans = self.analysis.stage_groups
         spans = spans if spans and spans[-1][1] == len(names) else None
         return self.model_copy(
@@ -273,94 +266,3 @@ class Study(Section):
         if self.truth and sorted(self.truth.order) != sorted(self.biomarkers):
             found.append("truth.order: it must list each biomarker once.")
         return found
-
-
-def study_path(study: str | PathLike[str]) -> Path:
-    path = Path(study)
-    return (
-        bundled.DATA / str(study) / "study.toml"
-        if study in bundled.STUDIES and not path.is_file()
-        else path
-    )
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(
-            f"There is no such study file. The bundled studies are {quoted(bundled.STUDIES)}."
-        )
-    check_limit("bytes", path.stat().st_size, MAX_STUDY_BYTES)
-    try:
-        return tomllib.loads(decode(path.read_bytes()))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"This isn't valid TOML: {error}. Text goes in straight quotes, and paths use /. "
-            "`ebm init TABLE` drafts a study file."
-        ) from error
-
-
-def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    both = [key for key in own if isinstance(own[key], dict) and isinstance(base.get(key), dict)]
-    return base | own | {key: _merged(base[key], own[key]) for key in both}
-
-
-def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
-    """The paper's analysis is written down once, in the synthetic study that imitates it."""
-    paper = _read_toml(study_path(bundled.DEFAULT_STUDY))
-    for key in ("table", "synthetic", "truth"):
-        del paper[key]
-    merged = _merged(paper | {"name": "ADNI"}, content)
-    if "stage_groups" not in content.get("analysis", {}) and len(merged["biomarkers"]) != len(
-        paper["biomarkers"]
-    ):
-        del merged["analysis"]["stage_groups"]
-    return merged
-
-
-def _describe(error: Any) -> str:
-    where = ".".join(str(part) for part in error["loc"] if part not in ("str", "int", "float"))
-    if error["type"] == "extra_forbidden":
-        keys = {
-            key
-            for section in (Covariate, *Section.__subclasses__())
-            for key in section.model_fields
-        }
-        last = error["loc"][-1]
-        near = difflib.get_close_matches(last, keys, 1)
-        if last in keys:
-            return f"{where}: this key belongs in another section. Top-level keys go above the first [section]."
-        return f"{where}: unknown key." + (f" Did you mean {near[0]!r}?" if near else " Remove it.")
-    if error["type"] == "too_long":
-        return f"{where}: there are more than the limit of {error['ctx']['max_length']:,}."
-    return f"{where}: " + (
-        "this key is required." if error["type"] == "missing" else f"{error['msg']}."
-    )
-
-
-def read_study(source: Path | dict[str, Any], problems: Problems) -> Study:
-    """Read a study. Faults that leave enough of it to check the table by go to `problems`."""
-    content = source if isinstance(source, dict) else _read_toml(source)
-    if isinstance(content.get("adni"), dict):
-        content = _with_adni_defaults(content)
-    content = copy.deepcopy(content)
-    while True:
-        try:
-            study = Study.model_validate(content)
-            break
-        except ValidationError as invalid:
-            for error in invalid.errors():
-                problems.add(_describe(error))
-            if not all([_drop(content, error["loc"]) for error in invalid.errors()]):
-                problems.check()
-    for message in study.inconsistencies():
-        problems.add(message)
-    return study
-
-
-def _drop(content: Any, location: tuple[Any, ...]) -> bool:
-    """Remove a faulty optional key; say whether that was possible."""
-    *path, last = location
-    for key in path:
-        content = content.get(key) if isinstance(content, dict) else None
-    required = last in ("columns", "diagnoses", "biomarkers", "diagnosis", "control", "patient")
-    return isinstance(content, dict) and not required and content.pop(last, None) is not None

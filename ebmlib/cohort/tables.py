@@ -1,4 +1,4 @@
-"""Opening a table in any supported format, and finding its header. Cells stay as they were typed."""
+"""Opening a table in any format, and finding its header. Cells stay as they were typed."""
 
 import csv
 import io
@@ -75,7 +75,8 @@ def _check_uneven_rows(
             habit = not len(last_cells) and not any(map(str.strip, cells[width:]))
         if not habit:
             raise InputError(
-                f"Row {row} has {len(cells)} cells, but the header has {width}, so its values may be "
+                f"Row {row} has {len(cells)} cells, but the header has "
+                f"{width}, so its values may be "
                 "in the wrong columns. Look for a lost or extra separator, or a file cut short."
             )
 
@@ -102,7 +103,8 @@ def _read_text(path: Path, wanted: Names, encoding: str | None) -> Table:
         odd[above + 1 + row.number] = row.text
         return "skip"
 
-    body = f"{text[sum(map(len, lines[: reader.line_num])) :].rstrip(chr(10) + chr(13))}\n{_END}".encode()
+    start = sum(map(len, lines[: reader.line_num]))
+    body = (text[start:].rstrip("\r\n") + "\n" + _END).encode()
     del text
     names = [str(place) for place in range(len(header))]
     used = sorted({*places.values(), len(header) - 1})
@@ -227,6 +229,8 @@ def read_table(
         raise InputError(
             "There is no such file. A study's paths start from the study file's folder."
         )
+    if not source.stat().st_size:
+        raise InputError("The file is empty. Export it again.")
     check_limit("bytes", source.stat().st_size, MAX_BYTES)
     suffix = source.suffix.lower()
     try:

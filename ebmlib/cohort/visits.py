@@ -14,6 +14,7 @@ from ebmlib.plausibility import Range, suspect_codes
 from ebmlib.preprocessing import fold_text
 
 DAYS_PER_MONTH = 365.25 / 12
+_SUMMARIES = ["total", "grand total", "sum", "mean", "average", "median", "sd", "min", "max"]
 
 
 @dataclass
@@ -61,6 +62,17 @@ def without_filler(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def _without_summaries(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """Drop the totals and means that spreadsheets carry beneath their subjects."""
+    if layout.subject not in table:
+        return table
+    last = table.tail(10)
+    summary = cells.as_text(last[layout.subject]).str.lower().str.rstrip(":").isin(_SUMMARIES)
+    if layout.diagnosis in last:
+        summary &= cells.as_text(last[layout.diagnosis]).isna()
+    return table.drop(last.index[summary]) if summary.any() else table
+
+
 def labelled(table: Table, name: str, known: list[Any] | None = None) -> pd.Series:
     """An SPSS or Stata column by its value labels, unless the study names its codes."""
     column, labels = table.cells[name], table.labels.get(name, {})
@@ -104,6 +116,7 @@ def read_visits(
             )
         )
     table.cells = without_filler(table.cells)
+    table.cells = _without_summaries(table.cells, layout)
     if table.cells.empty:
         problems.check()
         raise InputError("The table has a header, but no rows.")
@@ -144,7 +157,7 @@ def read_visits(
 
 
 def fill_constants(visits: Visits, columns: list[str]) -> None:
-    """Sex or schooling is often typed at one visit only. Copy what never differs within a subject."""
+    """Sex is often typed at one visit only. Copy whatever never differs within a subject."""
     if "subject" not in visits.about or "months" not in visits.about:
         return
     for name in columns:

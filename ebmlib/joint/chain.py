@@ -93,7 +93,7 @@ def _run_sweeps(
 def advance(
     data: Data, betas: np.ndarray, tuning: float, start: tuple[State, int]
 ) -> tuple[State, Trace]:
-    """One sweep for each of `betas`, from a state and a seed. `tuning` above 0 adapts the strides."""
+    """One sweep for each of `betas`, from a state and a seed. `tuning` adapts the strides."""
     state, n_sweeps = start[0].copy(), len(betas)
     trace = Trace(
         np.empty((n_sweeps, *state.markers.shape)),

@@ -184,6 +184,41 @@ def fold(table: np.ndarray, column: Column, factors: np.ndarray, remove: bool) -
 
 
 @kernel
+def fold_correlated(
+    table: np.ndarray, column: Column, correlation: float, history: np.ndarray
+) -> None:
+    """Multiply in a biomarker's density, given the residuals of its cluster's earlier members.
+
+    This sums the cluster's factor out, exactly so for normal residuals. `history` holds the sum
+    of those residuals at each point, and in its last row how many there are.
+    """
+    values, _, seen, curve, start, stop = column
+    last, counts, rho = curve.shape[1] - 1, history[-1], np.float32(correlation)
+    pulls, stretches = np.empty(values.size, np.float32), np.empty(values.size, np.float32)
+    for j in range(values.size):
+        pulls[j] = rho / (_ONE + (counts[j] - _ONE) * rho)
+        stretches[j] = _ONE / np.sqrt(_ONE - counts[j] * rho * pulls[j])
+        counts[j] += seen[j]
+        normal, abnormal = end_densities(values[j], np.float32(0), curve)
+        table[last + 1, j] = max(
+            table[last + 1, j] * (_HALF * (normal + abnormal) if seen[j] else _ONE), _FLOOR
+        )
+    for g in range(last + 1):
+        point = 0 if g < start else g if g < stop else last
+        row, sums, location, inverse_scale = table[g], history[g], curve[0, point], curve[1, point]
+        for j in range(values.size):
+            own_scale = inverse_scale * stretches[j]
+            falloff = _falloff(values[j], pulls[j] * sums[j] * stretches[j], location, own_scale)
+            row[j] = max(row[j] * (own_scale / falloff if seen[j] else _ONE), _FLOOR)
+        for j in range(
+            values.size
+        ):  # bounded at four scales, so that an outlier can't sway the rest
+            sums[j] += np.float32(seen[j]) * min(
+                max((values[j] - location) * inverse_scale, -_ONE), _ONE
+            )
+
+
+@kernel
 def normalise(table: np.ndarray, totals: np.ndarray) -> float:
     """Make each column sum to 1; give the log-likelihood, and leave 1 / sum in `totals`."""
     for j in range(totals.size):

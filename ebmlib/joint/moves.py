@@ -41,7 +41,7 @@ def _accepts(gain: float, rng: np.random.Generator) -> bool:
 
 @kernel
 def _abnormal_shares(data: Data, state: State, marker: np.ndarray) -> tuple[float, float]:
-    """How far a biomarker has gone on average, and how much further in patients than in controls."""
+    """How far a biomarker has gone on average, and how much further in patients."""
     overall = contrast = n_subjects = 0.0
     rate = math.exp(-marker[LOG_WIDTH])
     for part in range(len(data.counts)):

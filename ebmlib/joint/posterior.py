@@ -7,6 +7,7 @@ import numpy as np
 
 from ebmlib.joint import density
 from ebmlib.joint.density import LOCATION, LOG_WIDTH, POWER, SHIFT, TIME, Column
+from ebmlib.joint.state import Data
 from ebmlib.vectormath import kernel, padded
 
 _KEPT_DRAWS = 24
@@ -20,10 +21,16 @@ def _stage_block(
     markers: np.ndarray,
     weights: np.ndarray,
     grid: np.ndarray,
+    events: np.ndarray,
+    clusters: np.ndarray,
+    loadings: np.ndarray,
     posterior: np.ndarray,
     fits: np.ndarray,
 ) -> None:
-    """Add each draw's P(stage) to `posterior`, and its log-likelihoods to `fits` if that has rows."""
+    """Add each draw's P(stage) to `posterior`, and its log-likelihoods to `fits` if that has rows.
+
+    `events` lists the biomarkers with each cluster's members together.
+    """
     n_events, size = signed_logs.shape
     table, curve = np.empty((grid.size + 1, size), np.float32), np.empty((2, grid.size), np.float32)
     values, totals, offsets = (
@@ -31,18 +38,23 @@ def _stage_block(
         np.empty(size, np.float32),
         np.empty(size, np.float32),
     )
+    history = np.empty_like(table)
     for draw in range(len(markers)):
         for g in range(len(table)):
             for j in range(size):
                 table[g, j], offsets[j] = weights[draw, g], 0
-        for event in range(n_events):
+        for place, event in enumerate(events):
             marker = markers[draw, event]
             density.transform(signed_logs[event], marker[POWER], values)
             start, stop = density.fill_curve(marker, marker[TIME], 0.0, grid, curve)
-            density.fold(
-                table, Column(values, offsets, seen[event], curve, start, stop), totals, False
-            )
-            if len(fits) or event % 2 or event == n_events - 1:
+            column = Column(values, offsets, seen[event], curve, start, stop)
+            if clusters[event] < 0:
+                density.fold(table, column, totals, False)
+            else:
+                if place == 0 or clusters[events[place - 1]] != clusters[event]:
+                    history.fill(0)
+                density.fold_correlated(table, column, loadings[event] ** 2, history)
+            if len(fits) or place % 2 or place == n_events - 1:
                 density.normalise(table, totals)
             for j in range(size if len(fits) else 0):
                 constant = density.LOG_NORMALISER + (marker[POWER] - 1) * signed_logs[event, j]
@@ -85,6 +97,8 @@ class Posterior:
     markers: np.ndarray  # (draws, biomarkers, parameters)
     weights: np.ndarray  # (draws, cells): the pooled prior over the cells
     grid: np.ndarray
+    clusters: np.ndarray  # (biomarkers,): which correlated cluster each is in, or -1
+    loadings: np.ndarray
     typical: np.ndarray  # (biomarkers, parameters): posterior medians
     limits: np.ndarray  # (2, biomarkers): values are held here, where the ratio turns back
     times: np.ndarray  # (3, biomarkers): the 5th, 50th and 95th percentile
@@ -98,7 +112,7 @@ class Posterior:
         return np.asarray(np.clip(values, *self.limits[:, :, None]))
 
     def log_ratio(self, values: np.ndarray) -> np.ndarray:
-        """log(fully abnormal / normal) as (biomarkers, subjects), and 0 where a value is missing."""
+        """log(fully abnormal / normal) as (biomarkers, subjects); 0 where missing."""
         return _log_ratio(self._held(values), self.typical)
 
     def _over_draws(self, values: np.ndarray, n_fits: int) -> tuple[np.ndarray, np.ndarray]:
@@ -119,6 +133,9 @@ class Posterior:
                 self.markers,
                 self.weights,
                 self.grid,
+                np.argsort(self.clusters, kind="stable"),
+                self.clusters,
+                self.loadings,
                 own_posterior,
                 own_fits,
             )
@@ -164,7 +181,7 @@ def _on_the_cohorts_clock(markers: np.ndarray, weights: np.ndarray) -> np.ndarra
     return n_events * np.stack(shares, axis=1)
 
 
-def summarise(markers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> Posterior:
+def summarise(markers: np.ndarray, weights: np.ndarray, data: Data) -> Posterior:
     """Keep a few evenly spaced draws for staging, and summaries of all of them."""
     kept = np.linspace(0, len(markers) - 1, min(_KEPT_DRAWS, len(markers))).astype(int)
     typical = np.ascontiguousarray(np.median(markers, axis=0))
@@ -177,7 +194,9 @@ def summarise(markers: np.ndarray, weights: np.ndarray, grid: np.ndarray) -> Pos
     return Posterior(
         np.ascontiguousarray(markers[kept]),
         weights[kept],
-        grid,
+        data.grid,
+        data.clusters,
+        data.loadings,
         typical,
         _turning_points(typical),
         times,

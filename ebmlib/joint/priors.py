@@ -65,7 +65,7 @@ def _fresh_change_density(marker: np.ndarray, shared: np.ndarray) -> float:
 
 @kernel
 def redraw_change(marker: np.ndarray, shared: np.ndarray, rng: np.random.Generator) -> float:
-    """Draw the shift and the scale ratio afresh, much as the prior would; give the Hastings term."""
+    """Draw the shift and the scale ratio afresh, much like the prior; give the Hastings term."""
     before = _fresh_change_density(marker, shared)
     marker[LOG_SCALE_RATIO] = rng.standard_normal() * exp(shared[LOG_SD_RATIO])
     noise = rng.standard_normal()

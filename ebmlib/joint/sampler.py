@@ -70,7 +70,7 @@ class Ensemble:
         ]
 
     def adapt(self, n_sweeps: int) -> None:
-        """Run on, then shape each biomarker's proposal like the cloud that the chains have drawn."""
+        """Run on, then shape each biomarker's proposal like the cloud of its draws."""
         trace = self.run(np.ones(n_sweeps), tuning=0.05)
         centred = np.concatenate(trace.markers - trace.markers.mean(axis=1, keepdims=True))
         scatter = np.einsum("dia,dib->iab", centred, centred) + 10 * np.diag(
@@ -153,7 +153,7 @@ def _diagnosed(trace: Trace) -> Samples:
 
 
 def _until_converged(ensemble: Ensemble, max_draws: int | None) -> tuple[Trace, Samples]:
-    cap = max(max_draws, 8) if max_draws else int(np.clip(1.2e9 / ensemble.cells, 42, 2400))
+    cap = max(max_draws, 8) if max_draws else int(np.clip(1.2e9 / ensemble.cells, 42, 2000))
     trace = ensemble.run(np.ones(min(int(np.clip(3e8 / ensemble.cells, 42, 150)), cap)))
     done = trace.fits.shape[1]
     while not (samples := _diagnosed(trace)).converged and done < cap:
@@ -197,4 +197,4 @@ def fit_joint(
     # Staging never sees a diagnosis, so its prior is that of the groups pooled.
     pooled = np.einsum("dgc,g->dc", np.concatenate(trace.weights), counts / counts.sum())
     order = np.argsort(positions(markers[..., TIME].argsort()).mean(axis=0), kind="stable")
-    return summarise(markers, pooled, ensemble.data.grid), order, samples
+    return summarise(markers, pooled, ensemble.data), order, samples

@@ -8,11 +8,13 @@ import pandas as pd
 
 from ebmlib import bundled
 from ebmlib.cache import cached_fit
-from ebmlib.cohort.cohort import Cohort, load_cohort
+from ebmlib.cohort.cohort import Cohort
+from ebmlib.cohort.loading import load_cohort
 from ebmlib.cohort.study import GROUPS
 from ebmlib.errors import InputError
+from ebmlib.estimator import OrderModel
 from ebmlib.files import folder_name, to_csv, write_text
-from ebmlib.model import OrderModel, load
+from ebmlib.model import load
 from ebmlib.notebook import plots
 from ebmlib.notebook.page import Page
 from ebmlib.outcomes import Endpoint
@@ -97,7 +99,7 @@ class Analysis(Page):
         return ", ".join(labels if len(labels) <= 20 else [*labels[:12], "...", *labels[-4:]])
 
     def cross_validations(self) -> dict[str, Folds]:
-        """The same folds for each model, the study's first. Empty, with the reason, if there are none."""
+        """The same folds for each model, the study's first. Empty if that can't be done."""
         if self.saved:
             self.say(
                 "The saved model was fitted elsewhere, so these stages are already out of sample."
@@ -106,7 +108,8 @@ class Analysis(Page):
         kinds = list(dict.fromkeys([self.study.model, "paper", "joint"]))
         if self.study.model == "paper" and len(self.X) * len(self.labels) > _BOTH_MODELS_UP_TO:
             self.skip(
-                'On a cohort this large, the joint model is cross-validated only if model = "joint".'
+                "On a cohort this large, the joint model is cross-validated "
+                'only if model = "joint".'
             )
             kinds = ["paper"]
         options = {"n_folds": self.study.analysis.folds, "random_state": self.study.seed}
@@ -124,7 +127,7 @@ class Analysis(Page):
     def endpoint_table(
         self, tables: list[tuple[Endpoint, pd.DataFrame]], caption: str, name: str
     ) -> pd.DataFrame:
-        """Show one table per endpoint. Conversions are saved in one file, and outcomes in another."""
+        """Show one table per endpoint. Conversions go to one file, and outcomes to another."""
         files: dict[str, dict[str, pd.DataFrame]] = {"baseline": {}, "outcome": {}}
         for endpoint, table in tables:
             if len(table):

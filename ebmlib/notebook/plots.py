@@ -133,7 +133,7 @@ def positional_variance(
 def stage_shares(
     ax: Axes, stage: pd.Series, groups: pd.Series, names: Mapping[str, str], n_events: int
 ) -> None:
-    """The share of each diagnostic group at each stage. Long orders are shown in spans of stages."""
+    """The share of each diagnostic group at each stage, or at each span of a long order."""
     span = math.ceil((n_events + 1) / 41)
     present = [group for group in names if (groups == group).any()]
     width, bars = 0.84 * span / len(present), []

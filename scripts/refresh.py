@@ -1,0 +1,44 @@
+"""Refresh the notebooks' stored outputs and figures/ from the default study."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+
+from ebmlib import bundled
+from ebmlib.batch.runner import run_study
+
+FIGURES = Path(__file__).parent.parent / "figures"
+
+
+def store(executed: Path) -> None:
+    """Keep the outputs, without what papermill added or what differs from run to run."""
+    notebook = nbformat.read(executed, as_version=4)
+    notebook.cells = [
+        cell
+        for cell in notebook.cells
+        if "injected-parameters" not in cell.metadata.get("tags", [])
+    ]
+    for cell in notebook.cells:
+        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        cell.execution_count = count
+    notebook.metadata = {
+        "kernelspec": notebook.metadata["kernelspec"],
+        "language_info": {"name": "python"},
+    }
+    nbformat.write(notebook, bundled.NOTEBOOKS / executed.name)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        if failures := run_study(
+            bundled.DEFAULT_STUDY, Path(folder), ["all"], None, None, bundled.NOTEBOOKS
+        ):
+            sys.exit("\n".join(failures))
+        for executed in Path(folder, "all", "notebooks").iterdir():
+            store(executed)
+        shutil.rmtree(FIGURES, ignore_errors=True)
+        shutil.copytree(Path(folder, "all", "figures"), FIGURES)
