@@ -45,9 +45,8 @@ def _cautions(
         found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
     for name, count in zip(names[scaled.n_wild > 0], scaled.n_wild[scaled.n_wild > 0], strict=True):
         found.append(
-            f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} "
-            "spreads from both groups. "
-            "They are left out of the fit, but staged. Check them for typing errors."
+            f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} spreads from both "
+            "groups. They are left out of the fit, but staged. Check them for typing errors."
         )
     if (weak := scaled.separation < SEPARATION_Z).any():
         subject = "This biomarker does" if weak.sum() == 1 else "These biomarkers do"

@@ -22,7 +22,9 @@ def store(executed: Path) -> None:
         if "injected-parameters" not in cell.metadata.get("tags", [])
     ]
     for cell in notebook.cells:
-        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+        cell.metadata = {
+            key: cell.metadata[key] for key in ("tags", "jupyter") if cell.metadata.get(key)
+        }
     for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
         cell.execution_count = count
     notebook.metadata = {

@@ -79,6 +79,9 @@ def test_exercise_answers_hold(path, tmp_path):
     ]
     assert len(answers) >= 2
     assert all("assert" in code for code in answers)
+    # As if a person were there, so that the widgets are built too.
+    present = "from ebmlib.notebook.page import Page; Page.interactive = True"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(present))
     notebook.cells += map(nbformat.v4.new_code_cell, answers)
     NotebookClient(
         notebook, kernel_name="python3", resources={"metadata": {"path": tmp_path}}

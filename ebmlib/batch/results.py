@@ -43,9 +43,8 @@ class Results:
         ]
         if taken:
             raise InputError(
-                f"{self.folder} holds {quoted(taken, 5)}, which no run "
-                "made, or which has been edited "
-                "since. Nothing was overwritten. Move it away, or choose another --out."
+                f"{self.folder} holds {quoted(taken, 5)}, which no run made, or which has been "
+                "edited since. Nothing was overwritten. Move it away, or choose another --out."
             )
 
     def reusable(self, fingerprint: str) -> list[str]:
