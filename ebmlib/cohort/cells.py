@@ -148,7 +148,7 @@ class NumberReader:
         refuse(
             typed,
             typed.notna().to_numpy() & ~point & ~comma,
-            "isn't a number. Correct it, or list it under `missing` in the study file.",
+            "isn't a number. Correct it, or add it to `missing` at the top of the study file.",
         )
         either = _matches(text, _EITHER)
         if cells.dtype == object:  # a cell that a spreadsheet holds as a number needs no guess

@@ -157,6 +157,7 @@ def draft_study(path: Path, layout: Layout) -> str:
         f"table = {_toml(path.as_posix())}  # relative to this file",
         'model = "joint"  # or "paper", for the method of Young et al. 2014',
         "seed = 0",
+        'missing = []  # codes or words that stand for no value, such as [-4, "not done"]',
         *(
             f"{key} = {_toml(value)}"
             for key in ("sheet", "encoding", "decimal")

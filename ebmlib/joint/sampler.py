@@ -153,7 +153,9 @@ def _diagnosed(trace: Trace) -> Samples:
 
 
 def _until_converged(ensemble: Ensemble, max_draws: int | None) -> tuple[Trace, Samples]:
-    cap = max(max_draws, 8) if max_draws else int(np.clip(1.2e9 / ensemble.cells, 42, 2000))
+    # Shared factors compete with disease time for the same variation, which slows the chains.
+    most = 10_000 if ensemble.data.clusters.max() >= 0 else 2000
+    cap = max(max_draws, 8) if max_draws else int(np.clip(1.2e9 / ensemble.cells, 42, most))
     trace = ensemble.run(np.ones(min(int(np.clip(3e8 / ensemble.cells, 42, 150)), cap)))
     done = trace.fits.shape[1]
     while not (samples := _diagnosed(trace)).converged and done < cap:
