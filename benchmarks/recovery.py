@@ -53,7 +53,7 @@ def score_cohort(suite, family, size, seed, with_peers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
-    parser.add_argument("--repeats", type=int, default=2, help="cohorts for each family and size")
+    parser.add_argument("--repeats", type=int, default=1, help="cohorts for each family and size")
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     cases = [

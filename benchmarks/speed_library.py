@@ -125,16 +125,15 @@ def bootstrap(seed, _):
 
 
 def joint(seed, _):
+    # pysaebm can't fit missing values, so that family is left out. The sizes take turns.
     suites = {
         "sporadic": [
-            cohorts.sporadic(family, size, seed + size + index)
+            cohorts.sporadic(family, (120, 285, 800)[index % 3], seed + index)
             for index, family in enumerate(cohorts.SPORADIC[:3])
-            for size in (120, 285, 800)
         ],
         "clean controls": [
-            cohorts.clean_controls(family, size, seed + size + index)
+            cohorts.clean_controls(family, (50, 200, 500)[index % 3], seed + index)
             for index, family in enumerate(cohorts.CLEAN_CONTROLS)
-            for size in (50, 200, 500)
         ],
     }
     first = suites["clean controls"][0]

@@ -107,7 +107,7 @@ def sample_until_converged(
 
     Also gives the best order seen, which the chains may have improved on.
     """
-    max_draws = max(max_draws, 8) if max_draws else int(np.clip(5e9 / ratios.log.size, 600, 20_000))
+    max_draws = max(max_draws, 8) if max_draws else int(np.clip(1e9 / ratios.log.size, 600, 20_000))
     chains = Chains(ratios, best, 4, seed, n_jobs)
     orders = chains.draw(min(300, max_draws))
     while True:

@@ -21,11 +21,11 @@ from ebmlib.model import load
 
 
 def _fit_ahead(cohort: Cohort, subgroups: list[str], scratch: Path, bar: tqdm) -> None:
-    """Fit once, on all cores, the model that several notebooks would each fit."""
+    """Fit once, on all cores, the models that several notebooks would each fit."""
     bar.set_description("Fitting")
     for subgroup in subgroups:
-        if not cohort.too_small(subgroup):
-            cached_fit(cohort, subgroup, cohort.study.model, scratch)
+        for kind in () if cohort.too_small(subgroup) else {"paper", cohort.study.model}:
+            cached_fit(cohort, subgroup, kind, scratch)
 
 
 def run_study(
