@@ -109,10 +109,7 @@ def cox_table(endpoint: Endpoint, predictors: pd.DataFrame, each_alone: bool = T
     if together is None:
         notes.append("The model with all covariates did not converge, so nothing is adjusted.")
     elif n_events < 10 * len(used):
-        notes.append(
-            f"Only {n_events / len(used):.1f} events per variable, so "
-            "the adjusted ratios are unstable."
-        )
+        notes.append("With under 10 events per variable, the adjusted ratios are unstable.")
     adjusted = table * np.nan if together is None else _ratios(together)
     table = table.join(adjusted.add_prefix("adjusted_"))
     table = table.assign(

@@ -110,19 +110,21 @@ def sample_until_converged(
     max_draws = max(max_draws, 8) if max_draws else int(np.clip(1e9 / ratios.log.size, 600, 20_000))
     chains = Chains(ratios, best, 4, seed, n_jobs)
     orders = chains.draw(min(300, max_draws))
-    while True:
-        rhat, ess = rhat_and_ess(positions(orders))
-        converged = bool(rhat.max() < RHAT_GOAL and ess.min() > ESS_GOAL)
-        done = orders.shape[1]
-        if converged or done >= max_draws:
-            return chains.best, Samples(orders, rhat, ess, converged)
-        if ess.min() < ESS_GOAL / 2:
-            # The draws that put the slowest event earliest and latest lie in the modes it needs.
-            flat = orders.reshape(-1, len(best))
-            places = np.argmax(flat == ess.argmin(), axis=1)
-            chains.explore([*flat[[places.argmin(), places.argmax()]], *orders[:, -1]])
-        more = int(done * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 1))
-        orders = np.concatenate([orders, chains.draw(min(more, max_draws - done))], axis=1)
+    with progress(None, "Converging", total=max_draws, initial=orders.shape[1]) as bar:
+        while True:
+            rhat, ess = rhat_and_ess(positions(orders))
+            converged = bool(rhat.max() < RHAT_GOAL and ess.min() > ESS_GOAL)
+            done = orders.shape[1]
+            if converged or done >= max_draws:
+                return chains.best, Samples(orders, rhat, ess, converged)
+            if ess.min() < ESS_GOAL / 2:
+                # The draws with the slowest event earliest and latest lie in the modes it needs.
+                flat = orders.reshape(-1, len(best))
+                places = np.argmax(flat == ess.argmin(), axis=1)
+                chains.explore([*flat[[places.argmin(), places.argmax()]], *orders[:, -1]])
+            more = int(done * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 1))
+            orders = np.concatenate([orders, chains.draw(min(more, max_draws - done))], axis=1)
+            bar.update(orders.shape[1] - done)
 
 
 def sample_orders(

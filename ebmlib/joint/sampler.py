@@ -158,12 +158,16 @@ def _until_converged(ensemble: Ensemble, max_draws: int | None) -> tuple[Trace, 
     cap = max(max_draws, 8) if max_draws else int(np.clip(1.2e9 / ensemble.cells, 42, most))
     trace = ensemble.run(np.ones(min(int(np.clip(3e8 / ensemble.cells, 42, 150)), cap)))
     done = trace.fits.shape[1]
-    while not (samples := _diagnosed(trace)).converged and done < cap:
-        more = min(max(75, done // 4), cap - done)
-        # Draws from before a rescue belong to the warm-up, and so may the oldest others.
-        dropped = done if done < cap / 2 and ensemble.rescue(trace) else more // 6
-        trace = joined([Trace(*(part[:, dropped:] for part in trace)), ensemble.run(np.ones(more))])
-        done += more
+    with progress(None, "Converging", total=cap, initial=done) as bar:
+        while not (samples := _diagnosed(trace)).converged and done < cap:
+            more = min(max(75, done // 4), cap - done)
+            # Draws from before a rescue belong to the warm-up, and so may the oldest others.
+            dropped = done if done < cap / 2 and ensemble.rescue(trace) else more // 6
+            trace = joined(
+                [Trace(*(part[:, dropped:] for part in trace)), ensemble.run(np.ones(more))]
+            )
+            done += more
+            bar.update(more)
     return trace, samples
 
 

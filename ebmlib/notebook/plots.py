@@ -57,8 +57,8 @@ def short(label: object, width: int = 28) -> str:
     return text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
 
 
-def whole_numbers(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(nbins=8, integer=True))
+def whole_numbers(axis: Any, most: int = 8) -> None:
+    axis.set_major_locator(MaxNLocator(nbins=most, integer=True))
 
 
 def month_ticks(end: float) -> np.ndarray:
@@ -121,7 +121,7 @@ def positional_variance(
             xlabel="Position in the order" * (index >= len(diagrams) - columns),
         )
         ax.spines[:].set_visible(True)
-        whole_numbers(ax.xaxis)
+        whole_numbers(ax.xaxis, 8 if size < 100 else 4)
     for ax in axes.flat[len(diagrams) :]:
         ax.set_visible(False)
     figure.colorbar(
@@ -169,7 +169,7 @@ def stage_against_stage(
     ax.scatter(
         counts["x"],
         counts["y"],
-        counts["n"] * unit,
+        np.maximum(counts["n"] * unit, 1.5),
         BLUE,
         linewidths=0.3,
         zorder=3,
