@@ -2,6 +2,7 @@
 
 import ast
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -201,7 +202,11 @@ def wide(seed, folder):
 
 
 def first(_, folder):
-    for study, kind in (("synthetic-adni", "paper"), ("csf", "joint")):
+    source = bundled.DATA / bundled.DEFAULT_STUDY
+    shutil.copy(source / "table.csv", folder)
+    for kind in ("paper", "joint"):
+        study, text = folder / f"{kind}.toml", (source / "study.toml").read_text(encoding="utf-8")
+        study.write_text(text.replace('model = "paper"', f'model = "{kind}"'), encoding="utf-8")
         cold, warm = (
             measured(folder, EBM, "fit", study, NUMBA_CACHE_DIR=str(folder / kind))[0]
             for _ in range(2)

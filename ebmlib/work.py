@@ -25,7 +25,8 @@ def progress(items: Iterable[Item] | None, label: str, show: bool = True, **opti
         return items
     from tqdm.auto import tqdm
 
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    ipython = sys.modules.get("IPython")
+    watched = sys.stderr.isatty() or (ipython and ipython.get_ipython())
     hidden = not watched or "EBMLIB_NO_PROGRESS" in os.environ
     return tqdm(items, desc=label, delay=2, leave=False, disable=hidden, **options)
 
