@@ -154,7 +154,7 @@ def stage_shares(
     ax.set(
         xlabel="Stage", ylabel="Proportion of the group", xlim=(-0.7 * span, n_events + 0.7 * span)
     )
-    ax.set_ylim(0, ax.get_ylim()[1] * 1.15)
+    ax.set_ylim(0, ax.get_ylim()[1] * 1.4)  # room for the legend
     whole_numbers(ax.xaxis)
 
 
