@@ -10,6 +10,7 @@ dependencies:
   - jinja2>=3.1
   - joblib>=1.4
   - jupyterlab>=4.2
+  - lazy-loader>=0.4
   - lifelines>=0.30.3
   - matplotlib-base>=3.9
   - numba>=0.61

@@ -32,7 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     options = parser.parse_args()
     print(f"Seed {options.seed}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
-    print("| Work | ebmlib | Beside | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Work | ebmlib | Beside | Ratio |\n|---|---|---|---|")
     for name in options.sections or SECTIONS:
         with tempfile.TemporaryDirectory() as folder:
             for row in SECTIONS[name](options.seed, Path(folder)):

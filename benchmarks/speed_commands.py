@@ -2,6 +2,7 @@
 
 import ast
 import os
+import runpy
 import shutil
 import statistics
 import subprocess
@@ -17,10 +18,10 @@ import pandas as pd
 import psutil
 
 import ebmlib
-from ebmlib import bundled
-from ebmlib.batch.kernels import Job, execute_all
-from ebmlib.cohort.simulate import synthetic_adni
+from ebmlib.batch.execution import Job, execute_all
+from ebmlib.study import bundled
 
+synthetic_adni = runpy.run_path(str(bundled.DATA / "synthetic-adni/build.py"))["synthetic_adni"]
 EBM = str(Path(sys.executable).with_name("ebm"))
 NOTEBOOKS = sorted(bundled.NOTEBOOKS.glob("*.ipynb"))
 STEPS = """
@@ -112,7 +113,6 @@ def scaling(seed, folder):
             f"{large:.1f} s, {large_peak:.1f} GB",
             f"10,000: {small:.2f} s",
             ratio,
-            "at most 12x",
         )
 
 
@@ -135,7 +135,6 @@ def stage(seed, folder):
             f"{one:.2f} s",
             beside,
             f"{one / imports:.2f}x",
-            "at most 1.5x",
         )
         seconds, peak = measured(folder, EBM, "stage", "model.json", "million.csv")
         (folder / "stdout.txt").replace(folder / "stages.csv")
@@ -145,10 +144,9 @@ def stage(seed, folder):
             f"{seconds:.1f} s, {peak:.1f} GB",
             f"pandas, reading and writing: {plain:.1f} s",
             f"{seconds / plain:.1f}x",
-            "at most 3x, 2 GB",
         )
     shown = median_seconds(EBM, "--help")
-    yield "`ebm --help`", f"{shown:.2f} s", beside, f"{shown / imports:.2f}x", "at most 0.3x"
+    yield "`ebm --help`", f"{shown:.2f} s", beside, f"{shown / imports:.2f}x"
 
 
 def only_imports(path, target):
@@ -173,15 +171,14 @@ def run(_, folder):
     sources = [only_imports(path, folder / path.name) for path in NOTEBOOKS] * 4
     jobs = [Job(source, folder / f"out{index}.ipynb", {}) for index, source in enumerate(sources)]
     start = time.perf_counter()
-    execute_all(jobs, os.cpu_count(), lambda: None)
+    execute_all(jobs, os.cpu_count(), lambda: None, reuse=True)
     kernels = time.perf_counter() - start
     assert not any(job.failure for job in jobs)
     yield (
         "`ebm run`, the default study",
         f"{seconds:.0f} s",
-        f"{len(jobs)} kernels and their imports: {kernels:.0f} s",
+        f"{len(jobs)} notebooks of imports alone, in kernels reused alike: {kernels:.0f} s",
         f"{seconds / kernels:.2f}x",
-        "at most 2x",
     )
 
 
@@ -195,7 +192,6 @@ def wide(seed, folder):
         yield (
             f"1,129 x 38, {kind} model: `ebm fit`, and `ebm run`",
             f"{fit:.0f} s, and {whole:.0f} s",
-            "",
             "",
             "",
         )
@@ -215,6 +211,5 @@ def first(_, folder):
             f"The first `ebm fit` after an install, {kind} model",
             f"{cold:.0f} s",
             f"the second: {warm:.1f} s",
-            "",
             "",
         )

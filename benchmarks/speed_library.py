@@ -1,4 +1,4 @@
-"""Speed through Python. Each section yields rows of: work, ebmlib, beside, ratio, target."""
+"""Speed through Python. Each section yields rows of: work, ebmlib, beside, ratio."""
 
 import time
 import warnings
@@ -9,9 +9,8 @@ import peers
 from scipy.special import logsumexp
 
 import ebmlib
-from ebmlib.diagnostics import rhat_and_ess
-from ebmlib.ordering import positions
-from ebmlib.scaling import scale
+from ebmlib.core.diagnostics import rhat_and_ess
+from ebmlib.core.orders import positions
 
 warnings.simplefilter("ignore", ebmlib.FitWarning)
 
@@ -53,7 +52,7 @@ def sampler(seed, _):
     for cohort in paper_sized(seed, 12):
         model = ebmlib.EventBasedModel()
         training = model.training(cohort.values, cohort.diagnosis)
-        values = scale(training.values, training.groups, training.directions).values
+        values = training.scaled().values
         staging = model.refit(training, 0)
         log_ratio = staging.distributions.log_ratio(values).T.copy()
         ebmlib.sample_orders(log_ratio, n_draws=10)
@@ -70,7 +69,6 @@ def sampler(seed, _):
         f"{np.median(ours):,.0f}",
         f"NumPy Metropolis: {np.median(plain):.1f}",
         f"{np.median(ours / plain):,.0f}x",
-        "300x",
     )
     for name, index in (
         ("ebmlib's slowest posterior", ours.argmin()),
@@ -81,7 +79,6 @@ def sampler(seed, _):
             f"{ours[index]:,.0f}",
             f"{plain[index]:.1f}",
             f"{ours[index] / plain[index]:,.0f}x",
-            "50x",
         )
 
 
@@ -106,7 +103,6 @@ def fit(seed, _):
             f"{np.median(ours) * 1000:.0f} ms",
             beside,
             f"{np.median(ratios):,.0f}x (least {ratios.min():,.0f}x)",
-            "100x",
         )
 
 
@@ -120,7 +116,6 @@ def bootstrap(seed, _):
         f"{ours:.2f} s",
         f"pyebm, scaled from 3: {peer:,.0f} s",
         f"{peer / ours:,.0f}x",
-        "1,000x",
     )
 
 
@@ -161,7 +156,6 @@ def joint(seed, _):
             f"{wall:.2f} s ({cpu:.2f} s of CPU)",
             f"pysaebm: {peer:.1f} s",
             f"{peer / wall:.1f}x ({peer / cpu:.1f}x by CPU)",
-            "10x",
         )
 
 
@@ -190,5 +184,4 @@ def search(seed, _):
             f"{seconds / 3:.2f} s",
             f"one NumPy likelihood: {one * 1000:.0f} ms",
             f"{seconds / 3 / one:.0f} of them",
-            "at most 50" * (n_events == 200),
         )

@@ -35,11 +35,10 @@ class Problems:
     @contextmanager
     def fatal(self) -> Iterator[None]:
         """For a step that nothing can follow if it fails."""
-        try:
+        with self.gather():
             yield
-        except InputError as error:
-            self.add(str(error))
-            self.check()
+            return
+        self.check()
 
     def check(self) -> None:
         if self.messages:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import nbformat
 
-from ebmlib import bundled
 from ebmlib.batch.runner import run_study
+from ebmlib.study import bundled
 
 FIGURES = Path(__file__).parent.parent / "figures"
 

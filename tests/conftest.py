@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import ebmlib
-from ebmlib import bundled
+from ebmlib.study import bundled
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from build import MARKERS, study_text, synthetic_adni
 
 import ebmlib
-from ebmlib.cohort.adni_mri import REGIONS
-from ebmlib.cohort.new_rows import stage_file
-from ebmlib.cohort.simulate import ATROPHY, CSF, MARKERS, VOLUMES, synthetic_adni
+from ebmlib.models.model_file import read_model
+from ebmlib.readers.adni.joining import ATROPHY, CSF, VOLUMES
+from ebmlib.readers.adni.mri import REGIONS
+from ebmlib.study import bundled
+from ebmlib.study.new_rows import stage_file
 
 
 @pytest.fixture
@@ -150,7 +153,8 @@ def test_both_layouts_give_the_direct_result(visits, tmp_path, layout, sign):
     assert not cohort.study.synthetic
     model = cohort.fit()
     assert model.order_ == direct.fit().order_
-    assert len(stage_file(model.fitted_, tmp_path)[0]) == len(visits)
+    model.save(tmp_path / "model.json")
+    assert len(stage_file(read_model(tmp_path / "model.json"), tmp_path)[0]) == len(visits)
 
 
 def test_adnimerge_alone_runs_twelve_markers_at_the_elecsys_cut_point(visits, tmp_path):
@@ -206,3 +210,7 @@ def test_the_simulation_has_the_papers_counts(seed):
     assert complete["DX"].value_counts().to_dict() == {"MCI": 129, "CN": 92, "AD": 64}
     assert first["MMSE"].max() == 30
     assert (first.query("DX == 'CN'")["TrueStage"] > 0).any()
+
+
+def test_the_synthetic_study_has_the_settings_of_an_adni_study():
+    assert (bundled.DATA / "synthetic-adni/study.toml").read_text(encoding="utf-8") == study_text()

@@ -133,7 +133,7 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
 
 
 def test_a_saved_model_is_validated_with_no_refit(ebm, tmp_path):
-    from ebmlib import bundled
+    from ebmlib.study import bundled
 
     ebm("fit", "synthetic-adni", "--subgroup", "amyloid", "--out", "model.json")
     table = pd.read_csv(bundled.DATA / "synthetic-adni/table.csv")

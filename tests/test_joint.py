@@ -9,7 +9,7 @@ import ebmlib
 from ebmlib.joint import chain, density, priors
 from ebmlib.joint.correlation import find_clusters
 from ebmlib.joint.density import LOCATION, LOG_SCALE, LOG_SCALE_RATIO, LOG_WIDTH, POWER, SHIFT, TIME
-from ebmlib.joint.state import lay_out, new_work, rebuild
+from ebmlib.joint.state import fill_posteriors, lay_out, new_scratch
 
 
 def curve(marker, gone):
@@ -30,7 +30,7 @@ def test_the_likelihood_matches_scipy():
     groups, values = np.sort(rng.integers(3, size=900)), rng.normal(1, 1.5, (4, 900))
     values[rng.random(values.shape) < 0.1] = np.nan
     data = lay_out(values, groups, np.ones(900, bool), np.zeros(4, bool))
-    state, work = chain.new_state(data, values, groups, rng), new_work(data)
+    state, scratch = chain.new_state(data, values, groups, rng), new_scratch(data)
     state.markers[:] += rng.normal(0, 0.3, state.markers.shape)
     state.markers[0, LOG_WIDTH] = -4
 
@@ -43,7 +43,7 @@ def test_the_likelihood_matches_scipy():
         densities *= (1 + abs(row)) ** (np.sign(row) * (marker[POWER] - 1))
         table *= np.where(row == 99, 1, np.vstack([densities, densities[[0, -1]].mean(axis=0)]))
     found = (
-        rebuild(data, state, work, state.markers, work.posterior)
+        fill_posteriors(data, state, scratch, state.markers, scratch.posterior)
         + density.LOG_NORMALISER * np.isfinite(values).sum()
     )
     assert len(data.parts) > 1
@@ -170,10 +170,10 @@ def test_staging_counts_shared_noise_once():
     model = ebmlib.JointEventBasedModel(max_draws=200, check_units=False).fit(X, diagnosis)
     staged, truth = model.stage(X), stage + 2 * (stage >= 2)
     assert ((staged["stage_low"] <= truth) & (truth <= staged["stage_high"])).mean() > 0.9
-    assert (model.fitted_.staging.distributions.clusters >= 0).sum() == 3
+    assert (model._learned.staging.distributions.clusters >= 0).sum() == 3
 
     grid = np.linspace(-15, 18, 1500)
-    last = max(copies, key=model.fitted_.names.index)
+    last = max(copies, key=model._learned.names.index)
     rows = X.iloc[[1] * len(grid)].assign(**{last: grid})
     integral = np.trapezoid(np.exp(model.score_samples(rows)), grid)
     without = model.score_samples(rows.head(1).assign(**{last: np.nan}))[0]

@@ -6,7 +6,7 @@ from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
 import ebmlib
-from ebmlib.mixtures import Mixtures, constrained_em
+from ebmlib.core.mixtures import Mixtures, constrained_em
 
 FREE = np.array([-np.inf, -np.inf, 1e-3, 1e-3]), np.full(4, np.inf)
 

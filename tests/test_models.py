@@ -254,6 +254,16 @@ def test_format_1_still_opens_whole(kind):
     assert len(model.mixtures_ if kind == "paper" else model.event_times_) == 3
 
 
+@pytest.mark.parametrize("kind", ["paper", "joint"])
+def test_saving_an_opened_format_1_model_loses_nothing(kind, tmp_path):
+    ebmlib.load(FIXTURES / f"format_1_{kind}.json").save(tmp_path / "again.json")
+    old, new = (
+        json.loads(path.read_text())["model"]
+        for path in (FIXTURES / f"format_1_{kind}.json", tmp_path / "again.json")
+    )
+    assert new == old
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import ebmlib
-from ebmlib import moves, vectormath
-from ebmlib.diagnostics import rhat_and_ess
-from ebmlib.likelihood import conformity, most_likely_stage, stage_posterior
-from ebmlib.ordering import positional_variance, precedence, scatter
+from ebmlib.core import compiling, moves
+from ebmlib.core.diagnostics import rhat_and_ess
+from ebmlib.core.likelihood import conformity, most_likely_stage, stage_posterior
+from ebmlib.core.orders import positional_variance, precedence, scatter
 
 seeds = st.integers(0, 10_000)
 
@@ -47,12 +47,12 @@ def distance_to_enumeration(draws, log_ratio):
 
 @given(st.floats(-699, 699))
 def test_exp_matches_numpy(x):
-    assert vectormath.exp(x) == pytest.approx(np.exp(x), rel=1e-12, abs=0)
+    assert compiling.exp(x) == pytest.approx(np.exp(x), rel=1e-12, abs=0)
 
 
 def test_sum_of_logs_takes_terms_of_any_size():
     logs = np.random.default_rng(0).uniform(-700, 700, 5000)
-    assert vectormath.sum_of_logs(np.exp(logs)) == pytest.approx(logs.sum(), abs=1e-7)
+    assert compiling.sum_of_logs(np.exp(logs)) == pytest.approx(logs.sum(), abs=1e-7)
 
 
 @pytest.mark.parametrize(("n_events", "spread"), [(3, 1), (400, 5), (400, 2000), (1000, 30)])
@@ -84,7 +84,7 @@ def test_slot_scores_stay_exact_through_many_moves(n_events, spread):
     rng = np.random.default_rng(1)
     log_ratio = rng.normal(0, spread, (21, n_events))
     ratios = moves.prepare_ratios(log_ratio)
-    table = moves.new_table(ratios, rng.permutation(n_events))
+    table = moves.new_weights(ratios, rng.permutation(n_events))
     for step in range(150):
         position, slot = map(int, rng.integers(n_events, size=2))
         scores = moves.score_slots(table, ratios, position, np.inf).copy()
@@ -202,8 +202,11 @@ def test_conformity_matches_its_formula():
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("ebmlib.mcmc, ebmlib.mixtures, ebmlib.joint.sampler", "pandas matplotlib sklearn"),
-        ("ebmlib.storage, ebmlib.cohort.new_rows", "sklearn matplotlib seaborn lifelines"),
+        (
+            "ebmlib.core.mcmc, ebmlib.core.mixtures, ebmlib.joint.sampler",
+            "pandas matplotlib sklearn",
+        ),
+        ("ebmlib.models.model_file, ebmlib.study.new_rows", "sklearn matplotlib seaborn lifelines"),
         ("ebmlib.batch.cli", "numpy"),
     ],
 )

@@ -4,7 +4,8 @@ import pytest
 from lifelines.datasets import load_rossi
 
 import ebmlib
-from ebmlib import hazards, longitudinal, outcomes
+from ebmlib import outcomes
+from ebmlib.outcomes import change, hazards
 
 GROUP = {"CN": "control", "MCI": "intermediate", "AD": "patient", "": None}
 
@@ -95,7 +96,7 @@ def test_cox_declines_too_few_events_and_perfect_separation():
 
 def test_blocks_join_only_events_that_trade_places(toy):
     model = ebmlib.EventBasedModel().fit(toy.X.assign(twin=toy.X["marker_3"]), toy.diagnosis)
-    assert longitudinal.blocks(model) == [(1, 1), (2, 2), (3, 4), (5, 5), (6, 6)]
+    assert change.blocks(model) == [(1, 1), (2, 2), (3, 4), (5, 5), (6, 6)]
 
 
 def test_a_skipped_test_is_no_recovery_but_a_reverted_one_is(clinic, write_study):
@@ -104,6 +105,6 @@ def test_a_skipped_test_is_no_recovery_but_a_reverted_one_is(clinic, write_study
     cohort = ebmlib.load_cohort(
         write_study(pd.concat([later, clinic.assign(Month=0)]), columns='months = "Month"')
     )
-    pairs = longitudinal.paired_visits(cohort, cohort.fit(), cohort.X.index, 12)
+    pairs = change.paired_visits(cohort, cohort.fit(), cohort.X.index, 12)
     assert pairs.stages["change"].tolist() == ["same", "fell"]
     assert pairs.reverted.to_numpy().tolist() == [[False] * 3, [False, False, True]]

@@ -13,9 +13,9 @@ from conftest import ROOT
 from hatchling.builders.wheel import WheelBuilder
 from nbclient import NotebookClient
 
-from ebmlib.cohort.study import Section
-from ebmlib.cohort.study_file import read_study
 from ebmlib.errors import Problems
+from ebmlib.study.settings import Section
+from ebmlib.study.study_file import read_study
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -118,3 +118,23 @@ def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
             subprocess.check_output(["git", "check-ignore", *private], cwd=copy, text=True).split()
             == private
         )
+
+
+LAYERS = [
+    "core",
+    "joint",
+    "readers",
+    "models",
+    "study",
+    "outcomes",
+    "evaluate",
+    "notebook",
+    "batch",
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_no_layer_imports_a_later_one(layer):
+    code = "".join(path.read_text("utf-8") for path in (ROOT / "ebmlib" / layer).rglob("*.py"))
+    imported = set(re.findall(r"(?:from|import) ebmlib(?:\.| import )(\w+)", code))
+    assert not imported & set(LAYERS[LAYERS.index(layer) + 1 :])

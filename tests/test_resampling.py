@@ -10,7 +10,7 @@ from lifelines.utils import concordance_index
 from sklearn.metrics import roc_auc_score
 
 import ebmlib
-from ebmlib.validation import pair_counts
+from ebmlib.evaluate.folds import pair_counts
 
 
 def test_bootstrap_orders_and_diagram(estimator, toy):

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import ebmlib
 from ebmlib import InputError, files
-from ebmlib.cohort import cells, limits, tables
-from ebmlib.cohort.draft import draft_study
-from ebmlib.cohort.visits import Layout
+from ebmlib.readers import cells, limits, tables
+from ebmlib.readers.visits import Layout
+from ebmlib.study.draft import draft_study
 
 COVARIATES = 'covariates = ["Age", "Site"]'
 

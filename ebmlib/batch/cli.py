@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import ebmlib
-from ebmlib import bundled
 from ebmlib.errors import InputError
+from ebmlib.study import bundled
 
 
 def _at_least_one(text: str) -> int:
@@ -30,10 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     reading = argparse.ArgumentParser(add_help=False)
     reading.add_argument("--sheet", help="the workbook's sheet, if several fit")
     reading.add_argument(
-        "--decimal",
-        choices=".,",
-        metavar="MARK",
-        help="the decimal mark, . or , if the file leaves it open",
+        "--decimal", choices=".,", metavar="MARK", help="the decimal mark, if open"
     )
     reading.add_argument("--encoding", help="for text that is neither Unicode nor Western European")
 

@@ -6,13 +6,17 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ebmlib import bundled
 from ebmlib.errors import FitWarning, InputError, Problems, quoted
+from ebmlib.study import bundled
 
 
 def _tell(*lines: str) -> None:
     for line in lines:
         print(line, file=sys.stderr)
+
+
+def _counted(counts: Any) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 def run(
@@ -34,16 +38,16 @@ def run(
 
 
 def init(table: Path, **reading: Any) -> None:
-    from ebmlib.cohort.draft import draft_study
-    from ebmlib.cohort.visits import Layout
+    from ebmlib.readers.visits import Layout
+    from ebmlib.study.draft import draft_study
 
     with Problems(table.name).fatal():
         print(draft_study(table, Layout({}, **reading)), end="")
 
 
 def fit(study: str, out: Path | None, subgroup: str) -> None:
-    from ebmlib.cohort.loading import load_cohort
-    from ebmlib.storage import may_overwrite
+    from ebmlib.models.model_file import may_overwrite
+    from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):
         raise InputError(
@@ -53,41 +57,25 @@ def fit(study: str, out: Path | None, subgroup: str) -> None:
     settings, members = cohort.study, cohort.members(subgroup)
     if reason := cohort.too_small(subgroup):
         raise InputError(reason)
-    stamp = " (synthetic data)" * settings.synthetic
+    stamp = " (synthetic data)" if settings.synthetic else ""
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
     missing = (~cohort.measured(cohort.X[members])).sum().rename(settings.label)
     print(f"{settings.name}{stamp}, subgroup {subgroup}")
-    print(
-        f"{members.sum()} subjects: "
-        + ", ".join(f"{count} {name}" for name, count in counts.items())
-    )
+    print(f"{members.sum()} subjects: {_counted(counts)}")
     if missing.any():
-        print(
-            "Missing at baseline: "
-            + ", ".join(f"{name} {count}" for name, count in missing[missing > 0].items())
-        )
-    print(
-        *cohort.notes,
-        f"\nExclusions{stamp}",
-        cohort.exclusions.rename_axis(None).to_string(),
-        sep="\n",
-        flush=True,
-    )
+        print(f"Missing at baseline: {_counted(missing[missing > 0])}")
+    exclusions = cohort.exclusions.rename_axis(None).to_string()
+    print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n", flush=True)
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup)
     order = model.summary_.join(model.diagnostics_)
-    order["90% interval"] = (
-        order["position_low"].astype(str) + "-" + order["position_high"].astype(str)
-    )
+    order["90% interval"] = [
+        f"{row.position_low}-{row.position_high}" for row in order.itertuples()
+    ]
     shown = order.rename(index=settings.label).reset_index().round({"rhat": 3}).astype({"ess": int})
-    print(f"\nOrder, by the {model.kind} model{stamp}")
-    print(
-        shown[["position", "biomarker", "90% interval", "direction", "rhat", "ess"]].to_string(
-            index=False
-        ),
-        flush=True,
-    )
+    shown = shown[["position", "biomarker", "90% interval", "direction", "rhat", "ess"]]
+    print(f"\nOrder, by the {model.kind} model{stamp}\n{shown.to_string(index=False)}", flush=True)
     _tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
         model.save(out)
@@ -95,18 +83,18 @@ def fit(study: str, out: Path | None, subgroup: str) -> None:
 
 
 def stage(model: Path, table: Path, trust_units: bool, **reading: Any) -> None:
-    from ebmlib.cohort.cells import limit_notes
-    from ebmlib.cohort.new_rows import stage_file
     from ebmlib.files import to_csv
-    from ebmlib.storage import read_model
+    from ebmlib.models.model_file import read_model
+    from ebmlib.readers.cells import limit_notes
+    from ebmlib.study.new_rows import stage_file
 
-    fitted = read_model(model)
-    stages, visits = stage_file(fitted, table, not trust_units, **reading)
+    learned = read_model(model)
+    stages, visits = stage_file(learned, table, not trust_units, **reading)
     sys.stdout.write(to_csv(stages))
     _tell(*limit_notes(visits.n_limits))
     if n_empty := stages["stage"].isna().sum():
         _tell(f"{n_empty} row(s) have no measurement, and so no stage.")
-    if (fitted.study or {}).get("synthetic"):
+    if learned.synthetic:
         _tell(
             "warning: this model was fitted to synthetic data. Its "
             "stages say nothing about real people."

@@ -12,21 +12,13 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import ebmlib
-from ebmlib import mcmc
-from ebmlib.cohort.cohort import Cohort
+from ebmlib.core import mcmc
 from ebmlib.joint import sampler
-from ebmlib.storage import read_model
+from ebmlib.models.model_file import read_model
+from ebmlib.study.cohort import Cohort
 
-_LIBRARIES = [
-    "numpy",
-    "scipy",
-    "pandas",
-    "numba",
-    "scikit-learn",
-    "lifelines",
-    "matplotlib",
-    "papermill",
-]
+_LIBRARIES = ["numpy", "scipy", "pandas", "numba", "scikit-learn", "lifelines", "matplotlib"]
+_LIBRARIES += ["papermill"]
 
 
 def _chapters(folder: Path) -> list[dict[str, Any]]:
@@ -80,7 +72,7 @@ def render(
         for chapter in own:
             for item in chapter["marked"]:
                 if item["kind"] in ("warning", "skipped"):
-                    where = f"{chapter['title']}: " * (item["kind"] == "skipped")
+                    where = f"{chapter['title']}: " if item["kind"] == "skipped" else ""
                     remarks[item["kind"]][where + item["text"]][subgroup] = None
     saved = read_model(model_file) if model_file else None
     environment = Environment(
@@ -94,7 +86,7 @@ def render(
         cohort=cohort,
         study=cohort.study,
         saved=saved,
-        synthetic=cohort.study.synthetic or bool(saved and (saved.study or {}).get("synthetic")),
+        synthetic=cohort.study.synthetic or bool(saved and saved.synthetic),
         chapters=chapters,
         remarks=remarks,
         orders=_orders(cohort, folders),

@@ -23,11 +23,8 @@ class Results:
         self.fingerprint, self.finished = "", []  # the last run's inputs, and its whole subgroups
         with suppress(OSError, ValueError, KeyError, TypeError):
             manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-            self.made, self.fingerprint, self.finished = (
-                dict(manifest["files"]),
-                manifest["fingerprint"],
-                manifest["finished"],
-            )
+            self.made = dict(manifest["files"])
+            self.fingerprint, self.finished = manifest["fingerprint"], manifest["finished"]
 
     def _is_ours(self, name: str) -> bool:
         path = self.folder / name

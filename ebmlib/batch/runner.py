@@ -8,16 +8,16 @@ from pathlib import Path
 from joblib import cpu_count
 from tqdm import tqdm
 
-from ebmlib import bundled
-from ebmlib.batch.kernels import Job, execute_all
+from ebmlib.batch.execution import Job, execute_all
 from ebmlib.batch.report import render
 from ebmlib.batch.results import REPORT, Results
-from ebmlib.cache import cached_fit, fingerprint
-from ebmlib.cohort.cohort import Cohort
-from ebmlib.cohort.loading import load_cohort
 from ebmlib.errors import InputError
 from ebmlib.files import checksum, folder_name, write_text
-from ebmlib.model import load
+from ebmlib.models.kinds import load
+from ebmlib.notebook.fits import cached_fit, fingerprint
+from ebmlib.study import bundled
+from ebmlib.study.cohort import Cohort
+from ebmlib.study.loading import load_cohort
 
 
 def _fit_ahead(cohort: Cohort, subgroups: list[str], scratch: Path, bar: tqdm) -> None:
@@ -25,7 +25,7 @@ def _fit_ahead(cohort: Cohort, subgroups: list[str], scratch: Path, bar: tqdm) -
     bar.set_description("Fitting")
     for subgroup in subgroups:
         for kind in () if cohort.too_small(subgroup) else {"paper", cohort.study.model}:
-            cached_fit(cohort, subgroup, kind, scratch)
+            cached_fit(cohort, subgroup, cohort.model(kind), scratch)
 
 
 def run_study(
@@ -47,25 +47,12 @@ def run_study(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out needs a folder.")
     folders = {subgroup: folder_name(subgroup) for subgroup in cohort.subgroups}
-    usual = [
-        "order.csv",
-        "stages.csv",
-        "model.json",
-        *(f"notebooks/{source.name}" for source in sources),
-    ]
+    usual = ["order.csv", "stages.csv", "model.json"]
+    usual += [f"notebooks/{source.name}" for source in sources]
     earlier = Results(out)
-    edited = [name for name in earlier.made if name.split("/")[0] in map(folders.get, subgroups)]
-    earlier.check(
-        [
-            REPORT,
-            *dict.fromkeys(
-                [
-                    *edited,
-                    *(f"{folders[subgroup]}/{name}" for subgroup in subgroups for name in usual),
-                ]
-            ),
-        ]
-    )
+    targets = {name for name in earlier.made if name.split("/")[0] in map(folders.get, subgroups)}
+    targets |= {f"{folders[subgroup]}/{name}" for subgroup in subgroups for name in usual}
+    earlier.check([REPORT, *sorted(targets)])
     inputs = cohort.checksums | ({model_file: checksum(model_file)} if model_file else {})
     identity = fingerprint(cohort, list(inputs.values()), [checksum(source) for source in sources])
 

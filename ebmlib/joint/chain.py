@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebmlib.joint import moves, priors
+from ebmlib.core.compiling import compiled
+from ebmlib.core.scaling import CONTROL, PATIENT, moments
+from ebmlib.joint import priors, updates
 from ebmlib.joint.correlation import draw_residuals, update_factors
-from ebmlib.joint.state import Data, State, Work, copy_table, new_work, rebuild
-from ebmlib.scaling import CONTROL, PATIENT, moments
-from ebmlib.vectormath import kernel
+from ebmlib.joint.state import Data, Scratch, State, copy_table, fill_posteriors, new_scratch
 
 
 class Trace(NamedTuple):
@@ -32,17 +32,8 @@ def new_state(
     shift = np.maximum(1.3 * (moments(values[:, groups == PATIENT])[0] - mean), 0.5)
     zeros, log_width = np.zeros(n_events), np.log(0.1)
     times = rng.uniform(0.3, 0.7, (n_events, n_parts)) * n_events
-    markers = np.column_stack(
-        [
-            zeros + 1,
-            mean,
-            np.log(np.clip(sd, 0.2, 5)),
-            shift,
-            zeros,
-            zeros + log_width + np.log(n_events),
-            times,
-        ]
-    )
+    log_scales, log_widths = np.log(np.clip(sd, 0.2, 5)), zeros + log_width + np.log(n_events)
+    markers = np.column_stack([zeros + 1, mean, log_scales, shift, zeros, log_widths, times])
     shared = priors.SHARED_MEANS.copy()
     shared[priors.MEAN_LOG_WIDTH] = log_width
     weights = np.empty((3, len(data.grid) + 1))
@@ -59,32 +50,32 @@ def new_state(
     )
 
 
-@kernel
+@compiled
 def _run_sweeps(
     data: Data,
     state: State,
-    work: Work,
+    scratch: Scratch,
     trace: Trace,
     betas: np.ndarray,
     tuning: float,
     correlated: bool,
     rng: np.random.Generator,
 ) -> None:
-    fit = rebuild(data, state, work, state.markers, work.posterior)
+    fit = fill_posteriors(data, state, scratch, state.markers, scratch.posterior)
     for sweep, beta in enumerate(betas):
         if correlated:
-            update_factors(data, state, work, rng)
+            update_factors(data, state, scratch, rng)
         if correlated or sweep % 3 == 2:  # this also clears the rounding that the table gathers
-            fit = rebuild(data, state, work, state.markers, work.posterior)
+            fit = fill_posteriors(data, state, scratch, state.markers, scratch.posterior)
         if sweep % 3 == 2:
-            moves.stretch_widths(data, state, work, fit, beta, rng)
+            updates.stretch_widths(data, state, scratch, fit, beta, rng)
         for event in range(len(state.markers)):
-            moves.update_marker(data, state, work, event, beta, tuning, rng)
+            updates.update_marker(data, state, scratch, event, beta, tuning, rng)
         for part in range(len(data.counts)):
             for group in range(3):
-                moves.update_shape(data, state, work, part, group, beta, rng)
-            moves.exchange_times(data, state, work, part, beta, rng)
-        moves.update_shared(state, rng)
+                updates.update_shape(data, state, scratch, part, group, beta, rng)
+            updates.exchange_times(data, state, scratch, part, beta, rng)
+        updates.update_shared(state, rng)
         copy_table(state.markers, trace.markers[sweep])
         copy_table(state.weights[0], trace.weights[sweep])
         trace.fits[sweep] = fit
@@ -104,7 +95,7 @@ def advance(
     _run_sweeps(
         data,
         state,
-        new_work(data),
+        new_scratch(data),
         trace,
         betas,
         tuning,
@@ -116,7 +107,7 @@ def advance(
 
 def residuals(data: Data, state: State, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """Residuals as (biomarkers, draws of subjects), with any shared part still in them."""
-    work = new_work(data)
-    rebuild(data, state, work, state.markers, work.posterior)
+    scratch = new_scratch(data)
+    fill_posteriors(data, state, scratch, state.markers, scratch.posterior)
     blocks = list(range(len(data.parts))) * n_draws
-    return np.hstack([draw_residuals(data, state, work, block, rng) for block in blocks])
+    return np.hstack([draw_residuals(data, state, scratch, block, rng) for block in blocks])

@@ -7,18 +7,19 @@ their common noise would pass for disease time and pull them together in the ord
 import math
 
 import numpy as np
+from scipy.cluster.hierarchy import average, fcluster
 
+from ebmlib.core.compiling import compiled
 from ebmlib.joint.density import DEGREES
-from ebmlib.joint.state import Data, State, Work, column_of
-from ebmlib.vectormath import kernel
+from ebmlib.joint.state import Data, Scratch, State, column_of
 
 
-@kernel
+@compiled
 def draw_residuals(
-    data: Data, state: State, work: Work, block: int, rng: np.random.Generator
+    data: Data, state: State, scratch: Scratch, block: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw each subject's time, and give the residuals there; NaN where missing or unordered."""
-    table, left = work.posterior[block], work.totals
+    table, left = scratch.posterior[block], scratch.totals
     n_cells, size = table.shape
     cells, residuals = np.empty(size, np.int32), np.empty((len(state.markers), size))
     for j in range(size):
@@ -29,7 +30,7 @@ def draw_residuals(
             cells[j] += left[j] > 1e-6
     for event in range(len(state.markers)):
         values, _, seen, curve, start, stop = column_of(
-            data, state, work, block, event, state.markers[event]
+            data, state, scratch, block, event, state.markers[event]
         )
         for j in range(size):
             cell = 0 if cells[j] < start else cells[j] if cells[j] < stop else n_cells - 2
@@ -38,7 +39,7 @@ def draw_residuals(
     return residuals
 
 
-@kernel
+@compiled
 def _update_factor(
     residuals: np.ndarray,
     offsets: np.ndarray,
@@ -68,12 +69,12 @@ def _update_factor(
                 offsets[event, j] = slope * new
 
 
-@kernel
-def update_factors(data: Data, state: State, work: Work, rng: np.random.Generator) -> None:
+@compiled
+def update_factors(data: Data, state: State, scratch: Scratch, rng: np.random.Generator) -> None:
     """Draw the factors anew. The table of posteriors must be rebuilt afterwards."""
     members = np.empty(len(data.clusters), np.int64)
     for block in range(len(data.parts)):
-        residuals = draw_residuals(data, state, work, block, rng)
+        residuals = draw_residuals(data, state, scratch, block, rng)
         for cluster in range(len(data.clusters)):
             size = 0
             for event in range(len(data.clusters)):
@@ -98,22 +99,13 @@ def find_clusters(residuals: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.n
         - clipped.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
     ) * seen
     squares = centred**2 @ seen.T
-    linkage = centred @ centred.T / np.sqrt(np.maximum(squares * squares.T, 1e-12))
-    correlation, n_subjects = linkage.copy(), max(np.median(seen @ seen.T) / n_draws, 1)
+    correlation = centred @ centred.T / np.sqrt(np.maximum(squares * squares.T, 1e-12))
+    n_subjects = max(np.median(seen @ seen.T) / n_draws, 1)
 
-    groups = [[event] for event in range(len(residuals))]
-    np.fill_diagonal(linkage, -np.inf)
-    while linkage.max() > max(0.1, 1.3 / math.sqrt(n_subjects)):
-        kept, merged = divmod(int(linkage.argmax()), len(groups))
-        sizes = len(groups[kept]), len(groups[merged])
-        linkage[kept] = linkage[:, kept] = np.average(
-            linkage[[kept, merged]], axis=0, weights=sizes
-        )
-        linkage[merged] = linkage[:, merged] = -np.inf
-        groups[kept], groups[merged] = groups[kept] + groups[merged], []
-
-    clusters, loadings = np.full(len(groups), -1), np.zeros(len(groups))
-    for members in groups:
+    tree = average(1 - correlation[np.triu_indices(len(residuals), 1)])
+    labels = fcluster(tree, 1 - max(0.1, 1.3 / math.sqrt(n_subjects)), "distance")
+    clusters, loadings = np.full(len(labels), -1), np.zeros(len(labels))
+    for members in (np.flatnonzero(labels == label) for label in dict.fromkeys(labels)):
         pairs = correlation[np.ix_(members, members)][np.triu_indices(len(members), 1)]
         if len(pairs) and pairs.mean() * math.sqrt(n_subjects * len(pairs)) > 3:
             clusters[members], loadings[members] = (

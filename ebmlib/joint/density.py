@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ebmlib.vectormath import exp, kernel, sum_of_logs
+from ebmlib.core.compiling import compiled, exp, sum_of_logs
 
 POWER, LOCATION, LOG_SCALE, SHIFT, LOG_SCALE_RATIO, LOG_WIDTH, TIME = range(7)
 DEGREES = 15  # makes the density an eighth power, which is three squarings
@@ -39,27 +39,27 @@ def time_grid(n_events: int) -> np.ndarray:
     return np.concatenate([[-1e6], (np.arange(size) + 0.5) * n_events / size, [1e6]])
 
 
-@kernel
+@compiled
 def signed_log(values: Any) -> Any:
     """The form in which values are kept, since the transform needs nothing else."""
     return np.sign(values) * np.log1p(np.abs(values))
 
 
-@kernel
+@compiled
 def _yeo_johnson(signed: float, power: float) -> float:
     rate = power if signed > 0 else power - 2
     rate = rate if abs(rate) > 1e-4 else 1e-4
     return (exp(rate * signed) - 1) / rate
 
 
-@kernel
+@compiled
 def transform(signed_logs: np.ndarray, power: float, out: np.ndarray) -> None:
     """Yeo-Johnson. Its log Jacobian is (power - 1) * signed_logs."""
     for j in range(out.size):
         out[j] = _yeo_johnson(signed_logs[j], power)
 
 
-@kernel
+@compiled
 def transformed(marker: np.ndarray) -> tuple[float, float, float, float]:
     """Location, log scale, shift and log scale ratio, carried through the transform.
 
@@ -76,7 +76,7 @@ def transformed(marker: np.ndarray) -> tuple[float, float, float, float]:
     )
 
 
-@kernel
+@compiled
 def progress_at(point: float, time: float, rate: float) -> float:
     """How far a biomarker has gone from normal (0) to abnormal (1).
 
@@ -88,7 +88,7 @@ def progress_at(point: float, time: float, rate: float) -> float:
     return (1 / (1 + exp(-distance)) - 0.01) / 0.98
 
 
-@kernel
+@compiled
 def fill_curve(
     marker: np.ndarray, time: float, loading: float, grid: np.ndarray, curve: np.ndarray
 ) -> tuple[int, int]:
@@ -106,7 +106,7 @@ def fill_curve(
     return start, stop
 
 
-@kernel
+@compiled
 def _falloff(value: Any, offset: Any, location: Any, inverse_scale: Any) -> Any:
     """The peak of the density over its height here."""
     z = (value - location) * inverse_scale - offset
@@ -116,7 +116,7 @@ def _falloff(value: Any, offset: Any, location: Any, inverse_scale: Any) -> Any:
     return base * base
 
 
-@kernel
+@compiled
 def end_densities(value: Any, offset: Any, curve: np.ndarray) -> tuple[Any, Any]:
     """The density when normal, and when fully abnormal."""
     last = curve.shape[1] - 1
@@ -126,7 +126,7 @@ def end_densities(value: Any, offset: Any, curve: np.ndarray) -> tuple[Any, Any]
     )
 
 
-@kernel
+@compiled
 def accumulate(table: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> None:
     """Sum the grid's rows from the first up to each, and from each up to the last."""
     last = len(table) - 2
@@ -139,7 +139,7 @@ def accumulate(table: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> None:
             tails[last - g, j] = tails[last - g + 1, j] + table[last - g, j]
 
 
-@kernel
+@compiled
 def weigh(
     table: np.ndarray, heads: np.ndarray, tails: np.ndarray, column: Column, totals: np.ndarray
 ) -> float:
@@ -161,7 +161,7 @@ def weigh(
     return sum_of_logs(totals)
 
 
-@kernel
+@compiled
 def fold(table: np.ndarray, column: Column, factors: np.ndarray, remove: bool) -> None:
     """Multiply the biomarker's density into `table`, or divide it out. `factors` is scratch."""
     values, offsets, seen, curve, start, stop = column
@@ -183,7 +183,7 @@ def fold(table: np.ndarray, column: Column, factors: np.ndarray, remove: bool) -
             table[g, j] = max(table[g, j] * factors[j], _FLOOR)
 
 
-@kernel
+@compiled
 def fold_correlated(
     table: np.ndarray, column: Column, correlation: float, history: np.ndarray
 ) -> None:
@@ -218,7 +218,7 @@ def fold_correlated(
             )
 
 
-@kernel
+@compiled
 def normalise(table: np.ndarray, totals: np.ndarray) -> float:
     """Make each column sum to 1; give the log-likelihood, and leave 1 / sum in `totals`."""
     for j in range(totals.size):

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ebmlib.core.compiling import compiled, padded
 from ebmlib.joint import density
 from ebmlib.joint.density import LOCATION, LOG_WIDTH, POWER, SHIFT, TIME, Column
 from ebmlib.joint.state import Data
-from ebmlib.vectormath import kernel, padded
 
 _KEPT_DRAWS = 24
 _BLOCK = 384
 
 
-@kernel
+@compiled
 def _stage_block(
     signed_logs: np.ndarray,
     seen: np.ndarray,
@@ -33,11 +33,7 @@ def _stage_block(
     """
     n_events, size = signed_logs.shape
     table, curve = np.empty((grid.size + 1, size), np.float32), np.empty((2, grid.size), np.float32)
-    values, totals, offsets = (
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-        np.empty(size, np.float32),
-    )
+    values, totals, offsets = np.empty((3, size), np.float32)
     history = np.empty_like(table)
     for draw in range(len(markers)):
         for g in range(len(table)):
@@ -68,7 +64,7 @@ def _stage_block(
                 posterior[stage, j] += table[g, j]
 
 
-@kernel
+@compiled
 def _fill_ratios(signed_logs: np.ndarray, markers: np.ndarray, ratios: np.ndarray) -> None:
     ends, curve = np.array([-1e6, 1e6]), np.empty((2, 2), np.float32)
     values = np.empty(signed_logs.shape[1], np.float32)
@@ -116,11 +112,7 @@ class Posterior:
         return _log_ratio(self._held(values), self.typical)
 
     def _over_draws(self, values: np.ndarray, n_fits: int) -> tuple[np.ndarray, np.ndarray]:
-        logs, seen, size = (
-            _signed_logs(values),
-            (~np.isnan(values)).astype(np.int32),
-            values.shape[1],
-        )
+        logs, seen, size = _signed_logs(values), (~np.isnan(values)).astype(np.int32), len(values.T)
         posterior, fits = np.empty((len(values) + 1, size)), np.empty((n_fits, size))
         for start in range(0, size, _BLOCK):
             block, count = slice(start, start + _BLOCK), min(_BLOCK, size - start)

@@ -1,9 +1,10 @@
-"""The joint model's priors, for values that are scaled as in `ebmlib.scaling`."""
+"""The joint model's priors, for values that are scaled as in `ebmlib.core.scaling`."""
 
 import math
 
 import numpy as np
 
+from ebmlib.core.compiling import compiled, exp
 from ebmlib.joint.density import (
     LOCATION,
     LOG_SCALE,
@@ -13,7 +14,6 @@ from ebmlib.joint.density import (
     SHIFT,
     transformed,
 )
-from ebmlib.vectormath import exp, kernel
 
 # What the biomarkers share, each with a normal prior. Widths are in units of the whole course.
 MEAN_LOG_WIDTH, MEAN_LOG_EFFECT, LOG_SD_EFFECT, MEAN_LOG_RATIO, LOG_SD_RATIO, LOG_SD_POWER = range(
@@ -41,12 +41,12 @@ SHAPE_SDS = np.array([1.1, 1.1, 0.6, 2.0, 2.5, 1.7])
 _PROPOSED_SHARE = 0.3  # of idle and of backward changes, when one is drawn afresh
 
 
-@kernel
+@compiled
 def _normal(value: float, mean: float, log_sd: float) -> float:
     return -0.5 * ((value - mean) * exp(-log_sd)) ** 2 - log_sd
 
 
-@kernel
+@compiled
 def _shift_density(marker: np.ndarray, shared: np.ndarray, idle: float, backward: float) -> float:
     """The effect, a shift in units of the mean scale, is log-normal or else near zero."""
     log_scale = marker[LOG_SCALE] + marker[LOG_SCALE_RATIO] / 2
@@ -57,13 +57,13 @@ def _shift_density(marker: np.ndarray, shared: np.ndarray, idle: float, backward
     return math.log(side * ((1 - idle) * real + idle * slight + 1e-300)) - log_scale
 
 
-@kernel
+@compiled
 def _fresh_change_density(marker: np.ndarray, shared: np.ndarray) -> float:
     ratio = _normal(marker[LOG_SCALE_RATIO], 0.0, shared[LOG_SD_RATIO])
     return ratio + _shift_density(marker, shared, _PROPOSED_SHARE, _PROPOSED_SHARE)
 
 
-@kernel
+@compiled
 def redraw_change(marker: np.ndarray, shared: np.ndarray, rng: np.random.Generator) -> float:
     """Draw the shift and the scale ratio afresh, much like the prior; give the Hastings term."""
     before = _fresh_change_density(marker, shared)
@@ -77,7 +77,7 @@ def redraw_change(marker: np.ndarray, shared: np.ndarray, rng: np.random.Generat
     return before - _fresh_change_density(marker, shared)
 
 
-@kernel
+@compiled
 def marker_prior(marker: np.ndarray, shared: np.ndarray, n_events: int, stated: bool) -> float:
     """Log prior of one biomarker's parameters, but for its times. A stated direction is kept."""
     normal, abnormal = marker[LOG_SCALE], marker[LOG_SCALE] + marker[LOG_SCALE_RATIO]
@@ -96,7 +96,7 @@ def marker_prior(marker: np.ndarray, shared: np.ndarray, n_events: int, stated: 
     )
 
 
-@kernel
+@compiled
 def time_prior(markers: np.ndarray, event: int, column: int, time: float) -> float:
     """Log prior of one event's time, given the others'."""
     before, after = 0.0, float(len(markers))
@@ -111,7 +111,7 @@ def time_prior(markers: np.ndarray, event: int, column: int, time: float) -> flo
     return (SPACING - 1) * math.log((time - before) * (after - time) / (after - before) + 1e-300)
 
 
-@kernel
+@compiled
 def shared_prior(markers: np.ndarray, shared: np.ndarray) -> float:
     """All the terms that hold the shared parameters."""
     total = 0.0
@@ -122,7 +122,7 @@ def shared_prior(markers: np.ndarray, shared: np.ndarray) -> float:
     return total
 
 
-@kernel
+@compiled
 def shape_prior(shape: np.ndarray, group: int) -> float:
     total = 0.0
     for index in range(shape.size):
@@ -130,7 +130,7 @@ def shape_prior(shape: np.ndarray, group: int) -> float:
     return total
 
 
-@kernel
+@compiled
 def fill_weights(shape: np.ndarray, weights: np.ndarray) -> None:
     """A group's prior over the cells: a smooth curve over the inner points, and three lumps."""
     n_inner, inner_total = weights.size - 3, 0.0

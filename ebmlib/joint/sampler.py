@@ -5,16 +5,16 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ebmlib.diagnostics import Samples, rhat_and_ess
+from ebmlib.core.diagnostics import Samples, run_until_converged
+from ebmlib.core.orders import positions
+from ebmlib.core.scaling import GRAIN, Scaled
 from ebmlib.joint import chain
 from ebmlib.joint.chain import Trace
 from ebmlib.joint.correlation import find_clusters
 from ebmlib.joint.density import TIME
 from ebmlib.joint.posterior import Posterior, summarise
 from ebmlib.joint.state import Data, State, lay_out
-from ebmlib.ordering import positions
-from ebmlib.scaling import Scaled
-from ebmlib.work import draw_seed, progress, run_all
+from ebmlib.parallel import draw_seed, progress, run_all
 
 RHAT_GOAL = 1.05
 ESS_GOAL = 100
@@ -109,8 +109,7 @@ def untied(scaled: Scaled, rng: np.random.Generator) -> np.ndarray:
 
     A score covers its step. A pile at the limit of an assay covers a normal tail beyond it.
     """
-    # Rounding hides the last bits, in which one table differs from itself in other units.
-    values, steps = np.round(scaled.values * 4093.7) / 4093.7, np.round(scaled.resolution, 5)
+    values, steps = np.round(scaled.values * GRAIN) / GRAIN, np.round(scaled.resolution, 5)
     for row, step in zip(values, np.nan_to_num(steps), strict=True):
         distinct, counts = np.unique(row[~np.isnan(row)], return_counts=True)
         for end, outward in ((0, -1), (-1, 1)) if len(distinct) > 30 else ():
@@ -146,28 +145,23 @@ def warmed_up(
     return ensemble
 
 
-def _diagnosed(trace: Trace) -> Samples:
-    orders = trace.markers[..., TIME].argsort(axis=-1)
-    rhat, ess = rhat_and_ess(positions(orders))
-    return Samples(orders, rhat, ess, bool(rhat.max() < RHAT_GOAL and ess.min() > ESS_GOAL))
-
-
 def _until_converged(ensemble: Ensemble, max_draws: int | None) -> tuple[Trace, Samples]:
     # Shared factors compete with disease time for the same variation, which slows the chains.
     most = 10_000 if ensemble.data.clusters.max() >= 0 else 2000
     cap = max(max_draws, 8) if max_draws else int(np.clip(1.2e9 / ensemble.cells, 42, most))
     trace = ensemble.run(np.ones(min(int(np.clip(3e8 / ensemble.cells, 42, 150)), cap)))
-    done = trace.fits.shape[1]
-    with progress(None, "Converging", total=cap, initial=done) as bar:
-        while not (samples := _diagnosed(trace)).converged and done < cap:
-            more = min(max(75, done // 4), cap - done)
-            # Draws from before a rescue belong to the warm-up, and so may the oldest others.
-            dropped = done if done < cap / 2 and ensemble.rescue(trace) else more // 6
-            trace = joined(
-                [Trace(*(part[:, dropped:] for part in trace)), ensemble.run(np.ones(more))]
-            )
-            done += more
-            bar.update(more)
+
+    def run_on(_: Samples, done: int) -> tuple[np.ndarray, int]:
+        nonlocal trace
+        more = min(max(75, done // 4), cap - done)
+        # Draws from before a rescue belong to the warm-up, and so may the oldest others.
+        dropped = done if done < cap / 2 and ensemble.rescue(trace) else more // 6
+        trace = joined([Trace(*(part[:, dropped:] for part in trace)), ensemble.run(np.ones(more))])
+        return trace.markers[..., TIME].argsort(), done + more
+
+    samples = run_until_converged(
+        trace.markers[..., TIME].argsort(), run_on, RHAT_GOAL, ESS_GOAL, cap
+    )
     return trace, samples
 
 
@@ -186,15 +180,8 @@ def fit_joint(
     Unless `thorough`, one short chain gives an order and stages, but no intervals.
     """
     rng = np.random.default_rng(seed)
-    ensemble = warmed_up(
-        untied(scaled, rng),
-        groups,
-        subset,
-        stated,
-        4 if thorough else 1,
-        rng,
-        n_jobs if thorough else 1,
-    )
+    n_chains, n_jobs = (4, n_jobs) if thorough else (1, 1)
+    ensemble = warmed_up(untied(scaled, rng), groups, subset, stated, n_chains, rng, n_jobs)
     if thorough:
         trace, samples = _until_converged(ensemble, max_draws)
     else:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebmlib.core.compiling import LANES, compiled
 from ebmlib.joint.density import (
     POWER,
     TIME,
@@ -15,7 +16,6 @@ from ebmlib.joint.density import (
     time_grid,
     transform,
 )
-from ebmlib.vectormath import LANES, kernel
 
 
 class Data(NamedTuple):
@@ -50,7 +50,7 @@ class State(NamedTuple):
         return State(*(part.copy() for part in self))
 
 
-class Work(NamedTuple):
+class Scratch(NamedTuple):
     posterior: np.ndarray  # (blocks, cells, subjects)
     trial: np.ndarray  # scratch of the same shape
     spare: np.ndarray
@@ -90,15 +90,15 @@ def lay_out(values: np.ndarray, groups: np.ndarray, subset: np.ndarray, stated: 
     )
 
 
-def new_work(data: Data) -> Work:
+def new_scratch(data: Data) -> Scratch:
     n_blocks, _, size = data.seen.shape
     posterior, trial, spare = np.empty((3, n_blocks, len(data.grid) + 1, size), np.float32)
     values, totals = np.empty((n_blocks, size), np.float32), np.empty(size, np.float32)
     curve = np.empty((2, len(data.grid)), np.float32)
-    return Work(posterior, trial, spare, values, np.full((n_blocks, 2), -1.0), totals, curve)
+    return Scratch(posterior, trial, spare, values, np.full((n_blocks, 2), -1.0), totals, curve)
 
 
-@kernel
+@compiled
 def copy_table(source: np.ndarray, target: np.ndarray) -> None:
     """As `target[:] = source`, which takes numba seconds to compile."""
     for row in range(source.shape[0]):
@@ -106,29 +106,45 @@ def copy_table(source: np.ndarray, target: np.ndarray) -> None:
             target[row, j] = source[row, j]
 
 
-@kernel
+@compiled
 def column_of(
-    data: Data, state: State, work: Work, block: int, event: int, marker: np.ndarray
+    data: Data, state: State, scratch: Scratch, block: int, event: int, marker: np.ndarray
 ) -> Column:
     """A biomarker under the parameters `marker`. It is good until the next call."""
-    if work.loaded[block, 0] != event or work.loaded[block, 1] != marker[POWER]:
-        transform(data.signed_logs[block, event], marker[POWER], work.values[block])
-        work.loaded[block, 0], work.loaded[block, 1] = event, marker[POWER]
+    if scratch.loaded[block, 0] != event or scratch.loaded[block, 1] != marker[POWER]:
+        transform(data.signed_logs[block, event], marker[POWER], scratch.values[block])
+        scratch.loaded[block, 0], scratch.loaded[block, 1] = event, marker[POWER]
     start, stop = fill_curve(
-        marker, marker[TIME + data.parts[block]], data.loadings[event], data.grid, work.curve
+        marker, marker[TIME + data.parts[block]], data.loadings[event], data.grid, scratch.curve
     )
     return Column(
-        work.values[block],
+        scratch.values[block],
         state.offsets[block, event],
         data.seen[block, event],
-        work.curve,
+        scratch.curve,
         start,
         stop,
     )
 
 
-@kernel
-def rebuild(data: Data, state: State, work: Work, markers: np.ndarray, tables: np.ndarray) -> float:
+@compiled
+def fold_marker(
+    data: Data,
+    state: State,
+    scratch: Scratch,
+    table: np.ndarray,
+    block: int,
+    event: int,
+    marker: np.ndarray,
+    remove: bool,
+) -> None:
+    fold(table, column_of(data, state, scratch, block, event, marker), scratch.totals, remove)
+
+
+@compiled
+def fill_posteriors(
+    data: Data, state: State, scratch: Scratch, markers: np.ndarray, tables: np.ndarray
+) -> float:
     """Fill `tables` with each subject's posterior under `markers`; give the log-likelihood."""
     total = 0.0
     for block in range(len(tables)):
@@ -138,13 +154,8 @@ def rebuild(data: Data, state: State, work: Work, markers: np.ndarray, tables: n
             for j in range(table.shape[1]):
                 table[g, j] = control if j < edges[1] else between if j < edges[2] else patient
         for event in range(len(markers)):
-            fold(
-                table,
-                column_of(data, state, work, block, event, markers[event]),
-                work.totals,
-                False,
-            )
-            total += normalise(table, work.totals)
+            fold_marker(data, state, scratch, table, block, event, markers[event], False)
+            total += normalise(table, scratch.totals)
     for event in range(len(markers)):
         total += (markers[event, POWER] - 1) * data.jacobians[event]
     return total

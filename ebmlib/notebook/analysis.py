@@ -1,26 +1,22 @@
 """A notebook's view of one study and one subgroup."""
 
-import warnings
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from ebmlib import bundled
-from ebmlib.cache import cached_fit
-from ebmlib.cohort.cohort import Cohort
-from ebmlib.cohort.loading import load_cohort
-from ebmlib.cohort.study import GROUPS
-from ebmlib.errors import InputError
-from ebmlib.estimator import OrderModel
-from ebmlib.files import folder_name, to_csv, write_text
-from ebmlib.model import load
-from ebmlib.notebook import plots
+from ebmlib.evaluate.folds import Folds
+from ebmlib.files import folder_name
+from ebmlib.models.base import OrderModel
+from ebmlib.models.kinds import load
+from ebmlib.notebook import plots, results
+from ebmlib.notebook.fits import cached_fit
 from ebmlib.notebook.page import Page
-from ebmlib.outcomes import Endpoint
-from ebmlib.validation import Folds, cross_validate
-
-_BOTH_MODELS_UP_TO = 20_000  # subjects times biomarkers
+from ebmlib.notebook.validation import cross_validations
+from ebmlib.study import bundled
+from ebmlib.study.cohort import Cohort
+from ebmlib.study.loading import load_cohort
+from ebmlib.study.settings import GROUPS
 
 
 class Analysis(Page):
@@ -46,19 +42,14 @@ class Analysis(Page):
         }
         self.beside_paper = self.study.analysis.beside_paper and subgroup == "all"
         self.output_dir = Path(output_dir or Path("results", "notebooks", Path(study).stem))
-        synthetic = self.study.synthetic or bool(
-            self.saved and (self.saved.fitted_.study or {}).get("synthetic")
-        )
+        synthetic = self.study.synthetic or bool(self.saved and self.saved.synthetic_)
         scope = "" if subgroup == "all" else f"subgroup {subgroup}"
         super().__init__(self.output_dir / folder_name(subgroup), synthetic, scope)
         plots.use_style()
-        # A warning's file path would end up in notebooks that get shared.
-        warnings.formatwarning = lambda message, category, *_, **__: (
-            f"{category.__name__}: {message}\n"
-        )
+        note = " The data are synthetic." if self.study.synthetic else ""
         self.say(
             f"{self.study.name}, {scope or 'whole cohort'}: {self.members.sum()} subjects and "
-            f"{len(self.labels)} biomarkers." + " The data are synthetic." * self.study.synthetic
+            f"{len(self.labels)} biomarkers.{note}"
         )
 
     def needs_fitting(self) -> None:
@@ -72,11 +63,15 @@ class Analysis(Page):
             self.stop(reason)
 
     def fit(
-        self, kind: str | None = None, cohort: Cohort | None = None, subgroup: str | None = None
+        self,
+        kind: str | OrderModel | None = None,
+        cohort: Cohort | None = None,
+        subgroup: str | None = None,
     ) -> OrderModel:
-        """The "paper" or "joint" model, by default the study's, for this subgroup."""
-        kind = kind or self.study.model
-        model = cached_fit(cohort or self.cohort, subgroup or self.subgroup, kind, self.output_dir)
+        """The "paper" or "joint" model, or an estimator; by default the study's model."""
+        own = cohort or self.cohort
+        estimator = kind if isinstance(kind, OrderModel) else own.model(kind)
+        model = cached_fit(own, subgroup or self.subgroup, estimator, self.output_dir)
         model.check_units = False  # the study's own table, in which a subgroup may well be extreme
         if cohort is None and subgroup is None:
             self.warn(*model.warnings_)
@@ -100,63 +95,16 @@ class Analysis(Page):
 
     def cross_validations(self) -> dict[str, Folds]:
         """The same folds for each model, the study's first. Empty if that can't be done."""
-        if self.saved:
-            self.say(
-                "The saved model was fitted elsewhere, so these stages are already out of sample."
-            )
-            return {}
-        kinds = list(dict.fromkeys([self.study.model, "paper", "joint"]))
-        if self.study.model == "paper" and len(self.X) * len(self.labels) > _BOTH_MODELS_UP_TO:
-            self.skip(
-                "On a cohort this large, the joint model is cross-validated "
-                'only if model = "joint".'
-            )
-            kinds = ["paper"]
-        options = {"n_folds": self.study.analysis.folds, "random_state": self.study.seed}
-        try:
-            return {
-                kind: cross_validate(
-                    self.cohort.model(kind), self.X, self.groups, self.members, **options
-                )
-                for kind in kinds
-            }
-        except InputError as error:
-            self.skip(str(error))
-            return {}
-
-    def endpoint_table(
-        self, tables: list[tuple[Endpoint, pd.DataFrame]], caption: str, name: str
-    ) -> pd.DataFrame:
-        """Show one table per endpoint. Conversions go to one file, and outcomes to another."""
-        files: dict[str, dict[str, pd.DataFrame]] = {"baseline": {}, "outcome": {}}
-        for endpoint, table in tables:
-            if len(table):
-                files["baseline" if endpoint.is_conversion else "outcome"][endpoint.name] = table
-                self.show_table(table, f"{caption} {endpoint.title}.", report=True)
-        joined = {
-            key: pd.concat(parts, names=[key]).droplevel(1) for key, parts in files.items() if parts
-        }
-        for key, table in joined.items():
-            self.write_table(table, f"tables/{'outcome_' * (key == 'outcome')}{name}.csv")
-        return joined.get("baseline", pd.DataFrame())
+        return cross_validations(self, self.cohort, self.members, bool(self.saved))
 
     def order_table(self, model: OrderModel) -> pd.DataFrame:
-        """The order with its intervals. For the model that stages, this also writes order.csv."""
-        table = model.summary_.drop(columns="n_outlying").reset_index().set_index("position")
-        table.insert(1, "label", table["biomarker"].map(self.labels))
-        if model is self.saved or model.kind == self.study.model:
-            self.write_table(table, "order.csv")
+        """The order with its intervals, under the study's labels."""
+        table = results.order_table(model, self.labels)
         return table.drop(columns="biomarker").rename(columns={"label": "biomarker"})
 
     def save_results(self) -> None:
         """Write order.csv, model.json, and stages.csv, the one file that holds subjects' rows."""
-        self.order_table(self.model)
-        self.model.save(self.folder / "model.json")
-        if not (self.folder / ".gitignore").exists():
-            write_text(self.folder / ".gitignore", "stages.csv\n")
-        write_text(
-            self.folder / "stages.csv", to_csv(self.cohort.stages(self.model, self.subgroup))
-        )
+        results.save(self, self.model, self.labels, self.cohort.stages(self.model, self.subgroup))
 
 
 def side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -3,6 +3,8 @@
 import base64
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,7 +15,9 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
+from ebmlib.errors import FitWarning
 from ebmlib.files import replacing, to_csv, write_text
+from ebmlib.outcomes import Endpoint
 
 MADE_UP = "A synthetic example"
 _DPI = 200
@@ -53,14 +57,8 @@ def _heading(column: Any) -> str:
     """Our own column names in words. Any other name is a user's, and stays as it is."""
     if not re.fullmatch("[a-z_]+", str(column)):
         return str(column)
-    spelt = {
-        "auc": "AUC",
-        "ess": "ESS",
-        "rhat": "R-hat",
-        "sd": "SD",
-        "kaplan": "Kaplan",
-        "meier": "Meier",
-    }
+    spelt = {"auc": "AUC", "ess": "ESS", "rhat": "R-hat", "sd": "SD"}
+    spelt |= {"kaplan": "Kaplan", "meier": "Meier"}
     return " ".join(spelt.get(word, word) for word in column.split("_"))
 
 
@@ -97,6 +95,13 @@ class Page:
                 self._warned.add(text)
                 self._callout("warning", text)
 
+    @contextmanager
+    def cautions(self) -> Iterator[None]:
+        """Show the block's `FitWarning`s as warnings of the page and the report."""
+        with warnings.catch_warnings(record=True, action="always", category=FitWarning) as caught:
+            yield
+        self.warn(*(str(item.message) for item in caught if item.category is FitWarning))
+
     def skip(self, reason: str) -> None:
         """Record that one analysis can't be done."""
         self._callout("skipped", reason)
@@ -110,7 +115,7 @@ class Page:
     def _stamp(self, made_up: bool) -> str:
         if made_up:
             return MADE_UP
-        return ", ".join(["Synthetic data"] * self.synthetic + [self.scope] * bool(self.scope))
+        return ", ".join(filter(None, ["Synthetic data" if self.synthetic else "", self.scope]))
 
     def write_table(self, table: pd.DataFrame, path: str) -> None:
         flat = table.reset_index() if any(table.index.names) else table
@@ -141,6 +146,23 @@ class Page:
         """Show a table, save it as CSV, and put it in the report."""
         self.write_table(table, f"tables/{name}.csv")
         self.show_table(table, caption, report=True)
+
+    def endpoint_table(
+        self, tables: list[tuple[Endpoint, pd.DataFrame]], caption: str, name: str
+    ) -> pd.DataFrame:
+        """Show one table per endpoint. Conversions go to one file, and outcomes to another."""
+        files: dict[str, dict[str, pd.DataFrame]] = {"baseline": {}, "outcome": {}}
+        for endpoint, table in tables:
+            if len(table):
+                files["baseline" if endpoint.is_conversion else "outcome"][endpoint.name] = table
+                self.show_table(table, f"{caption} {endpoint.title}.", report=True)
+        prefixes = {"baseline": "", "outcome": "outcome_"}
+        joined = {
+            key: pd.concat(parts, names=[key]).droplevel(1) for key, parts in files.items() if parts
+        }
+        for key, table in joined.items():
+            self.write_table(table, f"tables/{prefixes[key]}{name}.csv")
+        return joined.get("baseline", pd.DataFrame())
 
     def figure(self, figure: Figure, caption: str, name: str, made_up: bool = False) -> None:
         """Show a figure, and save it as PNG and PDF. Unless `made_up`, it goes into the report."""

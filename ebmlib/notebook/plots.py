@@ -14,18 +14,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from ebmlib.longitudinal import Pairs
+from ebmlib.outcomes.change import Pairs
 
 COLUMN, PAGE = 3.5, 7.2  # a journal's two widths, in inches
 # Okabe and Ito's colours, which stay apart in every common kind of colour blindness
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+RED, PURPLE, SKY = "#D55E00", "#CC79A7", "#56B4E9"
 GROUP_COLOURS = {"control": SKY, "intermediate": "#222222", "patient": ORANGE}
 
 
@@ -97,7 +91,8 @@ def positional_variance(
     rows = math.ceil(len(diagrams) / columns)
     width = PAGE if columns > 1 or len(first) > 30 else 4.4
     height = (
-        rows * (max(height_for(max(map(len, diagrams.values()))), 3.1 * (columns == 1)) - 0.3) + 0.3
+        rows * (max(height_for(max(map(len, diagrams.values()))), 3.1 if columns == 1 else 0) - 0.3)
+        + 0.3
     )
     figure, axes = plt.subplots(rows, columns, figsize=(width, height), squeeze=False)
     for index, (ax, (title, table)) in enumerate(zip(axes.flat, diagrams.items(), strict=False)):
@@ -118,7 +113,7 @@ def positional_variance(
             label_events(ax, list(table.index), labels)
         ax.set(
             title=short(title, 44),
-            xlabel="Position in the order" * (index >= len(diagrams) - columns),
+            xlabel="Position in the order" if index >= len(diagrams) - columns else "",
         )
         ax.spines[:].set_visible(True)
         whole_numbers(ax.xaxis, 8 if size < 100 else 4)
@@ -166,26 +161,11 @@ def stage_against_stage(
     counts = pairs.value_counts().rename("n").reset_index()
     largest = min(130, 30_000 / (pairs.to_numpy().max() + 1) ** 2 + 12)
     unit = min(14, largest / counts["n"].max())
-    ax.scatter(
-        counts["x"],
-        counts["y"],
-        np.maximum(counts["n"] * unit, 1.5),
-        BLUE,
-        linewidths=0.3,
-        zorder=3,
-    )
+    ax.scatter(counts.x, counts.y, np.maximum(counts.n * unit, 1.5), BLUE, lw=0.3, zorder=3)
     if ringed is not None:
         rings = counts.merge(pairs[ringed].drop_duplicates())
-        sizes = (np.sqrt(rings["n"] * unit) + 4) ** 2
-        ax.scatter(
-            rings["x"],
-            rings["y"],
-            sizes,
-            facecolors="none",
-            edgecolors=RED,
-            linewidths=0.9,
-            zorder=4,
-        )
+        sizes = (np.sqrt(rings.n * unit) + 4) ** 2
+        ax.scatter(rings.x, rings.y, sizes, facecolors="none", edgecolors=RED, lw=0.9, zorder=4)
     whole_numbers(ax.xaxis)
     whole_numbers(ax.yaxis)
     return int(counts["n"].max())

@@ -1,0 +1,152 @@
+"""Executing notebooks through papermill, several at once, with no kernel left behind."""
+
+import logging
+import os
+import subprocess
+import tempfile
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+import psutil
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
+
+
+@dataclass
+class Job:
+    source: Path
+    target: Path
+    parameters: dict[str, str]
+    failure: str = ""
+
+
+class Kernel(AsyncKernelManager):
+    """A kernel of this very interpreter, limited to its share of the cores."""
+
+    def __init__(self, cores: int, scratch: str) -> None:
+        # With no folders to search, "python3" is this interpreter, whatever the user installed.
+        super().__init__(
+            kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
+        )
+        if os.name == "posix":  # private socket files, so that kernels can't race for a port
+            self.transport, self.ip = "ipc", f"{tempfile.mkdtemp(dir=scratch)}/kernel"
+        limits = [
+            "LOKY_MAX_CPU_COUNT",
+            "OMP_NUM_THREADS",
+            "OPENBLAS_NUM_THREADS",
+            "MKL_NUM_THREADS",
+        ]
+        self.environment = os.environ | dict.fromkeys(limits, str(cores))
+        self.environment["EBMLIB_NO_PROGRESS"] = "1"
+        self.last_client: Any = None
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        await super().start_kernel(**options, env=self.environment, stderr=subprocess.DEVNULL)
+
+    def client(self, **options: Any) -> Any:
+        self.last_client = super().client(**options)
+        return self.last_client
+
+    def release(self, keep: bool) -> None:
+        """After a notebook: wipe the kernel's names for the next one, or else end it."""
+        if keep:
+            run_sync(self.last_client.execute_interactive)(
+                "get_ipython().reset()", silent=True, timeout=20
+            )
+        if self.last_client:
+            self.last_client.stop_channels()
+            self.last_client = None
+        if self.has_kernel and not keep:
+            run_sync(self.shutdown_kernel)(now=True)
+
+
+def _tidy(job: Job) -> None:
+    """Remove the traces of a deliberate stop, and of the run's scratch folder."""
+    notebook = nbformat.read(job.target, as_version=4)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [
+                output
+                for output in cell.outputs
+                if (output.get("ename"), output.get("evalue")) != ("SystemExit", "0")
+            ]
+        if "injected-parameters" in cell.metadata.get("tags", []):
+            cell.source = "\n".join(
+                line for line in cell.source.splitlines() if not line.startswith("output_dir")
+            )
+        cell.metadata.pop("papermill", None)
+    notebook.metadata.pop("papermill", None)
+    nbformat.write(notebook, job.target)
+
+
+def _execute(job: Job, kernel: Kernel) -> None:
+    job.target.parent.mkdir(parents=True, exist_ok=True)
+    source, target = (
+        str(path).replace("{", "{{").replace("}", "}}") for path in (job.source, job.target)
+    )
+    try:
+        papermill.execute_notebook(
+            source,
+            target,
+            job.parameters,
+            kernel_name="python3",
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            km=kernel,
+        )
+    except papermill.PapermillExecutionError as error:
+        job.failure = f"{error.ename} in cell {error.exec_count}: {error.evalue}"
+    except Exception as error:  # a dead kernel or an unreadable notebook stops nothing else either
+        job.failure = f"{type(error).__name__}: {error}"
+    if job.target.exists():
+        _tidy(job)
+
+
+def execute_all(
+    jobs: list[Job], cores: int, on_done: Callable[[], object], reuse: bool = False
+) -> None:
+    """Run the jobs, noting each one's failure. The cores are shared out among the kernels.
+
+    With `reuse`, a kernel is wiped and keeps its imports, which cost more than most analyses.
+    That is only for notebooks known to leave no other state behind.
+    """
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    n_kernels, others = min(cores, len(jobs)), set(psutil.Process().children(recursive=True))
+    waiting = deque(jobs)
+
+    def work(scratch: str) -> None:
+        kernel = None
+        while True:
+            try:
+                job = waiting.popleft()
+            except IndexError:
+                break
+            kernel = kernel or Kernel(cores // n_kernels, scratch)
+            _execute(job, kernel)
+            keep = reuse and not job.failure
+            kernel.release(keep)
+            kernel = kernel if keep else None
+            on_done()
+        if kernel:
+            kernel.release(keep=False)
+
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(n_kernels) as pool:
+        running = {pool.submit(work, scratch) for _ in range(n_kernels)}
+        try:
+            for worker in as_completed(running):
+                worker.result()
+        finally:
+            waiting.clear()
+            while running:  # a worker may be just starting its kernel, so look again
+                for process in set(psutil.Process().children(recursive=True)) - others:
+                    with suppress(psutil.Error):
+                        process.kill()
+                running = wait(running, timeout=0.2).not_done

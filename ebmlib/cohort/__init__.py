@@ -1,1 +1,0 @@
-"""Files in, one tidy cohort out."""

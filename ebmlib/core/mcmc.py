@@ -1,0 +1,143 @@
+"""Sample the posterior over orders, with the event distributions held fixed."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ebmlib.core.compiling import compiled
+from ebmlib.core.diagnostics import Samples, run_until_converged
+from ebmlib.core.moves import (
+    Ratios,
+    Weights,
+    gibbs_insertion,
+    jump,
+    new_weights,
+    prepare_ratios,
+    sweep_swaps,
+)
+from ebmlib.core.orders import positions
+from ebmlib.core.search import LONG_ORDER, climb, frequency_order, search
+from ebmlib.parallel import Seed, draw_seed, progress, run_all
+
+RHAT_GOAL = 1.01
+ESS_GOAL = 1000
+_CELLS_PER_CALL = 2e8  # about half a second of work, after which Ctrl-C is heard
+_BUDGET = 1e9  # cells times draws for each chain, which sets the default cap
+_SWEEPS = 2  # sweeps of swaps per draw
+
+
+@compiled
+def _fill_draws(
+    table: Weights, ratios: Ratios, jumps: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+) -> None:
+    n_draws, n_events = draws.shape
+    # Events take turns by identity: by position, the chain would have the wrong target.
+    first = int(rng.random() * n_events)
+    for draw in range(n_draws):
+        for _ in range(_SWEEPS):
+            sweep_swaps(table, ratios, rng)
+        gibbs_insertion(table, ratios, (first + draw) % n_events, rng)
+        if len(jumps):
+            jump(table, ratios, jumps[int(rng.random() * len(jumps))], rng)
+        for place in range(n_events):
+            draws[draw, place] = table.order[place]
+
+
+def _run_chain(
+    ratios: Ratios, jumps: np.ndarray, n_draws: int, start: tuple[np.ndarray, int]
+) -> np.ndarray:
+    order, seed = start
+    draws = np.empty((n_draws, len(order)), np.int32)
+    _fill_draws(new_weights(ratios, order), ratios, jumps, draws, np.random.default_rng(seed))
+    return draws
+
+
+class Chains:
+    """Several chains from dispersed starts, which can be run on for longer."""
+
+    def __init__(
+        self, ratios: Ratios, best: np.ndarray, n_chains: int, seed: int, n_jobs: int | None
+    ) -> None:
+        self.ratios, self.n_jobs, self.rng = ratios, n_jobs, np.random.default_rng(seed)
+        self.modes: dict[tuple[int, ...], float] = {}
+        self.explore([best])
+        noise = 1.0 if len(best) <= LONG_ORDER else 0.02
+        starts = [frequency_order(ratios, self.rng, noise) for _ in range(n_chains)]
+        self.orders = self.explore(starts)
+        self.explore(self.draw(max(50, 3 * len(best)))[:, -1])
+
+    def explore(self, starts: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """Climb from each start, and let the chains jump between the modes that matter.
+
+        Gives the modes reached. One too low to hold mass could still trap a chain for ever,
+        so the best mode stands in for it.
+        """
+        found = [climb(self.ratios, start) for start in starts]
+        self.modes.update({tuple(order): round(score, 5) for score, order in found})
+        ranked = sorted(self.modes, key=self.modes.__getitem__, reverse=True)
+        self.best = best = np.array(ranked[0])
+        # Longer orders have more neighbours to a mode, so a lower peak can still hold mass.
+        lowest = self.modes[ranked[0]] - 10 - len(best) / 4
+        others = [mode for mode in ranked[1:6] if self.modes[mode] > lowest]
+        outward = positions(best)[np.array(others, np.int64).reshape(-1, len(best))]
+        self.jumps = np.concatenate([outward, positions(outward)])
+        return [order if score > lowest else best for score, order in found]
+
+    def draw(self, n_draws: int) -> np.ndarray:
+        size = self.ratios.log.size
+        step = max(1, int(_CELLS_PER_CALL / size))
+        # Handing out work costs some milliseconds, which a small table never earns back.
+        n_jobs = self.n_jobs if size * n_draws > 1e7 else 1
+        pieces = []
+        for done in progress(range(0, n_draws, step), "Sampling", show=n_draws > step):
+            starts = [(order, draw_seed(self.rng)) for order in self.orders]
+            task = partial(_run_chain, self.ratios, self.jumps, min(step, n_draws - done))
+            pieces.append(np.stack(run_all(task, starts, n_jobs)))
+            self.orders = list(pieces[-1][:, -1])
+        return np.concatenate(pieces, axis=1)
+
+
+def sample_until_converged(
+    ratios: Ratios,
+    best: np.ndarray,
+    seed: int,
+    n_jobs: int | None = 1,
+    max_draws: int | None = None,
+) -> tuple[np.ndarray, Samples]:
+    """Run four chains until every event's position meets both goals, or up to `max_draws` each.
+
+    Also gives the best order seen, which the chains may have improved on.
+    """
+    cap = max(max_draws, 8) if max_draws else int(np.clip(_BUDGET / ratios.log.size, 600, 20_000))
+    chains = Chains(ratios, best, 4, seed, n_jobs)
+
+    def run_on(samples: Samples, done: int) -> tuple[np.ndarray, int]:
+        orders, ess = samples.orders, samples.ess
+        if ess.min() < ESS_GOAL / 2:
+            # The draws with the slowest event earliest and latest lie in the modes it needs.
+            flat = orders.reshape(-1, len(best))
+            places = np.argmax(flat == ess.argmin(), axis=1)
+            chains.explore([*flat[[places.argmin(), places.argmax()]], *orders[:, -1]])
+        # Aim 15% past the goal, but add at least a quarter, and at most as many again.
+        more = min(int(done * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 1)), cap - done)
+        return np.concatenate([orders, chains.draw(more)], axis=1), done + more
+
+    samples = run_until_converged(chains.draw(min(300, cap)), run_on, RHAT_GOAL, ESS_GOAL, cap)
+    return chains.best, samples
+
+
+def sample_orders(
+    log_ratio: ArrayLike,
+    n_draws: int = 1000,
+    n_chains: int = 4,
+    random_state: Seed = 0,
+    n_jobs: int | None = -1,
+) -> np.ndarray:
+    """Posterior orders as (chains, draws, events), from log(p1 / p0) as (subjects, events)."""
+    if n_draws < 1 or n_chains < 1:
+        raise ValueError("n_draws and n_chains must be at least 1.")
+    ratios, seed = prepare_ratios(log_ratio), draw_seed(random_state)
+    best = search(ratios, np.random.default_rng([seed, 1]))
+    return Chains(ratios, best, n_chains, seed, n_jobs).draw(n_draws).astype(np.int64)

@@ -1,0 +1,77 @@
+"""The most likely order, by greedy ascent from several starts."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ebmlib.core.compiling import compiled
+from ebmlib.core.moves import (
+    Ratios,
+    Weights,
+    new_weights,
+    order_score,
+    prepare_ratios,
+    relocate,
+    score_slots,
+)
+from ebmlib.parallel import Seed, progress
+
+LONG_ORDER = 100  # past this many events, a start far from the data's hint is a waste of time
+
+
+@compiled
+def _greedy_sweep(table: Weights, ratios: Ratios, give_up: float) -> bool:
+    """Move each event to its best slot; say whether any moved."""
+    moved = False
+    for event in table.order.copy():
+        position = 0
+        while table.order[position] != event:
+            position += 1
+        scores = score_slots(table, ratios, position, give_up)
+        best = position
+        for slot in range(scores.size):
+            # The margin keeps rounding from passing tied events back and forth for ever.
+            if scores[slot] > scores[best] + 1e-7 + 1e-13 * abs(scores[best]):
+                best = slot
+        relocate(table, ratios, position, best)
+        moved |= best != position
+    return moved
+
+
+def climb(ratios: Ratios, start: np.ndarray) -> tuple[float, np.ndarray]:
+    """Greedy ascent until no single event has a better slot. Gives the score and the order."""
+    table = new_weights(ratios, start)
+    # Looking only nearby does most of the work on a long order; the full scan has the last word.
+    for give_up in (20.0, np.inf) if len(start) > 24 else (np.inf,):
+        while _greedy_sweep(table, ratios, give_up):
+            pass
+    return order_score(table, ratios), table.order
+
+
+def frequency_order(ratios: Ratios, rng: np.random.Generator, noise: float) -> np.ndarray:
+    """Events by how often they look abnormal, with ranks shaken by `noise` times their number."""
+    n_events = len(ratios.log)
+    ranks = np.argsort(np.argsort(-np.tanh(ratios.log / 2).sum(axis=1), kind="stable"))
+    return np.argsort(ranks + rng.normal(size=n_events) * noise * n_events)
+
+
+def search(ratios: Ratios, rng: np.random.Generator, n_starts: int | None = None) -> np.ndarray:
+    """The best of several ascents, from starts that range from informed to nearly random."""
+    n_events = len(ratios.log)
+    if n_starts is None:
+        n_starts = 32 if n_events <= 8 else 10 if n_events <= LONG_ORDER else 3
+    if n_starts < 1:
+        raise ValueError("n_starts must be at least 1.")
+    widest = 2.0 if n_events <= LONG_ORDER else 0.05
+    noises = np.linspace(0, 1, n_starts) ** 2 * widest
+    starts = [frequency_order(ratios, rng, noise) for noise in noises]
+    slow = ratios.log.size * n_events > 1e8
+    climbs = [climb(ratios, start) for start in progress(starts, "Searching", show=slow)]
+    top = max(score for score, _ in climbs)
+    return next(order for score, order in climbs if score >= top - 1e-7)
+
+
+def best_order(
+    log_ratio: ArrayLike, random_state: Seed = 0, n_starts: int | None = None
+) -> np.ndarray:
+    """The most likely order, as column indices, from log(p1 / p0) as (subjects, events)."""
+    return search(prepare_ratios(log_ratio), np.random.default_rng(random_state), n_starts)

@@ -1,0 +1,1 @@
+"""Refitting a model: the bootstrap, cross-validation and comparisons."""

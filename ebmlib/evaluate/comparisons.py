@@ -1,0 +1,113 @@
+"""Comparing the orders of two subgroups, and the models of different diseases."""
+
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.base import clone
+
+from ebmlib.core.moves import new_weights, order_score, prepare_ratios
+from ebmlib.core.orders import kendall_distance
+from ebmlib.core.search import search
+from ebmlib.errors import InputError
+from ebmlib.models.base import OrderModel
+from ebmlib.models.inputs import as_mask
+from ebmlib.models.kinds import load
+from ebmlib.parallel import Seed, draw_seed, run_all
+
+
+class SubgroupComparison(NamedTuple):
+    first: pd.DataFrame  # P(the row's event precedes the column's) in the first subgroup
+    second: pd.DataFrame
+    distance: float  # Kendall distance between the two most likely orders
+    divergence: float  # the log-likelihood that the subgroups would lose by trading orders
+    p_value: float  # of the divergence
+    null_divergences: np.ndarray
+
+
+def _distances(
+    log_ratio: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int, index: int
+) -> tuple[list[np.ndarray], float]:
+    """The two orders and their divergence, after a shuffle unless `index` is 0."""
+    rng, rows = np.random.default_rng([seed, index]), np.arange(len(groups))
+    for group in np.unique(groups) if index else []:
+        rows[groups == group] = rng.permutation(rows[groups == group])
+    sides = [prepare_ratios(log_ratio[mask[rows]]) for mask in masks]
+    orders = [search(ratios, rng, 4) for ratios in sides]
+    scores = np.array(
+        [[order_score(new_weights(ratios, order), ratios) for order in orders] for ratios in sides]
+    )
+    return orders, round(2 * scores.trace() - scores.sum(), 6)
+
+
+def compare_subgroups(
+    model: OrderModel,
+    X: Any,
+    diagnosis: Any,
+    first: Any,
+    second: Any,
+    n_permutations: int = 199,
+    n_jobs: int | None = -1,
+    random_state: Seed = 0,
+) -> SubgroupComparison:
+    """Whether two subgroups, given as masks that may overlap, follow different orders.
+
+    Membership is shuffled within each diagnostic group, with the whole cohort's distributions
+    held fixed, so a subgroup that is merely further along doesn't count as different.
+    The test measures the orders' distance in likelihood. Their Kendall distance has little power,
+    since a shuffled mix of two orders also tips wholly to one or the other.
+    """
+    training, seed = model.training(X, diagnosis), draw_seed(random_state)
+    table = pd.DataFrame(X)
+    masks = np.array([as_mask(first, table, "first"), as_mask(second, table, "second")])
+    fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
+    order = fits[0].order_
+
+    log_ratio = model.refit(training, seed).distributions.log_ratio(training.scaled().values).T
+    task = partial(_distances, log_ratio, training.groups, masks[:, training.rows], seed)
+    results = run_all(task, range(n_permutations + 1), n_jobs, "Permutations")
+    divergences = np.array([divergence for _, divergence in results])
+    return SubgroupComparison(
+        fits[0].precedence_,
+        fits[1].precedence_.loc[order, order],
+        kendall_distance(*results[0][0]),
+        float(divergences[0]),
+        float(np.mean(divergences >= divergences[0])),
+        divergences[1:],
+    )
+
+
+def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: Any) -> pd.DataFrame:
+    """Each row's log-likelihood under each model, and the models' probabilities at equal priors.
+
+    Likelihoods of different measurements can't be compared, so each row is scored on the
+    biomarkers that every model can use for it.
+    """
+    if len(models) < 2:
+        raise InputError("Give at least two models to compare.")
+    opened = {
+        name: item if isinstance(item, OrderModel) else load(item) for name, item in models.items()
+    }
+    shared = set.intersection(*(set(model.order_) for model in opened.values()))
+    if not shared:
+        raise InputError("The models have no biomarker in common, so they can't be compared.")
+
+    events = {event for model in opened.values() for event in model.order_}
+    table = X.assign(**{event: np.nan for event in events - shared if event not in X})
+    usable = pd.DataFrame(True, X.index, list(events))
+    for model in opened.values():
+        usable &= model.preprocess(table).reindex(columns=usable.columns).notna()
+    scores = pd.DataFrame(
+        {name: model.score_samples(table, usable) for name, model in opened.items()}, X.index
+    )
+    probability = pd.DataFrame(softmax(scores.to_numpy(), axis=1), X.index, scores.columns)
+    best = np.array(list(opened), object)[scores.fillna(0).to_numpy().argmax(axis=1)]
+    result = pd.concat(
+        [scores.add_prefix("log_likelihood_"), probability.add_prefix("probability_")], axis=1
+    )
+    n_observed = usable.sum(axis=1).to_numpy()
+    return result.assign(best=np.where(n_observed > 0, best, None), n_observed=n_observed)

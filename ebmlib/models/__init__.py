@@ -1,0 +1,1 @@
+"""The estimators: checking X, preprocessing, staging and model files."""

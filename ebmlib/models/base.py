@@ -1,0 +1,299 @@
+"""What both models share, in scikit-learn's manner: input, results, staging and storage."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from ebmlib.core.diagnostics import Samples
+from ebmlib.core.mixtures import Mixtures
+from ebmlib.core.orders import central_interval, positional_variance, precedence
+from ebmlib.core.scaling import SEPARATION_Z, WILD_SPREADS, Scaled
+from ebmlib.errors import FitWarning, quoted
+from ebmlib.joint.posterior import Posterior
+from ebmlib.models.learned import Learned, Source
+from ebmlib.models.model_file import write_model
+from ebmlib.models.preprocessing import Recipe, preprocess
+from ebmlib.models.staging import Staging
+from ebmlib.models.training_table import TrainingTable, check_training
+from ebmlib.parallel import Seed, draw_seed
+
+_KEPT_ORDERS = 1000
+Estimate = tuple[Mixtures | Posterior, np.ndarray, Samples | None]
+Biomarkers = Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None
+
+
+def diagram(orders: np.ndarray, names: list[Any], rows: list[Any]) -> pd.DataFrame:
+    """The positional variance of orders of indices into `names`, with its rows as in `rows`."""
+    return _labelled(positional_variance(orders), names).loc[rows]
+
+
+def _labelled(shares: np.ndarray, names: list[Any]) -> pd.DataFrame:
+    positions = pd.RangeIndex(1, len(names) + 1, name="position")
+    return pd.DataFrame(shares, pd.Index(names, name="biomarker"), positions)
+
+
+def _cautions(
+    kind: str, names: np.ndarray, scaled: Scaled, samples: Samples, n_empty: int
+) -> list[str]:
+    found = []
+    if n_empty:
+        found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
+    for name, count in zip(names[scaled.n_wild > 0], scaled.n_wild[scaled.n_wild > 0], strict=True):
+        found.append(
+            f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} spreads from both "
+            "groups. They are left out of the fit, but staged. Check them for typing errors."
+        )
+    if (weak := scaled.separation < SEPARATION_Z).any():
+        found.append(
+            "The order says little about a biomarker that does not clearly separate patients "
+            f"from controls: {quoted(names[weak])}."
+        )
+    if not samples.converged:
+        found.append(
+            f"The {kind} model's sampler reached its cap, with "
+            f"{samples.orders.shape[1]} draws per chain, without "
+            f"converging (R-hat {samples.rhat.max():.3f}, ESS {samples.ess.min():.0f}, slowest for "
+            f"{names[samples.ess.argmin()]!r}). Take the uncertainty as rough, or raise max_draws."
+        )
+    return found
+
+
+@dataclass(repr=False, eq=False)
+class OrderModel(BaseEstimator):
+    """An event-based model. A subclass says how the distributions and the order are learned."""
+
+    kind: ClassVar[str]
+    control: Any = "CN"
+    patient: Any = "AD"
+    _: KW_ONLY
+    directions: Any = None
+    biomarkers: Biomarkers = None
+    max_draws: int | None = None
+    check_units: bool = True
+    n_jobs: int | None = -1
+    random_state: Seed = 0
+
+    def _learn(
+        self, scaled: Scaled, training: TrainingTable, seed: int, thorough: bool
+    ) -> Estimate:
+        raise NotImplementedError
+
+    def training(self, X: Any, diagnosis: Any, subset: Any = None) -> TrainingTable:
+        """The checked and preprocessed table, from which `bootstrap` and others refit."""
+        return check_training(
+            X, diagnosis, subset, self.control, self.patient, self.directions, self.biomarkers
+        )
+
+    def refit(self, training: TrainingTable, seed: int) -> Staging:
+        """Distributions and order from `training`, without the sampling that intervals need."""
+        scaled = training.scaled()
+        distributions, order, _ = self._learn(scaled, training, seed, thorough=False)
+        return Staging(training.recipes, scaled.centre, scaled.unit, distributions, order)
+
+    def fit(
+        self, X: Any, diagnosis: Any, subset: Any = None, *, source: Source | None = None
+    ) -> Self:
+        """Learn the distributions from all rows, and the order from the rows in `subset`.
+
+        `source` is the study that the rows come from, which is saved with the model.
+        """
+        training = self.training(X, diagnosis, subset)
+        scaled = training.scaled()
+        seed = draw_seed(self.random_state)
+        distributions, order, samples = self._learn(scaled, training, seed, thorough=True)
+        assert samples is not None
+        names = np.array(training.names, object)
+        orders = samples.orders.reshape(-1, len(names))
+        settings = self.get_params()
+        if not isinstance(self.random_state, int | np.integer):
+            settings["random_state"] = None
+        if self.directions is not None:
+            settings["directions"] = self._stated(training)
+        self._result = Learned(
+            kind=self.kind,
+            settings=settings,
+            columns=list(training.table.columns),
+            staging=Staging(training.recipes, scaled.centre, scaled.unit, distributions, order),
+            ranges=training.ranges(),
+            orders=orders[:: math.ceil(len(orders) / _KEPT_ORDERS)],
+            positional_variance=positional_variance(orders),
+            rhat=np.minimum(samples.rhat, 1e6),
+            ess=samples.ess,
+            converged=samples.converged,
+            n_wild=scaled.n_wild,
+            separation=scaled.separation,
+            n_subjects=int(training.subset.sum()),
+            warnings=_cautions(self.kind, names, scaled, samples, len(X) - len(training.rows)),
+            source=source,
+        )
+        for message in self.warnings_:
+            warnings.warn(message, FitWarning, stacklevel=2)
+        return self
+
+    def _stated(self, training: TrainingTable) -> Any:
+        """The stated directions in a form that JSON keeps: by name, or by position."""
+        signs = dict(zip(training.names, training.directions, strict=True))
+        words = {name: "up" if sign > 0 else "down" for name, sign in signs.items() if sign}
+        if all(isinstance(name, str) for name in words):
+            return words
+        return [words.get(name) for name in training.table.columns if name in signs]
+
+    @classmethod
+    def restored(cls, learned: Learned) -> Self:
+        """The fitted model that a file describes."""
+        model = cls(**learned.settings)
+        model._result = learned
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_result" in vars(self)
+
+    @property
+    def _learned(self) -> Learned:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._result
+
+    @property
+    def order_(self) -> list[Any]:
+        """The biomarkers' names, first event first."""
+        names = self._learned.names
+        return [names[event] for event in self._learned.staging.order]
+
+    def _by_event(self, **columns: Any) -> pd.DataFrame:
+        return pd.DataFrame(columns, pd.Index(self._learned.names, name="biomarker")).loc[
+            self.order_
+        ]
+
+    @property
+    def positional_variance_(self) -> pd.DataFrame:
+        """P(event is at position), with rows in `order_` and columns 1 to N."""
+        return _labelled(self._learned.positional_variance, self._learned.names).loc[self.order_]
+
+    @property
+    def precedence_(self) -> pd.DataFrame:
+        """P(the row's event comes before the column's)."""
+        names = self._learned.names
+        return pd.DataFrame(precedence(self._learned.orders), names, names).loc[
+            self.order_, self.order_
+        ]
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        """R-hat and effective sample size of each event's position."""
+        return self._by_event(rhat=self._learned.rhat, ess=self._learned.ess)
+
+    @property
+    def summary_(self) -> pd.DataFrame:
+        """Each event's position with its 90% interval, its direction and its flags."""
+        fitted = self._learned
+        low, high = central_interval(fitted.positional_variance.T)
+        return self._by_event(
+            position=np.argsort(fitted.staging.order) + 1,
+            position_low=low + 1,
+            position_high=high + 1,
+            direction=np.where(
+                fitted.staging.unit * fitted.staging.distributions.signs > 0, "up", "down"
+            ),
+            separates=fitted.separation >= SEPARATION_Z,
+            n_outlying=fitted.n_wild,
+        )
+
+    @property
+    def draws_(self) -> np.ndarray:
+        """Up to 1,000 sampled orders as (draws, events), of indices into `order_`."""
+        return np.argsort(self._learned.staging.order)[self._learned.orders]
+
+    @property
+    def recipes_(self) -> list[Recipe]:
+        """Each biomarker's preprocessing, with its fitted adjustment."""
+        return self._learned.staging.recipes
+
+    @property
+    def synthetic_(self) -> bool:
+        """Whether the model was fitted from a synthetic study."""
+        return self._learned.synthetic
+
+    @property
+    def converged_(self) -> bool:
+        return self._learned.converged
+
+    @property
+    def warnings_(self) -> list[str]:
+        return self._learned.warnings
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.array(self._learned.columns, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._learned.columns)
+
+    def _inputs(self, X: Any) -> pd.DataFrame:
+        return self._learned.inputs(X, self.check_units)
+
+    def _by_row(self, values: np.ndarray, table: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(values.T, table.index, self._learned.names)[self.order_]
+
+    def preprocess(self, X: Any) -> pd.DataFrame:
+        """The biomarkers after division, logarithm and adjustment, in `order_`."""
+        table = self._inputs(X)
+        return self._by_row(preprocess(self.recipes_, table), table)
+
+    def log_ratios(self, X: Any) -> pd.DataFrame:
+        """Each value's evidence for its event, log(p1 / p0). It is 0 for a missing value."""
+        table, staging = self._inputs(X), self._learned.staging
+        return self._by_row(staging.distributions.log_ratio(staging.scaled(table)), table)
+
+    def stage(self, X: Any) -> pd.DataFrame:
+        """Each row's stage, its 90% interval, the biomarkers observed and its conformity."""
+        return self._learned.staging.stages(self._inputs(X), self.n_jobs)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Stages from 0 to N. If a row has no measurement, they are floats and its own is NaN."""
+        stage = self.stage(X)["stage"]
+        return np.asarray(
+            stage.to_numpy(float, na_value=np.nan) if stage.hasnans else stage.to_numpy(int)
+        )
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """P(stage) as (subjects, N + 1)."""
+        return self._learned.staging.posterior(self._inputs(X), self.n_jobs)
+
+    def conformity(self, X: Any) -> np.ndarray:
+        """Log evidence that a row follows the order, against events that happen independently."""
+        return np.asarray(self.stage(X)["conformity"])
+
+    def score_samples(self, X: Any, used: pd.DataFrame | None = None) -> np.ndarray:
+        """Each row's log-likelihood in raw units. `used` may mark the values that count."""
+        mask = True if used is None else used[self._learned.names].to_numpy().T
+        return self._learned.staging.log_density(self._inputs(X), self.n_jobs, mask)
+
+    def score(self, X: Any, diagnosis: Any = None) -> float:
+        """The mean log-likelihood per row. The diagnosis is not used."""
+        return float(np.nanmean(self.score_samples(X)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_model(self._learned, Path(path))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__():
+            return dict(super()._repr_mimebundle_(**options))
+        title = f"{type(self).__name__}, fitted on {self._learned.n_subjects} subjects"
+        table = self.summary_.join(self.diagnostics_).round({"rhat": 3, "ess": 0})
+        cautions = "".join(f"<p>{escape(message)}</p>" for message in self.warnings_)
+        return {
+            "text/plain": "\n".join([title, table.to_string(), *self.warnings_]),
+            "text/html": f"<p><b>{title}</b></p>{table.to_html(max_rows=60)}{cautions}",
+        }

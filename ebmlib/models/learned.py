@@ -1,0 +1,76 @@
+"""All that a fit has learned. No scikit-learn is loaded here, so `ebm stage` starts quickly."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.errors import Problems
+from ebmlib.models.inputs import as_table, match_columns, numbers
+from ebmlib.models.staging import Staging
+from ebmlib.readers.plausibility import MANY_ROWS, Range, in_other_units
+from ebmlib.readers.visits import Layout
+
+
+@dataclass(frozen=True)
+class Source:
+    """The study that a model was fitted from, and how its table was read, to read others alike."""
+
+    name: str
+    subgroup: str
+    synthetic: bool
+    layout: Layout
+    adni: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a model file holds. None of it is a subject's row."""
+
+    kind: str  # "paper" or "joint"
+    settings: dict[str, Any]  # the estimator's parameters
+    columns: list[Any]  # the inputs, in the order that an array must have them
+    staging: Staging
+    ranges: list[tuple[Any, Range]]
+    orders: np.ndarray  # up to 1,000 posterior draws
+    positional_variance: np.ndarray
+    rhat: np.ndarray
+    ess: np.ndarray
+    converged: bool
+    n_wild: np.ndarray
+    separation: np.ndarray
+    n_subjects: int
+    warnings: list[str]
+    source: Source | None
+
+    @property
+    def synthetic(self) -> bool:
+        return bool(self.source and self.source.synthetic)
+
+    @property
+    def names(self) -> list[Any]:
+        return [recipe.column for recipe in self.staging.recipes]
+
+    def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
+        """The model's columns from a DataFrame, by name, or from an array, by position."""
+        table = match_columns(as_table(X, self.columns), self.columns)
+        if check_units:
+            # Without a study, a handful of values may well be someone asking "what if?".
+            self.check_units(table, however_few=self.source is not None)
+        return table
+
+    def check_units(self, table: pd.DataFrame, however_few: bool) -> None:
+        problems = Problems()
+        for name, usual in self.ranges:
+            with problems.gather():
+                values = numbers(table, name)
+                enough = however_few or len(pd.unique(values[:5000])) >= MANY_ROWS
+                if enough and in_other_units(values, usual):
+                    problems.add(
+                        f"Column {name!r} seems to be in other units: its median is "
+                        f"{np.nanmedian(values):.4g}, while the training values mostly lay between "
+                        f"{usual.low:.4g} and {usual.high:.4g}. Convert it. If it is right as it "
+                        "is, use --trust-units (check_units=False in Python)."
+                    )
+        problems.check()

@@ -1,0 +1,119 @@
+"""From raw columns to biomarkers: division, logarithm, and adjustment by regression on controls."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.models.inputs import numbers
+from ebmlib.readers.names import fold_text
+
+STEPS = ("divide_by", "multiply_by", "log", "adjust_for")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One biomarker's steps, in the order in which they are applied."""
+
+    column: Any
+    divide_by: str | None = None
+    multiply_by: float = 1.0
+    log: bool = False
+    adjust_for: tuple[str, ...] = ()
+    slopes: dict[str, list[float]] = field(default_factory=dict)  # covariate: [slope, mean]
+    offsets: dict[str, dict[str, float]] = field(default_factory=dict)  # covariate: level: offset
+
+    @classmethod
+    def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> "Recipe":
+        if unknown := set(steps) - set(STEPS):
+            raise InputError(
+                f"Unknown steps for {column!r}: {quoted(unknown)}. Use {quoted(STEPS)}."
+            )
+        return cls(column, **{**steps, "adjust_for": tuple(steps.get("adjust_for", ()))})
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [self.column, *([self.divide_by] if self.divide_by else []), *self.adjust_for]
+
+    def _unadjusted(self, table: pd.DataFrame) -> np.ndarray:
+        values = numbers(table, self.column, positive=self.log) * self.multiply_by
+        if self.divide_by:
+            values /= numbers(table, self.divide_by, positive=True)
+        return np.log(values) if self.log else values
+
+    def fit(self, controls: pd.DataFrame, strict: bool = True) -> "Recipe":
+        """Regress on the covariates among the controls. Numbers get slopes, and text offsets."""
+        if not self.adjust_for:
+            return self
+        values, covariates = self._unadjusted(controls), controls[list(self.adjust_for)]
+        usable = ~np.isnan(values) & covariates.notna().all(axis=1).to_numpy()
+        terms = {
+            name: cells.astype(float).to_frame()
+            if pd.api.types.is_numeric_dtype(cells)
+            else pd.get_dummies(cells.astype(object).map(fold_text), dtype=float)
+            for name, cells in covariates[usable].items()
+        }
+        design = np.hstack(list(terms.values()))
+        if len(design) < design.shape[1] + 3:
+            if not strict:  # a resample or fold, which must not end the whole analysis
+                return replace(self, slopes={}, offsets={})
+            raise InputError(
+                f"Too few controls ({len(design)}) to adjust {self.column!r} for "
+                f"{quoted(self.adjust_for)}. Adjust for less, or merge small categories."
+            )
+        means, sds = design.mean(axis=0), design.std(axis=0)
+        sds[np.ptp(design, axis=0) == 0] = np.inf
+        target = values[usable] - values[usable].mean()
+        effects = np.linalg.lstsq((design - means) / sds, target, rcond=1e-10)[0] / sds
+        slopes, offsets, start = {}, {}, 0
+        for name, term in terms.items():
+            own = slice(start, start := start + term.shape[1])
+            if pd.api.types.is_numeric_dtype(covariates[name]):
+                slopes[name] = [float(effects[own][0]), float(means[own][0])]
+            else:
+                centred = effects[own] - effects[own] @ means[own]
+                offsets[name] = dict(zip(term.columns, centred.tolist(), strict=True))
+        return replace(self, slopes=slopes, offsets=offsets)
+
+    def apply(self, table: pd.DataFrame, strict: bool = True) -> np.ndarray:
+        """The biomarker's values. An unseen category is an error, or else gives a missing value."""
+        values = self._unadjusted(table)
+        for name, (slope, mean) in self.slopes.items():
+            values -= slope * (numbers(table, name) - mean)
+        for name, offsets in self.offsets.items():
+            codes, levels = pd.factorize(table[name])
+            known = np.array([offsets.get(fold_text(level), np.nan) for level in levels] + [np.nan])
+            unseen = np.isnan(known[codes]) & (codes >= 0) & ~np.isnan(values)
+            if strict and unseen.any():
+                raise InputError(
+                    f"Column {name!r}, row {table.index[unseen.argmax()]}: no control in the "
+                    f"training data had {quoted(table[name][unseen].unique())}, so values can't be "
+                    f"adjusted for it. Known: {quoted(offsets)}. Fit with controls from there, or "
+                    "leave those rows out."
+                )
+            values -= known[codes]
+        return values
+
+    def log_jacobian(self, table: pd.DataFrame) -> np.ndarray:
+        """What turns a log density of the biomarker into one of its raw column."""
+        if self.log:
+            return -np.log(numbers(table, self.column))
+        divisor = numbers(table, self.divide_by) if self.divide_by else np.ones(len(table))
+        return np.asarray(np.log(self.multiply_by / divisor))
+
+    def natural(self, values: np.ndarray) -> np.ndarray:
+        """Biomarker values with the logarithm undone, as people read them."""
+        return np.exp(values) if self.log else values
+
+
+def preprocess(recipes: list[Recipe], table: pd.DataFrame, strict: bool = True) -> np.ndarray:
+    """The biomarkers as (biomarkers, subjects)."""
+    values, problems = np.empty((len(recipes), len(table))), Problems()
+    for row, recipe in zip(values, recipes, strict=True):
+        with problems.gather():
+            row[:] = recipe.apply(table, strict)
+    problems.check()
+    return values

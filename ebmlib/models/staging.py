@@ -1,0 +1,81 @@
+"""From raw rows to stages. Every interface comes this way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.core.likelihood import conformity
+from ebmlib.core.mixtures import Mixtures
+from ebmlib.core.orders import central_interval
+from ebmlib.joint.posterior import Posterior
+from ebmlib.models.preprocessing import Recipe, preprocess
+from ebmlib.parallel import run_all
+
+_CELLS_PER_TASK = 400_000
+
+
+@dataclass(frozen=True)
+class Staging:
+    """What it takes to stage a row. Biomarkers are in the order of `recipes` throughout."""
+
+    recipes: list[Recipe]
+    centre: np.ndarray
+    unit: np.ndarray
+    distributions: Mixtures | Posterior
+    order: np.ndarray
+
+    def scaled(self, table: pd.DataFrame, strict: bool = True) -> np.ndarray:
+        """The biomarkers as the distributions see them, as (biomarkers, subjects)."""
+        values = preprocess(self.recipes, table, strict)
+        values -= self.centre[:, None]
+        values /= self.unit[:, None]
+        return values
+
+    def _by_chunk(
+        self,
+        task: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        values: np.ndarray,
+        n_jobs: int | None,
+    ) -> np.ndarray:
+        """`task` on chunks of subjects and the order, with NaN for those with no measurement."""
+        chunks = np.array_split(values, values.size // _CELLS_PER_TASK + 1, axis=1)
+        n_jobs, label = (n_jobs, "Staging") if len(chunks) > 1 else (1, "")
+        pieces = run_all(lambda chunk: task(chunk, self.order), chunks, n_jobs, label)
+        result = np.concatenate(pieces, axis=-1)
+        result[..., np.isnan(values).all(axis=0)] = np.nan
+        return result
+
+    def posterior(self, table: pd.DataFrame, n_jobs: int | None = 1) -> np.ndarray:
+        """P(stage) as (subjects, stages)."""
+        return self._by_chunk(self.distributions.stage_posterior, self.scaled(table), n_jobs).T
+
+    def log_density(
+        self, table: pd.DataFrame, n_jobs: int | None, used: np.ndarray | bool = True
+    ) -> np.ndarray:
+        """Each subject's log-likelihood of the `used` values, in the units of the raw columns."""
+        values = np.where(used, self.scaled(table), np.nan)
+        total = self._by_chunk(self.distributions.log_density, values, n_jobs)
+        for row, recipe, unit in zip(values, self.recipes, self.unit, strict=True):
+            total += np.where(np.isnan(row), 0, recipe.log_jacobian(table) - np.log(abs(unit)))
+        return total
+
+    def _summarise(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        posterior = self.distributions.stage_posterior(values, order)
+        stage, (low, high) = self.distributions.point_stage(posterior), central_interval(posterior)
+        follows = conformity(self.distributions.log_ratio(values), order)
+        return np.stack([stage, np.minimum(low, stage), np.maximum(high, stage), follows])
+
+    def stages(
+        self, table: pd.DataFrame, n_jobs: int | None = 1, strict: bool = True
+    ) -> pd.DataFrame:
+        """Each subject's stage, its 90% interval, the biomarkers observed and the conformity."""
+        values = self.scaled(table, strict)
+        stage, low, high, follows = self._by_chunk(self._summarise, values, n_jobs)
+        whole = {"stage": stage, "stage_low": low, "stage_high": high}
+        return pd.DataFrame(
+            {name: pd.array(column, dtype="Int64") for name, column in whole.items()}
+            | {"n_observed": np.count_nonzero(~np.isnan(values), axis=0), "conformity": follows},
+            table.index,
+        )

@@ -1,0 +1,148 @@
+"""A checked training table, and the resamples and folds that are cut from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.core.scaling import CONTROL, INTERMEDIATE, PATIENT, Scaled, canonical_order, scale
+from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.models.inputs import as_mask, as_table, match_columns, numbers, per_row
+from ebmlib.models.preprocessing import Recipe
+from ebmlib.readers.plausibility import Range, outline
+
+_SIGNS = {"up": 1, "down": -1, 1: 1, -1: -1, None: 0}
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """Rows and biomarkers are in an order that the data set, whatever the caller's was."""
+
+    table: pd.DataFrame
+    rows: np.ndarray  # each row's position in the caller's table
+    groups: np.ndarray
+    subset: np.ndarray
+    recipes: list[Recipe]
+    directions: np.ndarray
+    values: np.ndarray  # (biomarkers, subjects), after preprocessing
+
+    def take(self, indices: np.ndarray) -> "TrainingTable":
+        """These rows alone, with the adjustments fitted again on their controls."""
+        table, groups = self.table.iloc[indices], self.groups[indices]
+        recipes, values = list(self.recipes), self.values[:, indices]
+        for index, recipe in enumerate(recipes):
+            if recipe.adjust_for:
+                recipes[index] = recipe.fit(table[groups == CONTROL], strict=False)
+                values[index] = recipes[index].apply(table, strict=False)
+        rows, subset = self.rows[indices], self.subset[indices]
+        return TrainingTable(table, rows, groups, subset, recipes, self.directions, values)
+
+    @property
+    def names(self) -> list[Any]:
+        return [recipe.column for recipe in self.recipes]
+
+    def scaled(self) -> Scaled:
+        return scale(self.values, self.groups, self.directions)
+
+    def ranges(self) -> list[tuple[Any, Range]]:
+        """An outline of each numeric input, against which new tables are checked."""
+        columns = dict.fromkeys(
+            name for recipe in self.recipes for name in recipe.inputs if name not in recipe.offsets
+        )
+        return [(name, outline(numbers(self.table, name), self.groups)) for name in columns]
+
+
+def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
+    labels, problems = pd.Series(diagnosis), Problems()
+    groups = np.full(len(labels), INTERMEDIATE)
+    for group, name, wanted in ((CONTROL, "control", control), (PATIENT, "patient", patient)):
+        wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+        members = labels.isin(wanted).to_numpy()
+        if members.sum() < 2:
+            problems.add(
+                f"The {name} group ({quoted(wanted)}) has {members.sum()} subjects, and needs at "
+                f"least 2. The labels found are {quoted(labels.dropna().unique())}."
+            )
+        if (groups[members] != INTERMEDIATE).any():
+            problems.add("One label stands for both the control and the patient group.")
+        groups[members] = group
+    problems.check()
+    return groups
+
+
+def _directions(directions: Any, names: list[Any]) -> np.ndarray:
+    if directions is None:
+        directions = {}
+    if not isinstance(directions, Mapping | pd.Series):
+        if len(directions) != len(names):
+            raise InputError(f"directions must hold one entry for each of {len(names)} biomarkers.")
+        directions = zip(names, directions, strict=True)
+    stated = dict(directions)
+    if unknown := [name for name in stated if name not in names]:
+        raise InputError(f"directions names {quoted(unknown)}, which the table doesn't hold.")
+    if unknown := [value for value in stated.values() if value not in _SIGNS]:
+        raise InputError(f"A direction is 'up' or 'down', not {quoted(unknown)}.")
+    return np.array([_SIGNS[stated.get(name)] for name in names])
+
+
+def _check_marker(name: Any, values: np.ndarray, groups: np.ndarray) -> None:
+    seen = ~np.isnan(values)
+    if not seen.any():
+        raise InputError(f"Biomarker {name!r} is empty. Fill it in, or leave it out.")
+    if np.ptp(values[seen]) <= 1e-12 * np.abs(values[seen]).max():
+        raise InputError(f"Biomarker {name!r} is constant. Leave it out.")
+    for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
+        if (count := np.sum(seen & (groups == group))) < 2:
+            raise InputError(
+                f"Biomarker {name!r} is measured in {count} {members}, and needs at least 2. "
+                "Leave it out."
+            )
+
+
+def check_training(
+    X: Any,
+    diagnosis: Any,
+    subset: Any,
+    control: Any,
+    patient: Any,
+    directions: Any,
+    biomarkers: Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None,
+) -> TrainingTable:
+    """Check a table for fitting, and report all of its problems together."""
+    table = as_table(X)
+    names = list(table.columns if biomarkers is None else biomarkers)
+    if len(names) < 2:
+        raise InputError(f"An order needs at least two biomarkers, not {len(names)}.")
+    steps = biomarkers if isinstance(biomarkers, Mapping) else {}
+    recipes = [Recipe.from_steps(name, steps.get(name, {})) for name in names]
+    table = match_columns(table, [name for recipe in recipes for name in recipe.inputs])
+    groups = _groups(per_row(diagnosis, table, "diagnosis"), control, patient)
+    mask, signs = as_mask(subset, table, "subset"), _directions(directions, names)
+
+    values, problems = np.empty((len(names), len(table))), Problems()
+    controls = table[groups == CONTROL]
+    for index, recipe in enumerate(recipes):
+        with problems.gather():
+            recipes[index] = recipe.fit(controls)
+            values[index] = recipes[index].apply(table)
+            _check_marker(recipe.column, values[index], groups)
+    problems.check()
+
+    strata = np.where(
+        mask, groups, groups + PATIENT + 1
+    )  # the subset first, and each part by group
+    markers, rows = canonical_order(scale(values, groups, signs).values, strata)
+    rows = rows[~np.isnan(values[:, rows]).all(axis=0)]
+    if mask[rows].sum() < 2:
+        raise InputError("subset selects fewer than 2 subjects who have any measurement.")
+    return TrainingTable(
+        table.iloc[rows],
+        rows,
+        groups[rows],
+        mask[rows],
+        [recipes[index] for index in markers],
+        signs[markers],
+        np.ascontiguousarray(values[markers][:, rows]),
+    )

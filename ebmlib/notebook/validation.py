@@ -1,0 +1,34 @@
+"""Cross-validating a study's models on the same folds."""
+
+import pandas as pd
+
+from ebmlib.errors import InputError
+from ebmlib.evaluate.folds import Folds, cross_validate
+from ebmlib.notebook.page import Page
+from ebmlib.study.cohort import Cohort
+
+_BOTH_MODELS_UP_TO = 20_000  # subjects times biomarkers
+
+
+def cross_validations(
+    page: Page, cohort: Cohort, members: pd.Series, saved: bool
+) -> dict[str, Folds]:
+    study = cohort.study
+    if saved:
+        page.say("The saved model was fitted elsewhere, so these stages are already out of sample.")
+        return {}
+    kinds = list(dict.fromkeys([study.model, "paper", "joint"]))
+    if study.model == "paper" and len(cohort.X) * len(study.biomarkers) > _BOTH_MODELS_UP_TO:
+        page.skip(
+            'On a cohort this large, the joint model is cross-validated only if model = "joint".'
+        )
+        kinds = ["paper"]
+    options = {"n_folds": study.analysis.folds, "random_state": study.seed}
+    try:
+        return {
+            kind: cross_validate(cohort.model(kind), cohort.X, cohort.groups, members, **options)
+            for kind in kinds
+        }
+    except InputError as error:
+        page.skip(str(error))
+        return {}

@@ -1,0 +1,14 @@
+"""What happened to subjects later: endpoints, their prediction, hazards, and change in stage."""
+
+from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint, conversion, endpoints
+from ebmlib.outcomes.prediction import best_threshold, by_threshold, conversion_table
+
+__all__ = [
+    "MIN_EVENTS",
+    "Endpoint",
+    "best_threshold",
+    "by_threshold",
+    "conversion",
+    "conversion_table",
+    "endpoints",
+]

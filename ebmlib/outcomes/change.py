@@ -1,0 +1,74 @@
+"""Comparing a subject's stage at baseline with their stage at a later visit."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from ebmlib.models.base import OrderModel
+    from ebmlib.study.cohort import Cohort
+
+MIN_PAIRS = 5
+CHANGES = ["rose", "same", "fell within the band", "fell"]
+
+
+class Pairs(NamedTuple):
+    stages: pd.DataFrame  # per subject: baseline, follow_up, change
+    reverted: pd.DataFrame  # per subject and biomarker: abnormal at baseline, then normal
+
+    def summary(self) -> pd.Series:
+        counts = self.stages["change"].value_counts().reindex(CHANGES, fill_value=0)
+        return pd.concat([pd.Series({"n": len(self.stages)}), counts])
+
+
+def blocks(model: "OrderModel", level: float = 0.95) -> list[tuple[int, int]]:
+    """Runs of positions (from 1, inclusive) within which the order is uncertain.
+
+    A run ends at position k if the first k events are the same set in `level` of the draws.
+    """
+    ranks = model.draws_
+    same_set = np.maximum.accumulate(ranks, axis=1) == np.arange(ranks.shape[1])
+    ends = (np.flatnonzero(same_set.mean(axis=0) >= level) + 1).tolist()
+    return list(zip([1, *(end + 1 for end in ends[:-1])], ends, strict=True))
+
+
+def paired_visits(
+    cohort: "Cohort", model: "OrderModel", subjects: pd.Index, months: float
+) -> Pairs:
+    """Stage baseline and the visit nearest `months`, on the biomarkers that both have.
+
+    A pair needs half of the biomarkers. `subjects` are labels of `cohort.baseline`.
+    """
+    visits, people = cohort.visits, cohort.visits.loc[subjects, "person"]
+    gap = (visits["elapsed"] - months).abs()
+    near = (
+        (gap <= cohort.study.analysis.window)
+        & (visits["elapsed"] > 0)
+        & visits["person"].isin(people)
+    )
+    near &= cohort.measured(cohort.values).mean(axis=1) >= 0.5
+    later = gap[near].groupby(visits["person"]).idxmin()
+    first = pd.Series(subjects, people)[later.index]
+    tables = [cohort.values.loc[rows].set_axis(first) for rows in (first, later)]
+    for name, marker in cohort.study.biomarkers.items():
+        if marker.same_batch:
+            both = tables[0][marker.same_batch].notna() & tables[1][marker.same_batch].notna()
+            for table in tables:
+                table[name] = table[name].mask(both, table[marker.same_batch])
+
+    shared = model.preprocess(tables[0]).notna() & model.preprocess(tables[1]).notna()
+    index = shared.index[shared.mean(axis=1) >= 0.5]
+    kept = shared.reindex(index, columns=tables[0].columns, fill_value=True)
+    tables = [table.loc[index].where(kept) for table in tables]
+    before, after = (model.predict(table) for table in tables)
+    was, now = (model.log_ratios(table) for table in tables)
+
+    within = np.zeros(len(index), bool)
+    for start, end in blocks(model):
+        within |= (end > start) & (after >= start - 1) & (before <= end)
+    change = np.select([after > before, after == before, within], CHANGES[:3], CHANGES[3])
+    return Pairs(
+        pd.DataFrame({"baseline": before, "follow_up": after, "change": change}, index),
+        (was > 0) & (now < 0),
+    )

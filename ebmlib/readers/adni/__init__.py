@@ -1,0 +1,1 @@
+"""An ADNI download in, one row per visit out."""

@@ -1,0 +1,87 @@
+"""Finding ADNI's tables in a download folder, and reading each by subject and visit."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.readers import cells
+from ebmlib.readers.tables import read_table
+
+KEY = ["Subject", "Month"]
+_MISSING = {"KMNDBCBBSI": [-4]}  # a brain can well measure 1 ml larger
+
+
+def _downloaded(path: Path) -> tuple[pd.Timestamp, str]:
+    stamp = re.search(r"\d{1,2}[A-Za-z]{3}\d{4}", path.stem)
+    date = pd.to_datetime(stamp[0], format="%d%b%Y", errors="coerce") if stamp else pd.NaT
+    return pd.Timestamp.min if pd.isna(date) else date, path.name
+
+
+class Download:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise InputError("There is no such folder. Set `folder` under [adni] to your download.")
+        self.files = [path for path in folder.rglob("*") if path.suffix.lower() == ".csv"]
+        self.used: list[Path] = []
+        self.notes: list[str] = []
+
+    def find(self, name: str) -> Path | None:
+        """The newest file of a table. Names may carry a prefix and dates."""
+        pattern = rf"([^.].*_)?{name}(_PDXCONV|_ADNIALL|_FINAL|[_ ]\(?\d[\da-z]*\)?)*"
+        matches = [path for path in self.files if re.fullmatch(pattern, path.stem, re.IGNORECASE)]
+        return max(matches, key=_downloaded, default=None)
+
+    def read(
+        self,
+        name: str,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        labels: Sequence[str] = (),
+        extras: Sequence[str] = (),
+        by_visit: bool = True,
+    ) -> pd.DataFrame:
+        """Columns as numbers, but for `labels`, EXAMDATE, and those `extras` that hold text."""
+        path = self.find(name)
+        if path is None:
+            raise InputError(f"The folder has no {name} table. Download it as CSV.")
+        self.used.append(path)
+        problems, wanted = Problems(path.name), list(dict.fromkeys([*required, *optional]))
+        with problems.fatal():
+            table = read_table(path, ["RID", "VISCODE2", "VISCODE", *wanted])
+            raw = table.cells
+            needed = ["RID", *required]
+            if by_visit and "VISCODE2" not in raw:
+                needed.append("VISCODE")
+            if absent := [column for column in needed if column not in raw]:
+                raise InputError(f"There is no column {quoted(absent)}.")
+            reader = cells.NumberReader(raw, table.separator, ".")
+            result = {"Subject": cells.as_text(raw["RID"]).astype(object).str.lstrip("0")}
+            for column in raw.columns.intersection(wanted):
+                missing = _MISSING.get(column, [-4, -1])
+                if column == "EXAMDATE":
+                    result[column] = cells.read_dates(raw[column], missing=missing)
+                elif column in labels or (
+                    column in extras and not cells.mostly_numbers(raw[column])
+                ):
+                    result[column] = cells.read_labels(raw[column], missing)
+                else:
+                    result[column] = reader.read(raw[column], missing)
+        self.notes += cells.limit_notes(reader.n_limits)
+        frame = pd.DataFrame(result).dropna(subset="Subject")
+        if not by_visit:
+            return frame
+        codes = [
+            cells.read_labels(raw[column], [-4])
+            for column in ("VISCODE2", "VISCODE")
+            if column in raw
+        ]
+        code = codes[0].combine_first(codes[-1]).astype("string").str.lower()
+        screening = code.isin(["sc", "scmri"])
+        month = code.mask(screening | (code == "bl").fillna(False), "m0").str.extract(r"^m(\d+)$")[
+            0
+        ]
+        frame = frame.assign(Month=month.astype(float)).dropna(subset="Month")
+        return frame.iloc[screening[frame.index].to_numpy().argsort(kind="stable")]

@@ -1,0 +1,84 @@
+"""ADNI's MRI tables: FreeSurfer's volumes, and atrophy from the boundary shift integral."""
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.readers.adni.download import KEY, Download
+
+_WHOLE_BRAIN = [11, 12, 16, 17, 18, 19, 20, 29, 42, 53, 61, 65, 70, 71, 75, 76, 77, 78, 79, 88]
+_WHOLE_BRAIN += [101, 112, 120, 124, 128]
+REGIONS = {
+    "Hippocampus": ["ST29SV", "ST88SV"],
+    "Entorhinal": ["ST24CV", "ST83CV"],
+    "Fusiform": ["ST26CV", "ST85CV"],
+    "MidTemp": ["ST40CV", "ST99CV"],
+    "Ventricles": ["ST30SV", "ST37SV", "ST89SV", "ST96SV"],
+    "WholeBrain": [f"ST{number}SV" for number in _WHOLE_BRAIN],
+    "ICV": ["ST10CV"],
+}
+
+
+def _not(table: pd.DataFrame, column: str, wanted: float) -> pd.Series:
+    """Rows whose column is filled in and holds another number, such as '3T' for 1.5."""
+    text = table.reindex(columns=[column])[column].astype("string")
+    number = text.str.extract(r"([\d.]+)")[0].astype(float)
+    return number.notna() & (number != wanted)
+
+
+def freesurfer_volumes(download: Download, field_strength: float) -> pd.DataFrame:
+    labels = ["FLDSTRENG", "OVERALLQC"]
+    table = download.read(
+        "UCSFFSX", [part for parts in REGIONS.values() for part in parts], labels, labels
+    )
+    table = table[~_not(table, "FLDSTRENG", field_strength)]
+    if "OVERALLQC" in table:
+        table = table[table["OVERALLQC"].astype(str).str.lower() != "fail"]
+    volumes = {name: table[parts].sum(axis=1, skipna=False) for name, parts in REGIONS.items()}
+    # One scan per visit, so that no volume is divided by another scan's head size.
+    return table[KEY].assign(**volumes).dropna(subset="ICV").drop_duplicates(KEY)
+
+
+def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
+    """Loss in ml a year over the 12 months after each visit.
+
+    The table gives total change since a base scan, so a rate is a difference within one series.
+    """
+    labels = ["LONIUID", "LONIUID_BASE", "MRSEQUENCE", "MRFIELD"]
+    scans = download.read(
+        "FOXLABBSI",
+        ["LONIUID", "LONIUID_BASE", "EXAMDATE", "KMNDBCBBSI", "HBSI_L", "HBSI_R"],
+        ["MRSEQUENCE", "MRFIELD", "QC_PASS", "REGRATING", "HPACCEPT_L", "HPACCEPT_R"],
+        labels,
+    )
+    scans = scans[~_not(scans, "MRFIELD", field_strength)]
+    checks = scans.reindex(columns=["REGRATING", "MRSEQUENCE"])
+    failed = _not(scans, "QC_PASS", 1)
+    rejected = _not(scans, "HPACCEPT_L", 1) | _not(scans, "HPACCEPT_R", 1)
+    change = pd.DataFrame(
+        {
+            "BrainAtrophy": scans["KMNDBCBBSI"].mask(failed | (checks["REGRATING"] == 4)),
+            "HippocampalAtrophy": (scans["HBSI_L"] + scans["HBSI_R"]).mask(failed | rejected),
+        }
+    )
+    change *= np.where(change.median() < 0, -1, 1)  # brains shrink, whichever sign the release uses
+    scan, base = (scans[column].astype("string").str.lstrip("Ii") for column in labels[:2])
+    is_base = scan.isin(base.dropna()) & (base.isna() | (base == scan))
+    change[is_base.to_numpy(bool)] = 0.0
+
+    series = scans[[*KEY, "EXAMDATE"]].assign(
+        base=base.mask(is_base, scan),
+        accelerated=checks["MRSEQUENCE"].astype(str).str.lower().str.startswith("acc"),
+        **change,
+    )
+    series = series.dropna(subset="base")
+    later = series.assign(Month=series["Month"] - 12)
+    pairs = series.merge(later, on=[*KEY, "base"], suffixes=("", "_later"))
+    years = (pairs["EXAMDATE_later"] - pairs["EXAMDATE"]).dt.days / 365.25
+    rates = {
+        name: (pairs[f"{name}_later"] - pairs[name]) / years.where(years > 0) for name in change
+    }
+    return (
+        pairs[KEY]
+        .assign(**rates)
+        .iloc[pairs["accelerated_later"].to_numpy().argsort(kind="stable")]
+    )

@@ -1,0 +1,231 @@
+"""From cells as people type them to numbers, labels and dates."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ebmlib.errors import InputError, quoted
+from ebmlib.readers.names import fold_text
+
+TEXT = pd.ArrowDtype(pa.string())
+_BLANKS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", ".", "-", "--"]
+_BLANKS += ["\u2013", "\u2014"]  # en and em dashes
+_SPACES = " \t\r\n\u00a0\u202f\u2009\u200b\ufeff"
+_LIMIT = "^[<>\u2264\u2265]=?"
+_EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 could be a thousand or one
+_DECIMAL = {
+    mark: rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d*)?"  # with thousands
+    rf"|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?)"
+    for mark, other in (".,", ",.")
+}
+
+
+def _holds_text(cells: pd.Series) -> bool:
+    return bool(cells.dtype == TEXT or not pd.api.types.is_numeric_dtype(cells))
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Trimmed text, missing where blank. A spreadsheet's 7.0 is written 7."""
+    if cells.dtype != TEXT:
+        codes, distinct = pd.factorize(cells)
+        words = [fold_text(value) if isinstance(value, float) else str(value) for value in distinct]
+        cells = pd.Series(
+            pa.array([*words, None], pa.string()).take(codes % (len(words) + 1)),
+            cells.index,
+            TEXT,
+            cells.name,
+        )
+    text = cells.str.strip(_SPACES)
+    return text.mask((text == "").fillna(False))
+
+
+def _without_blanks(text: pd.Series, missing: Iterable[Any]) -> pd.Series:
+    return text.mask(text.str.lower().isin([*_BLANKS, *map(fold_text, missing)]))
+
+
+def refuse(cells: pd.Series, bad: Any, complaint: str) -> None:
+    """Raise for the first bad cell, and count the others."""
+    found = cells[np.asarray(bad, bool)]
+    if len(found):
+        others = f" (and {len(found) - 1} more rows)" if len(found) > 1 else ""
+        value = "a blank" if pd.isna(found.iloc[0]) else quoted([found.iloc[0]])
+        raise InputError(
+            f"Column {cells.name!r}, row {found.index[0]}{others}: {value} {complaint}"
+        )
+
+
+def read_labels(
+    cells: pd.Series, missing: Iterable[Any] = (), known: Iterable[Any] = ()
+) -> pd.Series:
+    """Categories, each in one spelling: that in `known`, or else its commonest."""
+    text, spelling = as_text(cells), {fold_text(label): str(label) for label in known}
+    blank = {*_BLANKS, *map(fold_text, missing)} - set(spelling)
+    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    mapping = {}
+    for label in counts.index:
+        key = fold_text(re.sub(r"^(-?\d+)[.,]0+$", r"\1", label))
+        mapping[label] = None if key in blank else spelling.setdefault(key, label)
+    return text.astype(object).map(mapping).astype(object)
+
+
+def _tidy_digits(text: pd.Series) -> pd.Series:
+    """Without a limit's sign, and without spaces or apostrophes between thousands."""
+    digits = pc.replace_substring_regex(pa.array(text), _LIMIT + " *", "")
+    grouped = "(\\d)[ '\u2019\u00a0\u202f\u2009](\\d{3})"
+    for pattern, replacement in (("\u2212", "-"), (grouped, r"\1\2"), (grouped, r"\1\2")):
+        digits = pc.replace_substring_regex(digits, pattern, replacement)
+    return pd.Series(digits, text.index, TEXT)
+
+
+def _matches(text: pd.Series, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(pa.array(text), f"^(?:{pattern})$").fill_null(False))
+
+
+def _marks_shown(cells: pd.Series) -> set[str]:
+    """The decimal marks that a column's values prove."""
+    if not _holds_text(cells):
+        return set()
+    if cells.dtype != TEXT:
+        cells = cells[[isinstance(value, str) for value in cells]]
+    text = _tidy_digits(as_text(cells).drop_duplicates())
+    point, comma = _matches(text, _DECIMAL["."]), _matches(text, _DECIMAL[","])
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+class NumberReader:
+    """Reads a table's number columns, which settle the decimal mark between them."""
+
+    def __init__(self, cells: pd.DataFrame, separator: str | None, stated: str | None) -> None:
+        self.cells, self.separator, self.stated = cells, separator, stated
+        self.n_limits: dict[str, int] = {}
+        self._shown: set[str] | None = None
+
+    def _mark(self, cells: pd.Series) -> str | None:
+        shown = _marks_shown(cells)
+        if not shown:
+            if self._shown is None:
+                self._shown = set().union(
+                    *(_marks_shown(column) for _, column in self.cells.items())
+                )
+            shown = self._shown
+        return next(iter(shown)) if len(shown) == 1 else self.stated
+
+    def _parse(self, cells: pd.Series, missing: Sequence[Any]) -> np.ndarray:
+        if not _holds_text(cells):
+            return np.asarray(cells.to_numpy(float, na_value=np.nan))
+        if self.separator == "," and self.stated != ",":
+            with suppress(pa.ArrowInvalid):  # most large files hold plain numbers and blanks
+                plain = pa.array(cells)
+                return np.asarray(
+                    pc.if_else(pc.is_in(plain, pa.array(["", "NA"])), None, plain).cast(
+                        pa.float64()
+                    )
+                )
+        typed = _without_blanks(as_text(cells), missing)
+        self.n_limits[str(cells.name)] = int(typed.str.contains(_LIMIT).sum())
+        text = _tidy_digits(typed)
+        point, comma = _matches(text, _DECIMAL["."]), _matches(text, _DECIMAL[","])
+        refuse(
+            typed,
+            typed.notna().to_numpy() & ~point & ~comma,
+            "isn't a number. Correct it, or add it to `missing` at the top of the study file.",
+        )
+        either = _matches(text, _EITHER)
+        if cells.dtype == object:  # a cell that a spreadsheet holds as a number needs no guess
+            either &= np.array([isinstance(value, str) for value in cells], bool)
+        comma &= ~point
+        if either.any():
+            mark = self._mark(cells)
+            # Only where semicolons or other commas hint at it can a point be a thousands mark.
+            doubted = self.separator == ";" or text.str.contains(",", regex=False).any()
+            refuse(
+                typed,
+                either & (mark is None and doubted),
+                'could have a decimal or a thousands mark. State decimal = "." or "," in the '
+                "study file, or use --decimal.",
+            )
+            comma |= either & (mark == ",")
+        from_comma = text.str.replace(".", "").str.replace(",", ".")
+        plain = from_comma.where(comma, text.str.replace(",", ""))
+        return np.array(pa.array(plain).cast(pa.float64()))
+
+    def read(self, cells: pd.Series, missing: Sequence[Any] = ()) -> pd.Series:
+        """Floats. `<80` and `>1700` are read as the limit, and counted in `n_limits`."""
+        values = self._parse(cells, missing)
+        refuse(cells, np.isinf(values), "isn't a finite number. Correct it, or leave it blank.")
+        codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()
+        values = np.where(np.isin(values, codes.to_numpy(float)), np.nan, values)
+        return pd.Series(values, cells.index, name=cells.name)
+
+
+def limit_notes(n_limits: dict[str, int]) -> list[str]:
+    return [
+        f"{name}: {count} value(s) written with < or > were read as the limit."
+        for name, count in n_limits.items()
+        if count
+    ]
+
+
+def mostly_numbers(cells: pd.Series, missing: Iterable[Any] = ()) -> bool:
+    if not _holds_text(cells):
+        return True
+    text = _tidy_digits(_without_blanks(as_text(cells), missing).dropna())
+    return bool(len(text) and _matches(text, "|".join(_DECIMAL.values())).mean() > 0.5)
+
+
+def visit_codes_as_months(cells: pd.Series) -> pd.Series:
+    """`bl` and `m06` are months too."""
+    if not _holds_text(cells) or mostly_numbers(cells.head(1000)):
+        return cells
+    text = as_text(cells).str.lower().str.replace("^(bl|baseline)$", "0", regex=True)
+    return text.str.replace(r"^m(?:onth)? ?(\d+)$", r"\1", regex=True)
+
+
+def _day_or_month_first(text: pd.Series) -> pd.Series:
+    """Rewrite 25/04/2011 year first. The whole column must say which part is the day."""
+    dates = text.str.extract(r"^(\d\d?[./-]\d\d?[./-](?:\d{4}|\d\d))(?:[ T].*)?$")[0].dropna()
+    dates = dates.astype(str).str.replace("[.-]", "/", regex=True)
+    by_day, by_month = (
+        pd.to_datetime(dates, format=f"{start}/%Y", errors="coerce").fillna(
+            pd.to_datetime(dates, format=f"{start}/%y", errors="coerce")
+        )
+        for start in ("%d/%m", "%m/%d")
+    )
+    if by_day.hasnans == by_month.hasnans:
+        refuse(
+            text[dates.index],
+            by_day != by_month,
+            "could be day/month or month/day, and the column doesn't settle it. State "
+            'date_format = "%d/%m/%Y" or "%m/%d/%Y" in the study file, or use --date-format.',
+        )
+    chosen = by_month if by_day.hasnans else by_day
+    return text.mask(text.index.isin(dates.index), chosen.dt.strftime("%Y-%m-%d"))
+
+
+def read_dates(
+    cells: pd.Series, date_format: str | None = None, missing: Iterable[Any] = ()
+) -> pd.Series:
+    typed = _without_blanks(as_text(cells), missing).astype(object)
+    distinct = typed.dropna().drop_duplicates()
+    text = distinct.copy()
+    serial = text.str.fullmatch(r"\d{5}([.,]\d+)?").astype(bool)  # as spreadsheets count days
+    days = pd.to_datetime(text[serial].str[:5].astype(int), unit="D", origin="1899-12-30")
+    text[serial] = days.dt.strftime("%Y-%m-%d")
+    if date_format:
+        dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
+        dates = dates.fillna(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
+    else:
+        dates = pd.to_datetime(_day_or_month_first(text), format="mixed", errors="coerce", utc=True)
+    refuse(
+        distinct,
+        dates.isna(),
+        "isn't a date. Correct it, or state `date_format` in the study file.",
+    )
+    days = dates.dt.tz_localize(None).dt.normalize()
+    return pd.to_datetime(typed.map(dict(zip(distinct, days, strict=True))))

@@ -1,0 +1,1 @@
+"""The study file, its draft, and the cohort that it describes."""

@@ -1,0 +1,41 @@
+"""A study of an ADNI download: the paper's settings, fitted to the tables that are there."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ebmlib.readers.adni.download import Download
+from ebmlib.readers.adni.joining import ATROPHY, CSF, read_download
+from ebmlib.study.settings import Study
+
+AMYLOID_CUT_POINTS = {"alzbio3": 192, "elecsys": 980}
+
+
+def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[str], list[Path]]:
+    """The study as this download can support it, its table, notes for the user, and the files."""
+    study = study.model_copy(deep=True)
+    assert study.adni is not None
+    download = Download(base / Path(study.adni.folder).expanduser())
+    named = [*study.biomarkers, *study.columns.covariates, *(name for name, _ in study.conditions)]
+    table, assay = read_download(download, study.adni.options, named)
+
+    study.adni.assay = assay  # type: ignore[assignment]
+    for name, condition in study.conditions:
+        for key, bound in condition.bounds.items():
+            if name == "ABETA" and bound == AMYLOID_CUT_POINTS["alzbio3"]:
+                setattr(condition, key, AMYLOID_CUT_POINTS[assay])
+    for name in CSF:
+        if f"{name}_same_batch" in table:
+            study.biomarkers[name].same_batch = f"{name}_same_batch"
+    notes = [
+        f"ADNI tables read: {', '.join(path.name for path in download.used)}.",
+        f"The CSF assay is {assay}, whose amyloid cut point is {AMYLOID_CUT_POINTS[assay]} pg/ml.",
+        *download.notes,
+    ]
+    if not download.find("FOXLABBSI"):
+        study = study.keeping([name for name in study.biomarkers if name not in ATROPHY])
+        notes.append(
+            "The folder has no FOXLABBSI (BSI) table, so there are no atrophy rates, and the "
+            f"analysis uses the {len(study.biomarkers)} cross-sectional biomarkers."
+        )
+    return study, table, notes, download.used

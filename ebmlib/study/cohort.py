@@ -1,0 +1,173 @@
+"""The tidy cohort: its visits, who is analysed, its subgroups, and fitting a model to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ebmlib.errors import InputError, quoted
+from ebmlib.models.learned import Source
+from ebmlib.models.preprocessing import Recipe, preprocess
+from ebmlib.models.training_table import TrainingTable, check_training
+from ebmlib.readers.visits import Layout, stage_table
+from ebmlib.study.settings import Study
+
+if TYPE_CHECKING:
+    from ebmlib.models.base import OrderModel
+
+MIN_SUBGROUP = 20
+
+
+@dataclass
+class Cohort:
+    """Every visit of the table, sorted by subject and month, and who is analysed."""
+
+    study: Study
+    layout: Layout
+    visits: pd.DataFrame  # subject, months, diagnosis, group, person (a number), elapsed (months)
+    values: pd.DataFrame  # the study's other columns, row for row
+    notes: list[str]
+    checksums: dict[Path, str]
+
+    @cached_property
+    def _rules(self) -> dict[str, pd.Series]:
+        """Who passes each rule of inclusion, at baseline."""
+        first = self.visits["elapsed"] == 0
+        values = self.values[first]
+        measured = self.measured(values)
+        rules = {
+            f"{name} {rule}": rule.holds(values[name]) for name, rule in self.study.include.items()
+        }
+        if self.study.complete_cases:
+            rules["Every biomarker measured"] = measured.all(axis=1)
+        rules["A diagnosis at baseline"] = self.visits["group"][first].notna()
+        rules["Any biomarker measured at baseline"] = measured.any(axis=1)
+        return rules
+
+    def measured(self, values: pd.DataFrame) -> pd.DataFrame:
+        """Where each biomarker has all the inputs of its preprocessing."""
+        known = values.notna()
+        recipes = [Recipe.from_steps(*item) for item in self.study.steps.items()]
+        return pd.DataFrame({recipe.column: known[recipe.inputs].all(axis=1) for recipe in recipes})
+
+    @cached_property
+    def baseline(self) -> pd.DataFrame:
+        """The analysed subjects' first visits."""
+        passed = pd.DataFrame(self._rules).all(axis=1)
+        return self.visits.loc[passed.index[passed]]
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        """Their raw values."""
+        return self.values.loc[self.baseline.index]
+
+    @cached_property
+    def _training(self) -> TrainingTable:
+        study = self.study
+        first = self.values.loc[self.visits["elapsed"] == 0, list(study.biomarkers)]
+        # With complete cases only, an empty biomarker leaves nobody, which would hide the cause.
+        if self.X.empty and len(empty := first.columns[first.isna().all()]):
+            raise InputError(f"{quoted(empty)} is empty at baseline. Fill it in, or leave it out.")
+        control, patient = (
+            list(map(str, labels)) for labels in (study.diagnoses.control, study.diagnoses.patient)
+        )
+        labels = self.baseline["diagnosis"]
+        return check_training(self.X, labels, None, control, patient, study.directions, study.steps)
+
+    def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
+        """The biomarkers after the study's steps, adjusted by the baseline controls."""
+        table = preprocess(self._training.recipes, values)
+        return pd.DataFrame(table.T, values.index, self._training.names)[
+            list(self.study.biomarkers)
+        ]
+
+    @property
+    def groups(self) -> pd.Series:
+        """Their diagnostic group: control, intermediate or patient."""
+        return self.baseline["group"]
+
+    @property
+    def exclusions(self) -> pd.DataFrame:
+        """How many subjects each rule takes out, in turn."""
+        kept = pd.DataFrame(self._rules).cummin(axis=1)
+        remaining = pd.concat([pd.Series({"In the table": len(kept)}), kept.sum()])
+        excluded = -remaining.diff().fillna(0).astype(int)
+        return pd.DataFrame({"excluded": excluded, "remaining": remaining}).rename_axis("rule")
+
+    @property
+    def subgroups(self) -> list[str]:
+        return ["all", *self.study.subgroups]
+
+    def members(self, subgroup: str, values: pd.DataFrame | None = None) -> pd.Series:
+        """Which of the analysed subjects are in a subgroup."""
+        if subgroup not in self.subgroups:
+            raise InputError(
+                f"There is no subgroup {subgroup!r}. The study has {quoted(self.subgroups)}."
+            )
+        values = self.X if values is None else values
+        mask = pd.Series(True, values.index)
+        for name, condition in self.study.subgroups.get(subgroup, {}).items():
+            mask &= condition.holds(values[name])
+        return mask
+
+    def too_small(self, subgroup: str) -> str | None:
+        """Why a subgroup can't have an order of its own, if so."""
+        count = self.members(subgroup).sum()
+        if subgroup == "all" or count >= MIN_SUBGROUP:
+            return None
+        return f"The subgroup {subgroup!r} has {count} subjects, and an order needs {MIN_SUBGROUP}."
+
+    @cached_property
+    def covariates(self) -> pd.DataFrame:
+        """The analysed subjects' covariates, coded as the study says, under their labels."""
+        coded = {}
+        for name in self.study.columns.covariates:
+            coding, values = self.study.covariate(name), self.X[name]
+            flag = coding.holds(values).astype(float).where(values.notna())
+            coded[self.study.label(name)] = flag if str(coding) else values
+        return pd.DataFrame(coded, self.X.index)
+
+    def with_biomarkers(self, names: Sequence[str]) -> "Cohort":
+        """The same table on fewer biomarkers, which may admit more subjects."""
+        return replace(self, study=self.study.keeping(names))
+
+    def model(self, kind: str | None = None) -> "OrderModel":
+        """An unfitted model with the study's preprocessing, directions and seed."""
+        from ebmlib.models.kinds import MODELS
+
+        study = self.study
+        return MODELS[kind or study.model](
+            "control",
+            "patient",
+            biomarkers=study.steps,
+            directions=study.directions,
+            max_draws=study.analysis.max_draws,
+            random_state=study.seed,
+        )
+
+    def fit(self, subgroup: str = "all", kind: "str | OrderModel | None" = None) -> "OrderModel":
+        """Distributions from the whole cohort, and the order from the subgroup.
+
+        `kind` names a model, or is an estimator whose groups are "control" and "patient".
+        """
+        if reason := self.too_small(subgroup):
+            raise InputError(reason)
+        study, inputs = self.study, self._training.table
+        kinds = {name: "category" if inputs[name].dtype == object else "number" for name in inputs}
+        layout = replace(self.layout, kinds=kinds, encoding=None)
+        adni = study.adni.model_dump(exclude={"folder"}) if study.adni else None
+        source = Source(study.name, subgroup, study.synthetic, layout, adni)
+        model = self.model(kind) if kind is None or isinstance(kind, str) else kind
+        return model.fit(self.X, self.groups, self.members(subgroup), source=source)
+
+    def stages(self, model: "OrderModel", subgroup: str = "all") -> pd.DataFrame:
+        """Every visit of the subgroup, as in stages.csv. A missing diagnosis is no bar here."""
+        rules = list(self._rules.values())[:-2]
+        first = self.values[self.visits["elapsed"] == 0]
+        chosen = pd.concat([self.members(subgroup, first), *rules], axis=1).all(axis=1)
+        rows = self.visits["person"].isin(self.visits["person"][chosen.index[chosen]])
+        about = self.visits.loc[rows, ["subject", "months", "diagnosis"]]
+        return stage_table(about, model.stage(self.values[rows]))

@@ -1,0 +1,280 @@
+"""A study: how a table becomes an analysis. docs/your-data.md lists every key."""
+
+import operator
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ebmlib.errors import quoted
+from ebmlib.models.preprocessing import STEPS
+from ebmlib.readers.adni.joining import Options
+from ebmlib.readers.limits import MAX_BIOMARKERS
+from ebmlib.readers.names import fold_text
+
+GROUPS = ("control", "intermediate", "patient")
+Value = str | int | float
+Positive = Annotated[float, Field(gt=0)]
+Unit = Literal["days", "weeks", "months", "years"]
+_COMPARISONS = {
+    "below": operator.lt,
+    "at_most": operator.le,
+    "above": operator.gt,
+    "at_least": operator.ge,
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Condition(Section):
+    below: float | None = None
+    at_most: float | None = None
+    above: float | None = None
+    at_least: float | None = None
+    equals: Value | None = None
+    one_of: list[Value] | None = None
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        return {key: bound for key in _COMPARISONS if (bound := getattr(self, key)) is not None}
+
+    @property
+    def levels(self) -> list[Value]:
+        return [*([] if self.equals is None else [self.equals]), *(self.one_of or [])]
+
+    def holds(self, values: pd.Series) -> pd.Series:
+        """Where the condition is known to hold; never where the value is missing."""
+        result = values.notna()
+        for key, bound in self.bounds.items():
+            result &= _COMPARISONS[key](values, bound)
+        if self.levels:
+            result &= values.map(fold_text).isin([fold_text(level) for level in self.levels])
+        return result
+
+    def __str__(self) -> str:
+        parts = [f"{key.replace('_', ' ')} {bound:g}" for key, bound in self.bounds.items()]
+        if self.levels:
+            parts.append(" or ".join(map(str, self.levels)))
+        return " and ".join(parts)
+
+
+class Covariate(Condition):
+    """With a condition, the covariate becomes a yes-or-no flag."""
+
+    label: str | None = None
+    type: Literal["number", "category"] | None = None
+    reference: Value | None = None
+    missing: list[Value] | None = None
+
+
+class Biomarker(Section):
+    label: str | None = None
+    unit: str = ""
+    modality: str | None = None
+    divide_by: str | None = None
+    multiply_by: Positive = 1.0
+    log: bool = False
+    adjust_for: list[str] = []
+    direction: Literal["up", "down"] | None = None
+    needs_follow_up: bool = False
+    missing: list[Value] | None = None
+    same_batch: str | None = None
+
+
+class Columns(Section):
+    subject: str | None = None
+    diagnosis: str
+    months: str | None = None
+    date: str | None = None
+    covariates: list[str] = []
+
+
+class Diagnoses(Section):
+    control: list[Value] = Field(min_length=1)
+    intermediate: list[Value] = []
+    patient: list[Value] = Field(min_length=1)
+    ignore: list[Value] = []
+    names: dict[Literal["control", "intermediate", "patient"], str] = {}
+
+
+class Outcome(Section):
+    time: str
+    event: str
+    event_values: list[Value] | None = None
+    unit: Unit = "months"
+
+    @property
+    def happened(self) -> set[str]:
+        return set(map(fold_text, self.event_values or [1, "true", "yes"]))
+
+
+class Settings(Section):
+    horizons: list[Positive] = [12, 24, 36, 48, 60]
+    window: float = Field(default=3, ge=0)
+    follow_up_visits: list[Positive] = [12, 24]
+    landmark: Positive = 12
+    stage_groups: list[tuple[int, int]] | None = None
+    reversal_modality: str | None = None
+    resamples: int = Field(default=100, ge=2, le=10_000)
+    folds: int = Field(default=5, ge=2, le=20)
+    permutations: int = Field(default=199, ge=19, le=100_000)
+    max_draws: int | None = Field(default=None, ge=8, le=1_000_000)
+    beside_paper: bool = False
+
+
+class Truth(Section):
+    order: list[str]
+    stage: str
+
+
+class Adni(Section):
+    folder: str
+    phases: list[str] = ["ADNI1"]
+    field_strength: float = 1.5
+    assay: Literal["alzbio3", "elecsys"] | None = None
+
+    @property
+    def options(self) -> Options:
+        return Options(self.phases, self.field_strength, self.assay)
+
+
+class Study(Section):
+    name: str = "Study"
+    table: str | None = None
+    adni: Adni | None = None
+    model: Literal["paper", "joint"] = "joint"
+    seed: int = Field(default=0, ge=0)
+    synthetic: bool = False
+    complete_cases: bool = False
+    missing: list[Value] = []
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    columns: Columns
+    diagnoses: Diagnoses
+    biomarkers: dict[str, Biomarker] = Field(min_length=2, max_length=MAX_BIOMARKERS)
+    covariates: dict[str, Covariate] = {}
+    include: dict[str, Condition] = {}
+    subgroups: dict[str, dict[str, Condition]] = {}
+    outcomes: dict[str, Outcome] = {}
+    analysis: Settings = Settings()
+    truth: Truth | None = None
+
+    @model_validator(mode="after")
+    def _list_every_covariate(self) -> Self:
+        self.columns.covariates = list(dict.fromkeys([*self.columns.covariates, *self.covariates]))
+        return self
+
+    @property
+    def conditions(self) -> list[tuple[str, Condition]]:
+        rules = [self.include, *self.subgroups.values()]
+        return [item for rule in rules for item in rule.items()]
+
+    @property
+    def steps(self) -> dict[str, dict[str, Any]]:
+        """The preprocessing, as the estimators take it."""
+        return {
+            name: marker.model_dump(include=set(STEPS), exclude_defaults=True)
+            for name, marker in self.biomarkers.items()
+        }
+
+    @property
+    def directions(self) -> dict[str, str]:
+        return {
+            name: marker.direction for name, marker in self.biomarkers.items() if marker.direction
+        }
+
+    @property
+    def stage_groups(self) -> list[tuple[int, int]]:
+        """The stated spans of stages, or else stage 0 and up to four even spans."""
+        n_events = len(self.biomarkers)
+        spans = np.array_split(np.arange(1, n_events + 1), min(4, n_events))
+        return self.analysis.stage_groups or [
+            (0, 0),
+            *((int(span[0]), int(span[-1])) for span in spans),
+        ]
+
+    def keeping(self, names: Sequence[str]) -> "Study":
+        """The study on these biomarkers alone. Stage groups that no longer fit are dropped."""
+        spans = self.analysis.stage_groups
+        spans = spans if spans and spans[-1][1] == len(names) else None
+        return self.model_copy(
+            update={
+                "biomarkers": {name: self.biomarkers[name] for name in names},
+                "analysis": self.analysis.model_copy(update={"stage_groups": spans}),
+            }
+        )
+
+    def selectors(self, subgroup: str) -> list[str]:
+        """The biomarkers on which a subgroup is selected."""
+        return [name for name in self.subgroups.get(subgroup, {}) if name in self.biomarkers]
+
+    def covariate(self, name: str) -> Covariate:
+        return self.covariates.get(name, Covariate())
+
+    def label(self, column: str) -> str:
+        return (self.biomarkers.get(column) or self.covariate(column)).label or column
+
+    def group_name(self, group: str) -> str:
+        labels = getattr(self.diagnoses, group)
+        return self.diagnoses.names.get(group) or (str(labels[0]) if labels else group)  # type: ignore[call-overload]
+
+    def inconsistencies(self) -> list[str]:
+        columns, found = self.columns, []
+        labels = [
+            fold_text(label)
+            for key in (*GROUPS, "ignore")
+            for label in set(map(fold_text, getattr(self.diagnoses, key)))
+        ]
+        if twice := sorted({label for label in labels if labels.count(label) > 1}):
+            found.append(f"diagnoses: {quoted(twice)} is listed under two groups. Keep one.")
+        if len({self.group_name(group) for group in GROUPS}) < 3:
+            found.append("diagnoses.names: each group needs a name of its own.")
+        if columns.months and columns.date:
+            found.append("columns: give months or date, not both.")
+        if (columns.months or columns.date) and not columns.subject:
+            found.append("columns: visits need a subject column, to tell whose they are.")
+        adjusters = [name for marker in self.biomarkers.values() for name in marker.adjust_for]
+        for role in ("subject", "diagnosis"):
+            if getattr(columns, role) in [*self.biomarkers, *columns.covariates, *adjusters]:
+                found.append(f"columns.{role}: this column can't be a biomarker or covariate too.")
+        if columns.subject in dict(self.conditions):
+            found.append(
+                "subgroups, include: conditions are shown in reports, so they can't list IDs."
+            )
+        for what, names in (
+            ("biomarkers", self.biomarkers),
+            ("subgroups", ["all", *self.subgroups]),
+        ):
+            if len({fold_text(name) for name in names}) < len(names):
+                found.append(f"{what}: two have the same name, or one is the built-in 'all'.")
+        shown = [
+            self.label(name) for name in dict.fromkeys([*self.biomarkers, *columns.covariates])
+        ]
+        if twice := sorted({label for label in shown if shown.count(label) > 1}):
+            found.append(f"label: {quoted(twice)} is used twice. Give each column its own.")
+        for column, condition in self.conditions:
+            if not str(condition):
+                found.append(
+                    f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}."
+                )
+        spans = self.analysis.stage_groups or []
+        stages = [
+            stage for low, high in spans for stage in range(low, min(high, MAX_BIOMARKERS) + 1)
+        ]
+        if spans and stages != list(range(len(self.biomarkers) + 1)):
+            found.append(
+                f"analysis.stage_groups: the spans must cover stages 0 to {len(self.biomarkers)} "
+                "once each, in order."
+            )
+        modalities = {None, *(marker.modality for marker in self.biomarkers.values())}
+        if self.analysis.reversal_modality not in modalities:
+            found.append("analysis.reversal_modality: no biomarker has this modality.")
+        if self.truth and sorted(self.truth.order) != sorted(self.biomarkers):
+            found.append("truth.order: it must list each biomarker once.")
+        return found

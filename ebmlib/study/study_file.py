@@ -1,0 +1,106 @@
+"""Reading a study file, with messages that say which key is wrong."""
+
+import copy
+import difflib
+import tomllib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.readers.limits import MAX_STUDY_BYTES, check_limit
+from ebmlib.readers.tables import decode
+from ebmlib.study import bundled
+from ebmlib.study.settings import Covariate, Section, Study
+
+
+def study_path(study: str | PathLike[str]) -> Path:
+    path = Path(study)
+    return (
+        bundled.DATA / str(study) / "study.toml"
+        if study in bundled.STUDIES and not path.is_file()
+        else path
+    )
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(
+            f"There is no such study file. The bundled studies are {quoted(bundled.STUDIES)}."
+        )
+    check_limit("bytes", path.stat().st_size, MAX_STUDY_BYTES)
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"This isn't valid TOML: {error}. Text goes in straight quotes, and paths use /. "
+            "`ebm init TABLE` drafts a study file."
+        ) from error
+
+
+def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    both = [key for key in own if isinstance(own[key], dict) and isinstance(base.get(key), dict)]
+    return base | own | {key: _merged(base[key], own[key]) for key in both}
+
+
+def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
+    paper = _read_toml(bundled.ADNI_SETTINGS)
+    merged = _merged(paper | {"name": "ADNI"}, content)
+    if "stage_groups" not in content.get("analysis", {}) and len(merged["biomarkers"]) != len(
+        paper["biomarkers"]
+    ):
+        del merged["analysis"]["stage_groups"]
+    return merged
+
+
+def _describe(error: Any) -> str:
+    where = ".".join(str(part) for part in error["loc"] if part not in ("str", "int", "float"))
+    if error["type"] == "extra_forbidden":
+        sections: list[type[Section]] = [Covariate, *Section.__subclasses__()]
+        keys = {key for section in sections for key in section.model_fields}
+        last = error["loc"][-1]
+        near = difflib.get_close_matches(last, keys, 1)
+        if last in keys:
+            return (
+                f"{where}: this key belongs in another section. Top-level "
+                "keys go above the first [section]."
+            )
+        return f"{where}: unknown key." + (f" Did you mean {near[0]!r}?" if near else " Remove it.")
+    if error["type"] == "too_short":
+        return f"{where}: list at least {error['ctx']['min_length']} here."
+    if error["type"] == "too_long":
+        return f"{where}: there are more than the limit of {error['ctx']['max_length']:,}."
+    return f"{where}: " + (
+        "this key is required." if error["type"] == "missing" else f"{error['msg']}."
+    )
+
+
+def read_study(source: Path | dict[str, Any], problems: Problems) -> Study:
+    """Read a study. Faults that leave enough of it to check the table by go to `problems`."""
+    content = source if isinstance(source, dict) else _read_toml(source)
+    if isinstance(content.get("adni"), dict):
+        content = _with_adni_defaults(content)
+    content = copy.deepcopy(content)
+    while True:
+        try:
+            study = Study.model_validate(content)
+            break
+        except ValidationError as invalid:
+            for error in invalid.errors():
+                problems.add(_describe(error))
+            if not all([_drop(content, error["loc"]) for error in invalid.errors()]):
+                problems.check()
+    for message in study.inconsistencies():
+        problems.add(message)
+    return study
+
+
+def _drop(content: Any, location: tuple[Any, ...]) -> bool:
+    """Remove a faulty optional key; say whether that was possible."""
+    *path, last = location
+    for key in path:
+        content = content.get(key) if isinstance(content, dict) else None
+    required = last in ("columns", "diagnoses", "biomarkers", "diagnosis", "control", "patient")
+    return isinstance(content, dict) and not required and content.pop(last, None) is not None
