@@ -254,6 +254,14 @@ def test_format_1_still_opens_whole(kind):
     assert len(model.mixtures_ if kind == "paper" else model.event_times_) == 3
 
 
+def assert_holds(new, old):
+    if isinstance(old, dict):
+        for key in old:
+            assert_holds(new[key], old[key])
+    else:
+        assert new == old
+
+
 @pytest.mark.parametrize("kind", ["paper", "joint"])
 def test_saving_an_opened_format_1_model_loses_nothing(kind, tmp_path):
     ebmlib.load(FIXTURES / f"format_1_{kind}.json").save(tmp_path / "again.json")
@@ -261,7 +269,7 @@ def test_saving_an_opened_format_1_model_loses_nothing(kind, tmp_path):
         json.loads(path.read_text())["model"]
         for path in (FIXTURES / f"format_1_{kind}.json", tmp_path / "again.json")
     )
-    assert new == old
+    assert_holds(new, old)
 
 
 @pytest.mark.parametrize(
@@ -271,7 +279,7 @@ def test_saving_an_opened_format_1_model_loses_nothing(kind, tmp_path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: text.replace('"log":true', '"log":false'), "damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"format_version": 2}), "newer ebmlib"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 99}), "newer ebmlib"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tmp_path, spoil, message):

@@ -70,7 +70,10 @@ def test_links_lead_somewhere(path):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_exercise_answers_hold(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    assert any("NBVAL_CHECK_OUTPUT" in cell.source and cell.outputs for cell in notebook.cells)
+    assert any(
+        "nbval-check-output" in cell.metadata.get("tags", []) and cell.outputs
+        for cell in notebook.cells
+    )
     answers = [
         code
         for cell in notebook.cells

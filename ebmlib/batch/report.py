@@ -12,8 +12,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import ebmlib
-from ebmlib.core import mcmc
-from ebmlib.joint import sampler
 from ebmlib.models.model_file import read_model
 from ebmlib.study.cohort import Cohort
 
@@ -91,8 +89,6 @@ def render(
         remarks=remarks,
         orders=_orders(cohort, folders),
         failed=failed,
-        mcmc=mcmc,
-        sampler=sampler,
         checksums=checksums,
         today=date.today(),
         versions={"ebmlib": ebmlib.__version__, "Python": platform.python_version()}

@@ -118,6 +118,9 @@ class Mixtures:
     def point_stage(self, posterior: np.ndarray) -> np.ndarray:
         return most_likely_stage(posterior)
 
+    def progress(self, values: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        return np.arange(len(posterior)) @ posterior
+
     def log_density(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         """Each subject's log-likelihood under the two normals themselves, with nothing held."""
         normal, abnormal = np.nan_to_num(self.log_densities(np.clip(values, -1e6, 1e6)))

@@ -141,6 +141,9 @@ class Posterior:
     def point_stage(self, posterior: np.ndarray) -> np.ndarray:
         return np.asarray(np.count_nonzero(posterior.cumsum(axis=0) < 0.5, axis=0))
 
+    def progress(self, values: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        return np.arange(len(posterior)) @ posterior
+
     def log_density(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         fits = self._over_draws(values, len(self.markers))[1]
         return np.asarray(np.logaddexp.reduce(fits, axis=0) - math.log(len(fits)))

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -135,6 +135,7 @@ class OrderModel(BaseEstimator):
             n_subjects=int(training.subset.sum()),
             warnings=_cautions(self.kind, names, scaled, samples, len(X) - len(training.rows)),
             source=source,
+            thresholds={},
         )
         for message in self.warnings_:
             warnings.warn(message, FitWarning, stacklevel=2)
@@ -225,6 +226,11 @@ class OrderModel(BaseEstimator):
         return self._learned.synthetic
 
     @property
+    def thresholds_(self) -> dict[str, int]:
+        """The stage from which each yes-or-no call was best made in the training cohort."""
+        return self._learned.thresholds
+
+    @property
     def converged_(self) -> bool:
         return self._learned.converged
 
@@ -283,6 +289,11 @@ class OrderModel(BaseEstimator):
     def score(self, X: Any, diagnosis: Any = None) -> float:
         """The mean log-likelihood per row. The diagnosis is not used."""
         return float(np.nanmean(self.score_samples(X)))
+
+    def keep_thresholds(self, thresholds: dict[str, int]) -> Self:
+        """Store thresholds with the model, so that another cohort is judged by the same ones."""
+        self._result = replace(self._learned, thresholds=self.thresholds_ | thresholds)
+        return self
 
     def save(self, path: str | PathLike[str]) -> None:
         write_model(self._learned, Path(path))

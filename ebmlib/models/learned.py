@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ebmlib.errors import Problems
-from ebmlib.models.inputs import as_table, match_columns, numbers
+from ebmlib.models.inputs import as_table, match_columns
 from ebmlib.models.staging import Staging
-from ebmlib.readers.plausibility import MANY_ROWS, Range, in_other_units
+from ebmlib.models.units import check_ranges
+from ebmlib.readers.plausibility import Range
 from ebmlib.readers.visits import Layout
 
 
@@ -43,6 +43,9 @@ class Learned:
     n_subjects: int
     warnings: list[str]
     source: Source | None
+    thresholds: dict[
+        str, int
+    ]  # the stage that best made each yes-or-no call in the training cohort
 
     @property
     def synthetic(self) -> bool:
@@ -57,20 +60,5 @@ class Learned:
         table = match_columns(as_table(X, self.columns), self.columns)
         if check_units:
             # Without a study, a handful of values may well be someone asking "what if?".
-            self.check_units(table, however_few=self.source is not None)
+            check_ranges(table, self.ranges, however_few=self.source is not None)
         return table
-
-    def check_units(self, table: pd.DataFrame, however_few: bool) -> None:
-        problems = Problems()
-        for name, usual in self.ranges:
-            with problems.gather():
-                values = numbers(table, name)
-                enough = however_few or len(pd.unique(values[:5000])) >= MANY_ROWS
-                if enough and in_other_units(values, usual):
-                    problems.add(
-                        f"Column {name!r} seems to be in other units: its median is "
-                        f"{np.nanmedian(values):.4g}, while the training values mostly lay between "
-                        f"{usual.low:.4g} and {usual.high:.4g}. Convert it. If it is right as it "
-                        "is, use --trust-units (check_units=False in Python)."
-                    )
-        problems.check()

@@ -12,7 +12,8 @@ import ebmlib
 from ebmlib.errors import InputError
 from ebmlib.files import write_text
 from ebmlib.models.learned import Learned
-from ebmlib.models.schema import FORMAT_VERSION, KEYS, migrated, restore, stored
+from ebmlib.models.schema import FORMAT_VERSION, read
+from ebmlib.models.schema.keys import KEYS, stored
 
 FORMAT = "ebmlib model"
 MAX_BYTES = 100_000_000
@@ -67,7 +68,7 @@ def read_model(path: Path) -> Learned:
                 f"to format {FORMAT_VERSION}. Upgrade ebmlib."
             )
         if envelope["checksum"] == _digest(envelope["model"]):
-            return restore(Learned, migrated(envelope["model"], version))
+            return read(envelope["model"], version)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, RecursionError):

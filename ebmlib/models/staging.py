@@ -65,17 +65,19 @@ class Staging:
         posterior = self.distributions.stage_posterior(values, order)
         stage, (low, high) = self.distributions.point_stage(posterior), central_interval(posterior)
         follows = conformity(self.distributions.log_ratio(values), order)
-        return np.stack([stage, np.minimum(low, stage), np.maximum(high, stage), follows])
+        progress = self.distributions.progress(values, posterior)
+        return np.stack([stage, np.minimum(low, stage), np.maximum(high, stage), follows, progress])
 
     def stages(
         self, table: pd.DataFrame, n_jobs: int | None = 1, strict: bool = True
     ) -> pd.DataFrame:
-        """Each subject's stage, its 90% interval, the biomarkers observed and the conformity."""
+        """Each subject's stage, its 90% interval, the biomarkers seen, conformity and progress."""
         values = self.scaled(table, strict)
-        stage, low, high, follows = self._by_chunk(self._summarise, values, n_jobs)
+        stage, low, high, follows, progress = self._by_chunk(self._summarise, values, n_jobs)
         whole = {"stage": stage, "stage_low": low, "stage_high": high}
         return pd.DataFrame(
             {name: pd.array(column, dtype="Int64") for name, column in whole.items()}
-            | {"n_observed": np.count_nonzero(~np.isnan(values), axis=0), "conformity": follows},
+            | {"n_observed": np.count_nonzero(~np.isnan(values), axis=0), "conformity": follows}
+            | {"progress": progress},
             table.index,
         )

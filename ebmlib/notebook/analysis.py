@@ -86,7 +86,9 @@ class Analysis(Page):
                 "From here on only this subgroup's subjects are used"
                 + ("." if self.saved else ", with their own order.")
             )
-        return self.saved or self.fit()
+        model = self.saved or self.fit()
+        self.model_name = f"{model.kind} model"
+        return model
 
     def named(self, biomarkers: list[str]) -> str:
         """Labels for a sentence."""

@@ -67,6 +67,9 @@ class Page:
 
     def __init__(self, folder: Path, synthetic: bool, scope: str) -> None:
         self.folder, self.synthetic, self.scope = folder, synthetic, scope
+        self.model_name = (
+            ""  # the model that tables and figures come from, unless they say otherwise
+        )
         self._warned: set[str] = set()
 
     @property
@@ -112,10 +115,11 @@ class Page:
         warnings.filterwarnings("ignore", "To exit")
         raise SystemExit(0)
 
-    def _stamp(self, made_up: bool) -> str:
+    def _stamp(self, made_up: bool, by: str | None = None) -> str:
         if made_up:
             return MADE_UP
-        return ", ".join(filter(None, ["Synthetic data" if self.synthetic else "", self.scope]))
+        parts = ["Synthetic data" if self.synthetic else "", self.scope]
+        return ", ".join(filter(None, [*parts, self.model_name if by is None else by]))
 
     def write_table(self, table: pd.DataFrame, path: str) -> None:
         flat = table.reset_index() if any(table.index.names) else table
@@ -142,10 +146,10 @@ class Page:
             metadata={"ebmlib": {"kind": "table"}} if report else {},
         )
 
-    def table(self, table: pd.DataFrame, caption: str, name: str) -> None:
-        """Show a table, save it as CSV, and put it in the report."""
+    def table(self, table: pd.DataFrame, caption: str, name: str, by: str | None = None) -> None:
+        """Show a table, save it as CSV, and put it in the report. `by` names its model."""
         self.write_table(table, f"tables/{name}.csv")
-        self.show_table(table, caption, report=True)
+        self.show_table(table, caption, report=True, stamp=self._stamp(False, by))
 
     def endpoint_table(
         self, tables: list[tuple[Endpoint, pd.DataFrame]], caption: str, name: str
@@ -164,9 +168,11 @@ class Page:
             self.write_table(table, f"tables/{prefixes[key]}{name}.csv")
         return joined.get("baseline", pd.DataFrame())
 
-    def figure(self, figure: Figure, caption: str, name: str, made_up: bool = False) -> None:
+    def figure(
+        self, figure: Figure, caption: str, name: str, made_up: bool = False, by: str | None = None
+    ) -> None:
         """Show a figure, and save it as PNG and PDF. Unless `made_up`, it goes into the report."""
-        if stamp := self._stamp(made_up):
+        if stamp := self._stamp(made_up, by):
             figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35", style="italic")
         png, pdf = (self.folder / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf"))
         with replacing(png) as scratch:

@@ -173,4 +173,6 @@ def stage_table(about: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
     table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
     if "months" in table and (table["months"].dropna() % 1 == 0).all():
         table["months"] = table["months"].astype("Int64")
-    return table.assign(conformity=table["conformity"].round(3) + 0.0)
+    return table.assign(
+        **table[["conformity", "progress"]].round(3) + 0.0
+    )  # + 0.0 turns -0.0 to 0.0

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ebmlib.errors import Problems
 from ebmlib.models.learned import Learned
+from ebmlib.models.units import check_ranges
 from ebmlib.readers.visits import Layout, Visits, fill_constants, read_visits, stage_table
 
 
@@ -45,6 +46,6 @@ def stage_file(
         fill_constants(visits, [name for name in layout.kinds if name not in learned.names])
         table = visits.values[list(map(str, learned.columns))].set_axis(learned.columns, axis=1)
         if check_units:
-            learned.check_units(table, however_few=True)
+            check_ranges(table, learned.ranges, however_few=True)
         stages = learned.staging.stages(table, n_jobs=-1)
     return stage_table(visits.about, stages), visits

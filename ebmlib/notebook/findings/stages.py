@@ -1,33 +1,9 @@
-"""Results in words."""
+"""Stages and what they predict, in words."""
 
 import pandas as pd
 
-from ebmlib.evaluate.comparisons import SubgroupComparison
 from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.hazards import Hazards
-from ebmlib.study.settings import Biomarker
-
-
-def steps(marker: Biomarker) -> str:
-    done = [f"divided by {marker.divide_by}"] if marker.divide_by else []
-    done += ["logged"] if marker.log else []
-    return ", ".join(done + [f"adjusted for {name}" for name in marker.adjust_for])
-
-
-def cohort_size(groups: pd.Series, names: dict[str, str], n_events: int) -> str:
-    sizes = ", ".join(f"{(groups == group).sum()} {name}" for group, name in names.items())
-    return f"The analysis has {len(groups)} subjects ({sizes}) and {n_events} biomarkers."
-
-
-def subgroups_differ(name: str, comparison: SubgroupComparison, built_in: bool) -> str:
-    verdict = (
-        "more than chance explains" if comparison.p_value < 0.05 else "which chance could explain"
-    )
-    caveat = ", though selecting on a biomarker builds some difference in" if built_in else ""
-    return (
-        f"The orders inside and outside the subgroup {name} differ on {comparison.distance:.0%} "
-        f"of the pairs of events, {verdict} (permutation p = {comparison.p_value:.3f}){caveat}."
-    )
 
 
 def median_stages(medians: pd.Series, names: dict[str, str], n_events: int) -> str:

@@ -1,0 +1,54 @@
+"""`ebm run`."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from ebmlib.batch.commands import STUDY_HELP, tell
+from ebmlib.study import bundled
+
+HELP = "run the eight notebooks for each subgroup, and write a report"
+
+
+def _at_least_one(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise ArgumentTypeError("give a whole number of at least 1")
+    return int(text)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("study", nargs="?", default=bundled.DEFAULT_STUDY, help=STUDY_HELP)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/<study>")
+    parser.add_argument(
+        "--subgroup", action="append", metavar="NAME", help="only this one; may be repeated"
+    )
+    parser.add_argument(
+        "--jobs", type=_at_least_one, metavar="N", help="cores to use; default: all"
+    )
+    parser.add_argument(
+        "--model", type=Path, help="validate this saved model on the study, with no refit"
+    )
+    parser.add_argument(
+        "--notebooks",
+        type=Path,
+        metavar="DIR",
+        default=bundled.NOTEBOOKS,
+        help="run your edited copies",
+    )
+
+
+def main(
+    study: str,
+    out: Path | None,
+    subgroup: list[str] | None,
+    jobs: int | None,
+    model: Path | None,
+    notebooks: Path,
+) -> int:
+    from ebmlib.batch.runner import run_study
+    from ebmlib.files import folder_name
+
+    out = out or Path("results", folder_name(Path(study).stem))
+    failures = run_study(study, out, subgroup, jobs, model, notebooks)
+    tell(*(f"failed: {failure}" for failure in failures))
+    print(f"{'Incomplete report' if failures else 'Report'}: {out / 'report.html'}")
+    return 1 if failures else 0

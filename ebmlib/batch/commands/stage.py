@@ -1,0 +1,41 @@
+"""`ebm stage`."""
+
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from ebmlib.batch.commands import add_reading_options, tell
+
+HELP = "stage a table's rows, as CSV on standard output"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_reading_options(parser)
+    parser.add_argument("model", type=Path, help="a model saved by `ebm fit` or `ebm run`")
+    parser.add_argument(
+        "table", type=Path, help="raw values, under the training table's column names"
+    )
+    parser.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    parser.add_argument(
+        "--trust-units", action="store_true", help="accept values far from the training data's"
+    )
+
+
+def main(model: Path, table: Path, trust_units: bool, **reading: Any) -> None:
+    from ebmlib.files import to_csv
+    from ebmlib.models.model_file import read_model
+    from ebmlib.readers.cells import limit_notes
+    from ebmlib.study.new_rows import stage_file
+
+    learned = read_model(model)
+    stages, visits = stage_file(learned, table, not trust_units, **reading)
+    sys.stdout.write(to_csv(stages))
+    tell(*limit_notes(visits.n_limits))
+    if n_empty := stages["stage"].isna().sum():
+        tell(f"{n_empty} row(s) have no measurement, and so no stage.")
+    if learned.synthetic:
+        tell(
+            "warning: this model was fitted to synthetic data. Its "
+            "stages say nothing about real people."
+        )

@@ -1,0 +1,1 @@
+"""Results in words. A finding carries its caveat in the same sentence."""
