@@ -1,6 +1,6 @@
 """From raw columns to biomarkers: division, logarithm, and adjustment by regression on controls."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,9 +9,17 @@ import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.models.inputs import numbers
-from ebmlib.readers.names import fold_text
+from ebmlib.readers.names import fold_name, fold_text
 
 STEPS = ("divide_by", "multiply_by", "log", "adjust_for")
+
+
+def _offsets_of(levels: Iterable[Any], offsets: dict[str, float]) -> list[float]:
+    """Format 1 saved levels as they were spelled, so a level's own spelling wins."""
+    by_meaning = {fold_text(level): offset for level, offset in offsets.items()}
+    return [
+        offsets.get(fold_name(level), by_meaning.get(fold_text(level), np.nan)) for level in levels
+    ]
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,7 @@ class Recipe:
             values -= slope * (numbers(table, name) - mean)
         for name, offsets in self.offsets.items():
             codes, levels = pd.factorize(table[name])
-            known = np.array([offsets.get(fold_text(level), np.nan) for level in levels] + [np.nan])
+            known = np.array([*_offsets_of(levels, offsets), np.nan])
             unseen = np.isnan(known[codes]) & (codes >= 0) & ~np.isnan(values)
             if strict and unseen.any():
                 raise InputError(

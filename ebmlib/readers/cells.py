@@ -1,6 +1,5 @@
 """From cells as people type them to numbers, labels and dates."""
 
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -69,7 +68,7 @@ def read_labels(
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     mapping = {}
     for label in counts.index:
-        key = fold_text(re.sub(r"^(-?\d+)[.,]0+$", r"\1", label))
+        key = fold_text(label)
         mapping[label] = None if key in blank else spelling.setdefault(key, label)
     return text.astype(object).map(mapping).astype(object)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -139,13 +139,16 @@ class Cohort:
         from ebmlib.models.kinds import MODELS
 
         study = self.study
-        return MODELS[kind or study.model](
+        kind = kind or study.model
+        own: dict[str, Any] = {"mixture": study.mixture} if kind == "paper" else {}
+        return MODELS[kind](
             "control",
             "patient",
             biomarkers=study.steps,
             directions=study.directions,
             max_draws=study.analysis.max_draws,
             random_state=study.seed,
+            **own,
         )
 
     def fit(self, subgroup: str = "all", kind: "str | OrderModel | None" = None) -> "OrderModel":

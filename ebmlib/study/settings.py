@@ -12,10 +12,10 @@ from ebmlib.errors import quoted
 from ebmlib.models.preprocessing import STEPS
 from ebmlib.readers.adni.joining import Options
 from ebmlib.readers.limits import MAX_BIOMARKERS
-from ebmlib.readers.names import fold_text
+from ebmlib.readers.names import fold_name, fold_text
 
 GROUPS = ("control", "intermediate", "patient")
-Value = str | int | float
+Value = str | bool | int | float
 Positive = Annotated[float, Field(gt=0)]
 Unit = Literal["days", "weeks", "months", "years"]
 _COMPARISONS = {
@@ -147,6 +147,7 @@ class Study(Section):
     table: str | None = None
     adni: Adni | None = None
     model: Literal["paper", "joint"] = "joint"
+    mixture: Literal["robust", "published"] = "robust"
     seed: int = Field(default=0, ge=0)
     synthetic: bool = False
     complete_cases: bool = False
@@ -251,7 +252,7 @@ class Study(Section):
             ("biomarkers", self.biomarkers),
             ("subgroups", ["all", *self.subgroups]),
         ):
-            if len({fold_text(name) for name in names}) < len(names):
+            if len({fold_name(name) for name in names}) < len(names):
                 found.append(f"{what}: two have the same name, or one is the built-in 'all'.")
         shown = [
             self.label(name) for name in dict.fromkeys([*self.biomarkers, *columns.covariates])
