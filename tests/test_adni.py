@@ -15,6 +15,7 @@ from ebmlib.study.new_rows import stage_file
 
 @pytest.fixture
 def visits(synthetic):
+    synthetic = synthetic.assign(Month=synthetic["NominalMonth"]).drop(columns="NominalMonth")
     return synthetic.assign(
         RID=synthetic["Subject"].str[-3:].astype(int),
         VISCODE=synthetic["Month"].map("m{:02d}".format).replace("m00", "bl"),
@@ -128,11 +129,8 @@ def download(folder, tables, **study):
 
 def by_subject(cohort):
     number = cohort.visits["subject"].str[-3:].astype(int)
-    return (
-        cohort.values.join(cohort.visits["group"])
-        .set_index([number, cohort.visits["months"]])
-        .sort_index()
-    )
+    nominal = (cohort.visits["months"] / 6).round() * 6
+    return cohort.values.join(cohort.visits["group"]).set_index([number, nominal]).sort_index()
 
 
 @pytest.mark.parametrize(("layout", "sign"), [(adnimerge, 1), (source_tables, -1)])
@@ -210,6 +208,14 @@ def test_the_simulation_has_the_papers_counts(seed):
     assert complete["DX"].value_counts().to_dict() == {"MCI": 129, "CN": 92, "AD": 64}
     assert first["MMSE"].max() == 30
     assert (first.query("DX == 'CN'")["TrueStage"] > 0).any()
+
+
+def test_the_bundled_table_is_the_simulators_and_is_untidy(synthetic):
+    pd.testing.assert_frame_equal(synthetic, synthetic_adni(0), check_dtype=False)
+    late = (synthetic["Month"] - synthetic["NominalMonth"])[synthetic["Month"] > 0]
+    assert 0.5 < late.std() < late.abs().max() < 3
+    well = synthetic.query("Month == 0 and TrueStage == 0")
+    assert well["PTAU"].corr(well["TAU"]) > 0.15
 
 
 def test_the_synthetic_study_has_the_settings_of_an_adni_study():

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from ebmlib.readers.adni.joining import ATROPHY, CSF, VOLUMES
 from ebmlib.study.bundled import ADNI_SETTINGS
@@ -49,7 +50,14 @@ MARKERS = {  # in their true order
     "Fusiform": Marker(1.14, 1.05, 0.095, 0.10),
     "Ventricles": Marker(2.1, 3.04, 0.75, 1.15, 0, (0.4, 9)),
 }
+COGNITION = ["RAVLT", "ADAS13", "MMSE"]
+# The disease time at which each biomarker is half changed. A modality's events come close together.
+ONSETS = np.array([0, 0.9, 1.1, 3.4, 3.8, 5.6, 5.9, 6.2, 8.0, 8.3, 10.2, 10.4, 10.6, 11.0])
+RISE = 0.7  # the scale of each logistic change: 10% to 90% takes 3 units of disease time
+STRAY = 1.0  # the SD of a subject's own onsets around those, for every biomarker but amyloid
+SHARED = 0.3  # the correlation of residuals within a modality
 MONTHS = np.array([0, 6, 12, 24, 36, 48, 60, 72])
+LATENESS = (0.2, 0.7, 2.5)  # of a visit, in months: mean, SD and limit
 DIAGNOSES = np.array(["CN", "MCI", "AD"])
 # (diagnosis, amyloid-positive, APOE4 carrier): subjects with atrophy rates, the men among them,
 # and further subjects who had no second scan
@@ -79,8 +87,16 @@ def _subjects(scale: int) -> pd.DataFrame:
     return pd.DataFrame(rows * scale, columns=["group", "amyloid", "carrier", "male", "rescanned"])
 
 
-def _disease_time(subjects: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
-    """Time at each visit, counted in events: event k has happened once it passes k - 1."""
+def _visit_months(n: int, rng: np.random.Generator) -> np.ndarray:
+    mean, sd, limit = LATENESS
+    late = rng.normal(mean, sd, (n, len(MONTHS))).clip(-limit, limit)
+    return np.where(MONTHS > 0, MONTHS + late, 0).round(1)
+
+
+def _disease_time(
+    subjects: pd.DataFrame, months: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Time at each visit, on the scale of ONSETS."""
     n, group, amyloid = len(subjects), subjects["group"].to_numpy(), subjects["amyloid"].to_numpy()
     on_path = np.choose(
         group,
@@ -89,33 +105,48 @@ def _disease_time(subjects: pd.DataFrame, rng: np.random.Generator) -> np.ndarra
     # Amyloid-negative subjects are well or misdiagnosed, but for a minority whose tau comes first.
     tau_first = ~amyloid & (rng.random(n) < np.array([0.15, 0.35, 0.6])[group])
     start = np.where(
-        amyloid, on_path, np.where(tau_first, np.maximum(on_path, 2.2), -3 * rng.random(n) - 0.01)
+        amyloid, on_path, np.where(tau_first, np.maximum(on_path, 2.2), -0.5 - 3 * rng.random(n))
     )
     pace = rng.gamma(3, 1 / 3, n) * np.where(start < 0, 0.15, np.where(start < 4, 0.55, 1.2))
-    return np.asarray(start[:, None] + pace[:, None] * MONTHS / 12)
+    return np.asarray(start[:, None] + pace[:, None] * months / 12)
 
 
-def _diagnoses(group: np.ndarray, time: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _diagnoses(
+    group: np.ndarray, months: np.ndarray, time: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     state = [group]
     for visit in range(1, len(MONTHS)):
         now, stage = state[-1], np.clip(time[:, visit], 0, 15)
         yearly = np.choose(now, [0.014 * np.exp(0.4 * stage), 0.03 * np.exp(0.21 * stage), 0])
-        chance = rng.random(len(now)) / ((MONTHS[visit] - MONTHS[visit - 1]) / 12)
+        chance = rng.random(len(now)) / ((months[:, visit] - months[:, visit - 1]) / 12)
         reverts = (now == 1) & (stage < 4) & (rng.random(len(now)) < 0.05)
         state.append(np.where(reverts, 0, now + (chance < 1 - np.exp(-yearly))))
     return np.stack(state, axis=1)
 
 
-def _measure(name: str, abnormal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    marker = MARKERS[name]
+def _noise(name: str, n: int, rng: np.random.Generator) -> np.ndarray:
+    """Standard normal residuals, part of which a subject keeps from visit to visit."""
     lasting = 0.5 if name in ATROPHY else 0.97 if name in CSF + VOLUMES else 0.8
-    noise = lasting * rng.normal(size=(len(abnormal), 1))
-    noise = noise + math.sqrt(1 - lasting**2) * rng.normal(size=abnormal.shape)
-    values = np.where(
-        abnormal,
-        marker.abnormal + marker.abnormal_sd * noise,
-        marker.normal + marker.normal_sd * noise,
-    )
+    passing = math.sqrt(1 - lasting**2)
+    return lasting * rng.normal(size=(n, 1)) + passing * rng.normal(size=(n, len(MONTHS)))
+
+
+def _residuals(n: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Each biomarker's residual towards abnormal. Amyloid shares nothing with the taus."""
+    residuals = {"ABETA": _noise("ABETA", n, rng)}
+    for names in (["PTAU", "TAU"], ATROPHY, COGNITION, VOLUMES):
+        shared = math.sqrt(SHARED) * _noise(names[0], n, rng)
+        for name in names:
+            residuals[name] = shared + math.sqrt(1 - SHARED) * _noise(name, n, rng)
+    return residuals
+
+
+def _measure(name: str, changed: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """`changed` runs from 0 for a normal biomarker to 1 for an abnormal one."""
+    marker = MARKERS[name]
+    shift = marker.abnormal - marker.normal
+    sd = marker.normal_sd + changed * (marker.abnormal_sd - marker.normal_sd)
+    values = marker.normal + changed * shift + np.sign(shift) * sd * residual
     return np.clip(np.exp(values) if "TAU" in name else values, *marker.limits)
 
 
@@ -130,13 +161,18 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     subjects = _subjects(scale).sample(frac=1, random_state=rng, ignore_index=True)
     n, group, amyloid = len(subjects), subjects["group"].to_numpy(), subjects["amyloid"].to_numpy()
-    time = _disease_time(subjects, rng)
-    abnormal = {name: time > index for index, name in enumerate(MARKERS)}
-    abnormal["ABETA"] &= (amyloid | (time[:, 0] < 0))[:, None]
+    months = _visit_months(n, rng)
+    time = _disease_time(subjects, months, rng)
+    onsets = ONSETS[:, None, None] + rng.normal(0, STRAY, (len(MARKERS), n, 1))
+    onsets[0] = ONSETS[0]
+    changed = dict(zip(MARKERS, expit((time - onsets) / RISE), strict=True))
+    changed["ABETA"] *= (amyloid | (time[:, 0] < 0))[:, None]
 
-    columns = {name: _measure(name, abnormal[name], rng) for name in MARKERS}
+    residuals = _residuals(n, rng)
+    columns = {name: _measure(name, changed[name], residuals[name]) for name in MARKERS}
     while (wrong := (columns["ABETA"][:, 0].round() < 192) != amyloid).any():
-        columns["ABETA"][wrong] = _measure("ABETA", abnormal["ABETA"][wrong], rng)
+        again = _noise("ABETA", wrong.sum(), rng)
+        columns["ABETA"][wrong] = _measure("ABETA", changed["ABETA"][wrong], again)
     head_size = (rng.normal(1.46e6, 1.1e5, n) + 1.9e5 * subjects["male"].to_numpy()).round()[
         :, None
     ]
@@ -175,10 +211,11 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
         fixed.iloc[person]
         .reset_index(drop=True)
         .assign(
-            Month=MONTHS[visit],
-            DX=DIAGNOSES[_diagnoses(group, time, rng)[attends]],
+            Month=months[attends],
+            NominalMonth=MONTHS[visit],
+            DX=DIAGNOSES[_diagnoses(group, months, time, rng)[attends]],
             **{name: values[attends] for name, values in columns.items()},
-            TrueStage=np.clip(np.ceil(time), 0, len(MARKERS)).astype(int)[attends],
+            TrueStage=np.searchsorted(ONSETS, time[attends]),
         )
     )
 
