@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -19,15 +20,40 @@ def draw_seed(random_state: Seed) -> int:
     return int(np.random.default_rng(random_state).integers(2**63))
 
 
+def in_live_notebook() -> bool:
+    """Whether a person is at this kernel. papermill and nbval take no input from one."""
+    ipython = sys.modules.get("IPython")
+    kernel = getattr(ipython and ipython.get_ipython(), "kernel", None)
+    return bool(kernel and kernel.get_parent().get("content", {}).get("allow_stdin"))
+
+
+class _NotebookLine:
+    """A stream that shows only its last line. stderr would be red, and a widget can't reopen."""
+
+    def __init__(self) -> None:
+        self.handle: Any = None
+
+    def write(self, text: str) -> None:
+        from IPython.display import display
+
+        line = text.strip()
+        if self.handle:
+            self.handle.update({"text/plain": line} if line else {}, raw=True)
+        elif line:
+            self.handle = display({"text/plain": line}, raw=True, display_id=True)
+
+
 def progress(items: Iterable[Item] | None, label: str, show: bool = True, **options: Any) -> Any:
-    """A bar in a terminal or in Jupyter, once the work has taken two seconds."""
+    """A bar in a terminal or a line in Jupyter, from two seconds into the work until its end."""
     if not show:
         return items
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
-    ipython = sys.modules.get("IPython")
-    watched = sys.stderr.isatty() or (ipython and ipython.get_ipython())
-    hidden = not watched or "EBMLIB_NO_PROGRESS" in os.environ
+    if live := in_live_notebook():
+        words = "{desc}: {n_fmt} of {total_fmt}"
+        options |= {"file": _NotebookLine(), "bar_format": words, "position": 0, "mininterval": 1}
+    is_worker = threading.current_thread() is not threading.main_thread()
+    hidden = is_worker or not (live or sys.stderr.isatty()) or "EBMLIB_NO_PROGRESS" in os.environ
     return tqdm(items, desc=label, delay=2, leave=False, disable=hidden, **options)
 
 

@@ -1,14 +1,24 @@
 """How functions are compiled, and the two that libm would keep from vectorising."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-# NaN and infinity keep their meaning; only the order of sums and products is relaxed.
-compiled = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
+from ebmlib.core.caching import SourcesCache
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    # NaN and infinity keep their meaning; only the order of sums and products is relaxed.
+    relaxed = {"reassoc", "contract", "arcp", "nsz"}
+    kernel: Any = njit(nogil=True, error_model="numpy", fastmath=relaxed)(function)
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles
+        kernel._cache = SourcesCache(function)
+    return kernel
+
 
 LANES = 16  # tables are padded to a multiple of this, so that no loop ends in scalar code
 _LOG_2 = math.log(2.0)

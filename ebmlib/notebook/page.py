@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
 from ebmlib.errors import FitWarning
 from ebmlib.files import replacing, to_csv, write_text
+from ebmlib.notebook import stopping
 from ebmlib.outcomes import Endpoint
+from ebmlib.parallel import in_live_notebook
 
 MADE_UP = "A synthetic example"
 _DPI = 200
@@ -67,30 +68,27 @@ class Page:
 
     def __init__(self, folder: Path, synthetic: bool, scope: str) -> None:
         self.folder, self.synthetic, self.scope = folder, synthetic, scope
-        self.model_name = (
-            ""  # the model that tables and figures come from, unless they say otherwise
-        )
+        self.model_name = ""  # what tables and figures come from, unless their `by` says otherwise
         self._warned: set[str] = set()
 
     @property
     def interactive(self) -> bool:
         """Whether a person is at the notebook, so that widgets can run."""
-        kernel = getattr(get_ipython(), "kernel", None)
-        return bool(kernel and kernel.get_parent()["content"].get("allow_stdin"))
+        return in_live_notebook()
 
-    def _callout(self, kind: str, text: str) -> None:
+    def _callout(self, kind: str, text: str, **marks: bool) -> None:
         style = f"border-left: 4px solid {_COLOURS[kind]}; padding: 0.3em 0.8em; margin: 0.4em 0"
         html = _html(f"<b>{kind.capitalize()}.</b> {escape(text)}", style)
         bundle = {"text/plain": f"{kind.capitalize()}: {text}", "text/html": html}
-        display(bundle, raw=True, metadata={"ebmlib": {"kind": kind, "text": text}})
+        display(bundle, raw=True, metadata={"ebmlib": {"kind": kind, "text": text} | marks})
 
     def say(self, text: str) -> None:
         """A sentence for the notebook's reader."""
         display({"text/plain": text, "text/html": _html(f"<p>{escape(text)}</p>")}, raw=True)
 
-    def finding(self, text: str) -> None:
-        """A sentence that also heads the report."""
-        self._callout("finding", text)
+    def finding(self, text: str, lead: bool = False) -> None:
+        """A sentence that also heads the report. With `lead`, it comes before the others there."""
+        self._callout("finding", text, lead=lead)
 
     def warn(self, *texts: str) -> None:
         for text in texts:
@@ -110,10 +108,9 @@ class Page:
         self._callout("skipped", reason)
 
     def stop(self, reason: str) -> NoReturn:
-        """Skip the rest of the notebook. papermill counts this exit as a success."""
+        """Skip the rest of the notebook, which still counts as a success."""
         self.skip(reason)
-        warnings.filterwarnings("ignore", "To exit")
-        raise SystemExit(0)
+        stopping.stop()
 
     def _stamp(self, made_up: bool, by: str | None = None) -> str:
         if made_up:
@@ -128,9 +125,15 @@ class Page:
         )
 
     def show_table(
-        self, table: pd.DataFrame, caption: str, report: bool = False, stamp: str = ""
+        self,
+        table: pd.DataFrame,
+        caption: str,
+        report: bool = False,
+        stamp: str = "",
+        by: str | None = None,
     ) -> None:
-        stamp = stamp or self._stamp(False)
+        """`by` names the table's model. A `stamp` is for a table that isn't from this study."""
+        stamp = stamp or self._stamp(False, by)
         caption = f"{caption} [{stamp}]" if stamp else caption
         flat = _with_intervals(table.reset_index() if any(table.index.names) else table)
         shown = flat.head(200).astype(object).map(_number).rename_axis(columns=None)
@@ -149,17 +152,21 @@ class Page:
     def table(self, table: pd.DataFrame, caption: str, name: str, by: str | None = None) -> None:
         """Show a table, save it as CSV, and put it in the report. `by` names its model."""
         self.write_table(table, f"tables/{name}.csv")
-        self.show_table(table, caption, report=True, stamp=self._stamp(False, by))
+        self.show_table(table, caption, report=True, by=by)
 
     def endpoint_table(
-        self, tables: list[tuple[Endpoint, pd.DataFrame]], caption: str, name: str
+        self,
+        tables: list[tuple[Endpoint, pd.DataFrame]],
+        caption: str,
+        name: str,
+        by: str | None = None,
     ) -> pd.DataFrame:
         """Show one table per endpoint. Conversions go to one file, and outcomes to another."""
         files: dict[str, dict[str, pd.DataFrame]] = {"baseline": {}, "outcome": {}}
         for endpoint, table in tables:
             if len(table):
                 files["baseline" if endpoint.is_conversion else "outcome"][endpoint.name] = table
-                self.show_table(table, f"{caption} {endpoint.title}.", report=True)
+                self.show_table(table, f"{caption} {endpoint.title}.", report=True, by=by)
         prefixes = {"baseline": "", "outcome": "outcome_"}
         joined = {
             key: pd.concat(parts, names=[key]).droplevel(1) for key, parts in files.items() if parts
