@@ -13,6 +13,7 @@ dependencies:
   - lazy-loader>=0.4
   - lifelines>=0.30.3
   - matplotlib-base>=3.9
+  - narwhals>=2.0
   - numba>=0.61
   - numpy>=2.0
   - pandas>=2.2
@@ -33,6 +34,7 @@ dependencies:
   - hypothesis>=6.100
   - nbval>=0.11
   - openpyxl>=3.1
+  - polars>=1.0
   - pytest>=8
   - pytest-xdist>=3.6
   # This checkout

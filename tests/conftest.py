@@ -40,7 +40,7 @@ def estimator(request):
 
     def make(**options):
         if request.param == "paper":
-            return ebmlib.EventBasedModel("CN", "AD", **options)
+            return ebmlib.EventBasedModel("CN", "AD", **{"n_resamples": 30} | options)
         return ebmlib.JointEventBasedModel("CN", "AD", **{"max_draws": 150} | options)
 
     return make

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import ebmlib
-from ebmlib.core import compiling, moves
+from ebmlib.core import compiling, jumps, mcmc, moves
 from ebmlib.core.diagnostics import rhat_and_ess
 from ebmlib.core.likelihood import conformity, most_likely_stage, stage_posterior
 from ebmlib.core.orders import positional_variance, precedence, scatter
@@ -139,6 +139,34 @@ def test_sampler_matches_the_enumerated_posterior(log_ratio):
     assert (
         distance_to_enumeration(ebmlib.sample_orders(log_ratio, n_draws=10_000), log_ratio) < 0.03
     )
+
+
+@pytest.mark.parametrize(
+    "log_ratio", [staged_ratios(15, 5, 0.8, seed=2), nearly_tied_pair(), two_modes()]
+)
+def test_the_loop_that_fit_uses_matches_the_enumerated_posterior(log_ratio):
+    runs = [
+        mcmc.sample_until_converged(moves.prepare_ratios(log_ratio), np.arange(5), seed)[1]
+        for seed in range(12)
+    ]
+    assert all(run.converged for run in runs)
+    pooled = np.concatenate([run.orders for run in runs], axis=1)
+    assert distance_to_enumeration(pooled, log_ratio) < 0.04
+
+
+@given(seeds)
+def test_jumps_are_proposed_as_often_as_their_hastings_term_says(seed):
+    rng = np.random.default_rng(seed)
+    paths = jumps.learn_paths(rng.permuted(np.tile(np.arange(4), (6, 1)), axis=1))
+    chances = {
+        order: np.exp(jumps.log_chance(paths, np.array(order))) for order in permutations(range(4))
+    }
+    drawn = np.empty((3000, 4), np.int64)
+    for order in drawn:
+        jumps.propose(paths, order, rng)
+    assert sum(chances.values()) == pytest.approx(1)
+    shares = [(drawn == order).all(axis=1).mean() for order in chances]
+    assert shares == pytest.approx(list(chances.values()), abs=0.04)
 
 
 def test_that_check_would_reject_a_wrong_target():

@@ -1,4 +1,4 @@
 """The paper's method, on arrays.
 
-Read in this order: likelihood, scaling, mixtures, moves, search, mcmc, diagnostics, orders.
+Read in this order: likelihood, scaling, mixtures, moves, search, jumps, mcmc, diagnostics, orders.
 """

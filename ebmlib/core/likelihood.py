@@ -45,6 +45,11 @@ def conformity(log_ratio: np.ndarray, order: np.ndarray) -> np.ndarray:
     return np.asarray(stage_posterior(log_ratio, order)[1] - independent.sum(axis=0))
 
 
+def misfit_share(log_ratio: np.ndarray, order: np.ndarray) -> float:
+    """The share of subjects whom events at random explain 20 times as well as the order does."""
+    return float(np.mean(conformity(log_ratio, order) < -np.log(20)))
+
+
 def most_likely_stage(posterior: np.ndarray) -> np.ndarray:
     """The mode of each column. Missing values tie stages exactly; the middle one is taken."""
     tied = posterior == posterior.max(axis=0)

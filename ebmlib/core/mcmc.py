@@ -1,5 +1,6 @@
 """Sample the posterior over orders, with the event distributions held fixed."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
@@ -8,16 +9,15 @@ from numpy.typing import ArrayLike
 
 from ebmlib.core.compiling import compiled
 from ebmlib.core.diagnostics import Samples, run_until_converged
+from ebmlib.core.jumps import Paths, jump, learn_paths
 from ebmlib.core.moves import (
     Ratios,
     Weights,
     gibbs_insertion,
-    jump,
     new_weights,
     prepare_ratios,
     sweep_swaps,
 )
-from ebmlib.core.orders import positions
 from ebmlib.core.search import LONG_ORDER, climb, frequency_order, search
 from ebmlib.parallel import Seed, draw_seed, progress, run_all
 
@@ -25,32 +25,31 @@ RHAT_GOAL = 1.01
 ESS_GOAL = 1000
 _CELLS_PER_CALL = 2e8  # about half a second of work, after which Ctrl-C is heard
 _BUDGET = 1e9  # cells times draws for each chain, which sets the default cap
-_SWEEPS = 2  # sweeps of swaps per draw
+_OFFERS = 2  # jumps offered for each draw
+_REMEMBERED = 40_000  # draws times events from which jumps are learned
 
 
 @compiled
 def _fill_draws(
-    table: Weights, ratios: Ratios, jumps: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+    table: Weights, ratios: Ratios, paths: Paths, draws: np.ndarray, rng: np.random.Generator
 ) -> None:
     n_draws, n_events = draws.shape
     # Events take turns by identity: by position, the chain would have the wrong target.
     first = int(rng.random() * n_events)
     for draw in range(n_draws):
-        for _ in range(_SWEEPS):
-            sweep_swaps(table, ratios, rng)
+        sweep_swaps(table, ratios, rng)
         gibbs_insertion(table, ratios, (first + draw) % n_events, rng)
-        if len(jumps):
-            jump(table, ratios, jumps[int(rng.random() * len(jumps))], rng)
+        jump(table, ratios, paths, _OFFERS, rng)
         for place in range(n_events):
             draws[draw, place] = table.order[place]
 
 
 def _run_chain(
-    ratios: Ratios, jumps: np.ndarray, n_draws: int, start: tuple[np.ndarray, int]
+    ratios: Ratios, paths: Paths, n_draws: int, start: tuple[np.ndarray, int]
 ) -> np.ndarray:
     order, seed = start
     draws = np.empty((n_draws, len(order)), np.int32)
-    _fill_draws(new_weights(ratios, order), ratios, jumps, draws, np.random.default_rng(seed))
+    _fill_draws(new_weights(ratios, order), ratios, paths, draws, np.random.default_rng(seed))
     return draws
 
 
@@ -62,28 +61,40 @@ class Chains:
     ) -> None:
         self.ratios, self.n_jobs, self.rng = ratios, n_jobs, np.random.default_rng(seed)
         self.modes: dict[tuple[int, ...], float] = {}
-        self.explore([best])
-        noise = 1.0 if len(best) <= LONG_ORDER else 0.02
-        starts = [frequency_order(ratios, self.rng, noise) for _ in range(n_chains)]
-        self.orders = self.explore(starts)
-        self.explore(self.draw(max(50, 3 * len(best)))[:, -1])
+        self.nearby = [best[None]]  # some draws from around each mode that matters
+        self.paths = learn_paths(best[None])
+        # A mode that is found late spoils the draws before it, so look widely where that is cheap.
+        noise, n_more = (1.0, 12) if len(best) <= LONG_ORDER else (0.02, 0)
+        starts = [frequency_order(ratios, self.rng, noise) for _ in range(n_chains + n_more)]
+        self.orders = self.explore([best, *starts])[-n_chains:]
+        warm_up = self.draw(max(50, 3 * len(best)))
+        self.explore(warm_up[:, -1])
+        self.learn(warm_up)
+        self.learn(self.draw(warm_up.shape[1]))  # now with the modes in better proportion
 
     def explore(self, starts: Iterable[np.ndarray]) -> list[np.ndarray]:
-        """Climb from each start, and let the chains jump between the modes that matter.
+        """Climb from each start, and look around each new mode that matters.
 
         Gives the modes reached. One too low to hold mass could still trap a chain for ever,
         so the best mode stands in for it.
         """
         found = [climb(self.ratios, start) for start in starts]
-        self.modes.update({tuple(order): round(score, 5) for score, order in found})
+        new = {tuple(order): round(score, 5) for score, order in found}
+        unseen, self.modes = new.keys() - self.modes, self.modes | new
         ranked = sorted(self.modes, key=self.modes.__getitem__, reverse=True)
-        self.best = best = np.array(ranked[0])
+        self.best = np.array(ranked[0])
         # Longer orders have more neighbours to a mode, so a lower peak can still hold mass.
-        lowest = self.modes[ranked[0]] - 10 - len(best) / 4
-        others = [mode for mode in ranked[1:6] if self.modes[mode] > lowest]
-        outward = positions(best)[np.array(others, np.int64).reshape(-1, len(best))]
-        self.jumps = np.concatenate([outward, positions(outward)])
-        return [order if score > lowest else best for score, order in found]
+        lowest = self.modes[ranked[0]] - 10 - len(self.best) / 4
+        for mode in ranked[:8]:
+            if mode in unseen and self.modes[mode] > lowest:
+                start = np.array(mode), draw_seed(self.rng)
+                self.nearby.append(_run_chain(self.ratios, learn_paths(start[0][None]), 30, start))
+        return [order if score > lowest else self.best for score, order in found]
+
+    def learn(self, draws: np.ndarray) -> None:
+        """Shape the jumps after these draws, and those from around the modes."""
+        kept = draws.reshape(-1, len(self.best))[:: math.ceil(draws.size / _REMEMBERED)]
+        self.paths = learn_paths(np.concatenate([kept, *self.nearby]))
 
     def draw(self, n_draws: int) -> np.ndarray:
         size = self.ratios.log.size
@@ -93,7 +104,7 @@ class Chains:
         pieces = []
         for done in progress(range(0, n_draws, step), "Sampling", show=n_draws > step):
             starts = [(order, draw_seed(self.rng)) for order in self.orders]
-            task = partial(_run_chain, self.ratios, self.jumps, min(step, n_draws - done))
+            task = partial(_run_chain, self.ratios, self.paths, min(step, n_draws - done))
             pieces.append(np.stack(run_all(task, starts, n_jobs)))
             self.orders = list(pieces[-1][:, -1])
         return np.concatenate(pieces, axis=1)
@@ -120,8 +131,9 @@ def sample_until_converged(
             flat = orders.reshape(-1, len(best))
             places = np.argmax(flat == ess.argmin(), axis=1)
             chains.explore([*flat[[places.argmin(), places.argmax()]], *orders[:, -1]])
-        # Aim 15% past the goal, but add at least a quarter, and at most as many again.
-        more = min(int(done * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 1)), cap - done)
+        chains.learn(orders)
+        # Aim 15% past the goal, but add at least a quarter, and at most half as many again.
+        more = min(int(done * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 0.5)), cap - done)
         return np.concatenate([orders, chains.draw(more)], axis=1), done + more
 
     samples = run_until_converged(chains.draw(min(300, cap)), run_on, RHAT_GOAL, ESS_GOAL, cap)

@@ -90,13 +90,19 @@ def _log_product(totals: np.ndarray, logs: bool) -> float:
 @compiled
 def recompute(table: Weights, ratios: Ratios) -> float:
     """Recompute the weights from the log ratios; return the log of the scale taken out."""
-    peak = fill_stage_weights(ratios.log, table.order, table.weights, ratios.logs)
-    last = len(table.order)
-    for j in range(peak.size):
+    weights, last, scale = table.weights, len(table.order), 0.0
+    if ratios.logs or ratios.reach.any():
+        scale = fill_stage_weights(ratios.log, table.order, weights, ratios.logs).sum()
+    else:  # no product can leave the range, and products are far quicker than exponentials
+        weights[0].fill(1)
+        for k, event in enumerate(table.order):
+            for j in range(weights.shape[1]):
+                weights[k + 1, j] = weights[k, j] * ratios.forward[event, j]
+    for j in range(weights.shape[1]):
         table.head[0, j] = table.weights[0, j]
         table.tail[last, j] = table.weights[last, j]
     table.valid[_HEAD], table.valid[_TAIL], table.drift[0] = 0, last, 0
-    return peak.sum()
+    return scale
 
 
 @compiled
@@ -216,15 +222,3 @@ def gibbs_insertion(table: Weights, ratios: Ratios, event: int, rng: np.random.G
             if noisy > top:
                 chosen, top = slot, noisy
     relocate(table, ratios, position, chosen)
-
-
-@compiled
-def jump(table: Weights, ratios: Ratios, shuffle: np.ndarray, rng: np.random.Generator) -> None:
-    """Offer a rearrangement of the positions. Its inverse must be offered equally often."""
-    before, score = table.order.copy(), order_score(table, ratios)
-    for place in range(before.size):
-        table.order[place] = before[shuffle[place]]
-    if order_score(table, ratios) - score < -rng.standard_exponential():
-        for place in range(before.size):
-            table.order[place] = before[place]
-        table.drift[0] = np.inf

@@ -22,7 +22,7 @@ class Scaled(NamedTuple):
     unit: np.ndarray  # negative for a biomarker that falls with disease
     resolution: np.ndarray  # the step of a score, in scaled units
     n_wild: np.ndarray
-    separation: np.ndarray  # Welch's z between patients and controls
+    separation: np.ndarray  # how surely patients differ from controls, as a z
 
 
 def _median_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +73,9 @@ def scale(raw: np.ndarray, groups: np.ndarray, directions: np.ndarray) -> Scaled
     mean_0, sd_0, count_0 = moments(values[:, controls])
     mean_1, sd_1, count_1 = moments(values[:, patients])
     error = np.sqrt(np.maximum(sd_0**2 / count_0 + sd_1**2 / count_1, 1e-12))
-    separation = (mean_1 - mean_0) / error
+    # Wallace's approximation turns Welch's t into a z, so that a handful of values proves little.
+    t, freedom = (mean_1 - mean_0) / error, np.maximum(np.minimum(count_0, count_1) - 1, 1)
+    separation = np.sign(t) * np.sqrt(freedom * np.log1p(t * t / freedom))
     # Equal means leave the skew to decide, which flips with the sign as the means would.
     tied = np.abs(separation) < 1e-9
     if tied.any():

@@ -50,7 +50,9 @@ def climb(ratios: Ratios, start: np.ndarray) -> tuple[float, np.ndarray]:
 def frequency_order(ratios: Ratios, rng: np.random.Generator, noise: float) -> np.ndarray:
     """Events by how often they look abnormal, with ranks shaken by `noise` times their number."""
     n_events = len(ratios.log)
-    ranks = np.argsort(np.argsort(-np.tanh(ratios.log / 2).sum(axis=1), kind="stable"))
+    # Ties are broken at random, or every resample would order two twins the same way.
+    frequency = np.tanh(ratios.log / 2).sum(axis=1).round(6)
+    ranks = np.argsort(np.lexsort((rng.random(n_events), -frequency)))
     return np.argsort(ranks + rng.normal(size=n_events) * noise * n_events)
 
 

@@ -62,8 +62,7 @@ def compare_subgroups(
     since a shuffled mix of two orders also tips wholly to one or the other.
     """
     training, seed = model.training(X, diagnosis), draw_seed(random_state)
-    table = pd.DataFrame(X)
-    masks = np.array([as_mask(first, table, "first"), as_mask(second, table, "second")])
+    masks = np.array([as_mask(first, X, "first"), as_mask(second, X, "second")])
     fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
     order = fits[0].order_
 

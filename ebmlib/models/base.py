@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -14,21 +15,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ebmlib.core.diagnostics import Samples
-from ebmlib.core.mixtures import Mixtures
 from ebmlib.core.orders import central_interval, positional_variance, precedence
-from ebmlib.core.scaling import SEPARATION_Z, WILD_SPREADS, Scaled
-from ebmlib.errors import FitWarning, quoted
-from ebmlib.joint.posterior import Posterior
-from ebmlib.models.learned import Learned, Source
+from ebmlib.core.scaling import SEPARATION_Z, Scaled
+from ebmlib.errors import FitWarning, InputError
+from ebmlib.models import cautions
+from ebmlib.models.learned import Estimate, Learned, Source
 from ebmlib.models.model_file import write_model
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.staging import Staging
 from ebmlib.models.training_table import TrainingTable, check_training
-from ebmlib.parallel import Seed, draw_seed
+from ebmlib.parallel import Seed, draw_seed, run_all
 
 _KEPT_ORDERS = 1000
-Estimate = tuple[Mixtures | Posterior, np.ndarray, Samples | None]
 Biomarkers = Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None
 
 
@@ -40,32 +38,6 @@ def diagram(orders: np.ndarray, names: list[Any], rows: list[Any]) -> pd.DataFra
 def _labelled(shares: np.ndarray, names: list[Any]) -> pd.DataFrame:
     positions = pd.RangeIndex(1, len(names) + 1, name="position")
     return pd.DataFrame(shares, pd.Index(names, name="biomarker"), positions)
-
-
-def _cautions(
-    kind: str, names: np.ndarray, scaled: Scaled, samples: Samples, n_empty: int
-) -> list[str]:
-    found = []
-    if n_empty:
-        found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
-    for name, count in zip(names[scaled.n_wild > 0], scaled.n_wild[scaled.n_wild > 0], strict=True):
-        found.append(
-            f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} spreads from both "
-            "groups. They are left out of the fit, but staged. Check them for typing errors."
-        )
-    if (weak := scaled.separation < SEPARATION_Z).any():
-        found.append(
-            "The order says little about a biomarker that does not clearly separate patients "
-            f"from controls: {quoted(names[weak])}."
-        )
-    if not samples.converged:
-        found.append(
-            f"The {kind} model's sampler reached its cap, with "
-            f"{samples.orders.shape[1]} draws per chain, without "
-            f"converging (R-hat {samples.rhat.max():.3f}, ESS {samples.ess.min():.0f}, slowest for "
-            f"{names[samples.ess.argmin()]!r}). Take the uncertainty as rough, or raise max_draws."
-        )
-    return found
 
 
 @dataclass(repr=False, eq=False)
@@ -97,23 +69,41 @@ class OrderModel(BaseEstimator):
     def refit(self, training: TrainingTable, seed: int) -> Staging:
         """Distributions and order from `training`, without the sampling that intervals need."""
         scaled = training.scaled()
-        distributions, order, _ = self._learn(scaled, training, seed, thorough=False)
+        distributions, order = self._learn(scaled, training, seed, thorough=False)[:2]
         return Staging(training.recipes, scaled.centre, scaled.unit, distributions, order)
 
+    def _resampled_order(self, training: TrainingTable, seed: int, index: int) -> np.ndarray:
+        rng = np.random.default_rng([seed, index])
+        return self.refit(training.resample(rng), draw_seed(rng)).order
+
+    def resampled_orders(
+        self, training: TrainingTable, count: int, seed: int, n_jobs: int | None
+    ) -> np.ndarray:
+        """The orders of `count` bootstrap resamples, as indices into the table's biomarkers."""
+        task = partial(self._resampled_order, training, seed)
+        return np.array(run_all(task, range(count), n_jobs, "Bootstrap"))
+
     def fit(
-        self, X: Any, diagnosis: Any, subset: Any = None, *, source: Source | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        subset: Any = None,
+        *,
+        diagnosis: Any = None,
+        source: Source | None = None,
     ) -> Self:
         """Learn the distributions from all rows, and the order from the rows in `subset`.
 
-        `source` is the study that the rows come from, which is saved with the model.
+        `y`, or `diagnosis`, has each row's label. `source` is the study that the rows come from.
         """
-        training = self.training(X, diagnosis, subset)
+        if (y is None) == (diagnosis is None):
+            raise InputError("fit needs each row's diagnosis, once: as y, or as diagnosis.")
+        training = self.training(X, diagnosis if y is None else y, subset)
         scaled = training.scaled()
-        seed = draw_seed(self.random_state)
-        distributions, order, samples = self._learn(scaled, training, seed, thorough=True)
+        estimate = self._learn(scaled, training, draw_seed(self.random_state), thorough=True)
+        distributions, order, samples, resampled = estimate[:4]
         assert samples is not None
-        names = np.array(training.names, object)
-        orders = samples.orders.reshape(-1, len(names))
+        orders = samples.orders.reshape(-1, len(order)) if resampled is None else resampled
         settings = self.get_params()
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
@@ -127,13 +117,17 @@ class OrderModel(BaseEstimator):
             ranges=training.ranges(),
             orders=orders[:: math.ceil(len(orders) / _KEPT_ORDERS)],
             positional_variance=positional_variance(orders),
+            mcmc_variance=None if resampled is None else positional_variance(samples.orders),
+            evidence=estimate.evidence,
+            misfit_share=estimate.misfit_share,
             rhat=np.minimum(samples.rhat, 1e6),
             ess=samples.ess,
             converged=samples.converged,
             n_wild=scaled.n_wild,
             separation=scaled.separation,
             n_subjects=int(training.subset.sum()),
-            warnings=_cautions(self.kind, names, scaled, samples, len(X) - len(training.rows)),
+            warnings=cautions.about_the_table(training, scaled, len(X) - len(training.rows))
+            + cautions.about_the_fit(self.kind, training.names, estimate),
             source=source,
             thresholds={},
         )
@@ -155,6 +149,11 @@ class OrderModel(BaseEstimator):
         model = cls(**learned.settings)
         model._result = learned
         return model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)
@@ -179,7 +178,28 @@ class OrderModel(BaseEstimator):
     @property
     def positional_variance_(self) -> pd.DataFrame:
         """P(event is at position), with rows in `order_` and columns 1 to N."""
-        return _labelled(self._learned.positional_variance, self._learned.names).loc[self.order_]
+        return self._diagram(self._learned.positional_variance)
+
+    def _diagram(self, shares: np.ndarray) -> pd.DataFrame:
+        return _labelled(shares, self._learned.names).loc[self.order_]
+
+    @property
+    def evidence_(self) -> pd.DataFrame:
+        """Held-out log-likelihood per subject with no order, when all change at once, and with one.
+
+        It has no rows for a model saved in format 1.
+        """
+        rows = self._learned.evidence
+        table = pd.DataFrame(
+            rows, columns=["log_likelihood", "gain", "gain_se"], dtype=float, copy=True
+        )
+        table.iloc[:1, 1:] = np.nan
+        return table.rename_axis("orders")
+
+    @property
+    def misfit_share_(self) -> float | None:
+        """The share of subjects who clearly contradict the order. None in a format 1 model."""
+        return self._learned.misfit_share
 
     @property
     def precedence_(self) -> pd.DataFrame:
@@ -199,10 +219,11 @@ class OrderModel(BaseEstimator):
         """Each event's position with its 90% interval, its direction and its flags."""
         fitted = self._learned
         low, high = central_interval(fitted.positional_variance.T)
+        position = np.argsort(fitted.staging.order)
         return self._by_event(
-            position=np.argsort(fitted.staging.order) + 1,
-            position_low=low + 1,
-            position_high=high + 1,
+            position=position + 1,
+            position_low=np.minimum(low, position) + 1,
+            position_high=np.maximum(high, position) + 1,
             direction=np.where(
                 fitted.staging.unit * fitted.staging.distributions.signs > 0, "up", "down"
             ),
@@ -286,7 +307,7 @@ class OrderModel(BaseEstimator):
         mask = True if used is None else used[self._learned.names].to_numpy().T
         return self._learned.staging.log_density(self._inputs(X), self.n_jobs, mask)
 
-    def score(self, X: Any, diagnosis: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, diagnosis: Any = None) -> float:
         """The mean log-likelihood per row. The diagnosis is not used."""
         return float(np.nanmean(self.score_samples(X)))
 

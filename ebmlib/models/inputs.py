@@ -11,11 +11,17 @@ from ebmlib.readers.names import find_columns
 
 
 def as_table(X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
-    """A DataFrame as it is; a Series or dict of one subject as a row; an array under `columns`."""
+    """Any library's frame by its names, a Series or dict as one row, an array under `columns`."""
     if isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, pd.Series | dict):
         return pd.DataFrame([X])
+    if not isinstance(X, np.ndarray):
+        import narwhals
+
+        frame = narwhals.from_native(X, pass_through=True, eager_only=True)
+        if isinstance(frame, narwhals.DataFrame):
+            return frame.to_pandas()
     if np.ndim(X) != 2 or (columns and np.shape(X)[1] != len(columns)):
         width = len(columns) if columns else "biomarkers"
         raise InputError(f"X must be a DataFrame or an array of (subjects, {width}).")
@@ -54,20 +60,37 @@ def numbers(table: pd.DataFrame, column: Any, positive: bool = False) -> np.ndar
     return values
 
 
-def per_row(values: Any, table: pd.DataFrame, what: str) -> np.ndarray:
-    """One value for each row. A Series with the table's index in another order is aligned."""
-    if isinstance(values, pd.Series) and not values.index.equals(table.index):
-        unique = values.index.is_unique and table.index.is_unique
-        if unique and len(values) == len(table) and table.index.isin(values.index).all():
-            values = values.loc[table.index]
-    array = np.asarray(values)
-    if array.shape != (len(table),):
-        raise InputError(f"{what} must hold one value for each of the table's {len(table)} rows.")
-    return array
+def is_labelled(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame | pd.Series)
 
 
-def as_mask(values: Any, table: pd.DataFrame, what: str) -> np.ndarray:
-    mask = np.ones(len(table), bool) if values is None else per_row(values, table, what)
+def check_one_row_each(index: pd.Index) -> None:
+    """Refuse an index that shows visits. Bare numbers may repeat, as they do after `pd.concat`."""
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    bare = index.names == [None] and pd.api.types.is_integer_dtype(index)
+    if not bare and not any(level.is_unique for level in levels):
+        raise InputError(
+            "X's index repeats, so its rows seem to be visits, and the fit takes one row per "
+            "subject. Keep the baselines. If all are different people, reset the index."
+        )
+
+
+def per_row(values: Any, X: Any, what: str) -> np.ndarray:
+    """One value for each row of X: by label if both have an index, and else by position."""
+    if np.shape(values) != (len(X),):
+        raise InputError(f"{what} must hold one value for each of the table's {len(X)} rows.")
+    if is_labelled(values) and is_labelled(X) and not values.index.equals(X.index):
+        if not (values.index.is_unique and X.index.is_unique and X.index.isin(values.index).all()):
+            raise InputError(
+                f"The index of {what} doesn't match that of X. Give both the same one or, if their "
+                f"rows are in the same order, pass {what}.to_numpy()."
+            )
+        values = values.loc[X.index]
+    return np.asarray(values)
+
+
+def as_mask(values: Any, X: Any, what: str) -> np.ndarray:
+    mask = np.ones(len(X), bool) if values is None else per_row(values, X, what)
     if mask.dtype != bool:
         raise InputError(f"{what} must hold True or False for each row.")
     if mask.sum() < 2:

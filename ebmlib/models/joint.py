@@ -5,7 +5,8 @@ import pandas as pd
 from ebmlib.core.scaling import Scaled
 from ebmlib.joint import sampler
 from ebmlib.joint.posterior import Posterior
-from ebmlib.models.base import Estimate, OrderModel
+from ebmlib.models.base import OrderModel
+from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
 
 
@@ -22,7 +23,7 @@ class JointEventBasedModel(OrderModel):
     ) -> Estimate:
         groups, subset, stated = training.groups, training.subset, training.directions != 0
         limits = self.n_jobs, self.max_draws
-        return sampler.fit_joint(scaled, groups, subset, stated, seed, thorough, *limits)
+        return Estimate(*sampler.fit_joint(scaled, groups, subset, stated, seed, thorough, *limits))
 
     @property
     def event_times_(self) -> pd.DataFrame:

@@ -1,16 +1,28 @@
 """All that a fit has learned. No scikit-learn is loaded here, so `ebm stage` starts quickly."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ebmlib.core.diagnostics import Samples
 from ebmlib.models.inputs import as_table, match_columns
 from ebmlib.models.staging import Staging
 from ebmlib.models.units import check_ranges
 from ebmlib.readers.plausibility import Range
 from ebmlib.readers.visits import Layout
+
+
+class Estimate(NamedTuple):
+    """What a model learns from a training table. A quick refit gives only the first two."""
+
+    distributions: Any  # as `Staging` takes them
+    order: np.ndarray
+    samples: Samples | None = None
+    resampled: np.ndarray | None = None  # orders for the intervals, in place of the samples'
+    evidence: np.ndarray | None = None
+    misfit_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,8 +45,11 @@ class Learned:
     columns: list[Any]  # the inputs, in the order that an array must have them
     staging: Staging
     ranges: list[tuple[Any, Range]]
-    orders: np.ndarray  # up to 1,000 posterior draws
+    orders: np.ndarray  # up to 1,000 draws or resamples
     positional_variance: np.ndarray
+    mcmc_variance: np.ndarray | None  # the sampler's own, where the one above is from resamples
+    evidence: np.ndarray | None  # for 0, 1, ... orders: held-out fit, its gain, and that gain's SE
+    misfit_share: float | None  # of subjects who clearly contradict the order
     rhat: np.ndarray
     ess: np.ndarray
     converged: bool

@@ -6,24 +6,30 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.core import mcmc
+from ebmlib.core.likelihood import misfit_share
 from ebmlib.core.mixtures import Mixtures, fit_mixtures
 from ebmlib.core.moves import prepare_ratios
 from ebmlib.core.orders import scatter
 from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.core.search import search
 from ebmlib.errors import InputError
-from ebmlib.models.base import Estimate, OrderModel
+from ebmlib.models.base import OrderModel
+from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
+
+_CELLS_FOR_THREADS = 20_000  # a smaller table's refit is mostly Python, which threads only slow
 
 
 @dataclass(repr=False, eq=False)
 class EventBasedModel(OrderModel):
-    """The model of Young et al. 2014: fixed mixtures, then the most likely order, then MCMC.
+    """The model of Young et al. 2014: fixed mixtures, the best order, MCMC and the bootstrap.
 
     Parameters
     ----------
     control, patient : a label, or a list of labels. All other labels are intermediate.
     mixture : "robust", or "published" for the paper's constraints alone.
+    n_resamples : how many bootstrap resamples the intervals rest on. With 0 they come from MCMC
+        alone, which takes the mixtures as exact and so is too sure.
     directions : {biomarker: "up" or "down"}. Any other is inferred from the groups.
     biomarkers : the columns to use, or {column: steps} with the steps divide_by, multiply_by,
         log and adjust_for. By default every column is a biomarker.
@@ -35,24 +41,41 @@ class EventBasedModel(OrderModel):
     kind = "paper"
 
     mixture: str = field(default="robust", kw_only=True)
+    n_resamples: int = field(default=100, kw_only=True)
 
     def _learn(
         self, scaled: Scaled, training: TrainingTable, seed: int, thorough: bool
     ) -> Estimate:
         if self.mixture not in ("robust", "published"):
             raise InputError(f"mixture is 'robust' or 'published', not {self.mixture!r}.")
+        if not isinstance(self.n_resamples, int | np.integer) or self.n_resamples < 0:
+            raise InputError(f"n_resamples is a whole number from 0 up, not {self.n_resamples!r}.")
         mixtures = fit_mixtures(scaled, training.groups, robust=self.mixture == "robust")
-        ratios = prepare_ratios(mixtures.log_ratio(scaled.values[:, training.subset]).T)
-        rng = np.random.default_rng([seed, 1])
+        log_ratio = mixtures.log_ratio(scaled.values[:, training.subset])
+        ratios, rng = prepare_ratios(log_ratio.T), np.random.default_rng([seed, 1])
         order = search(ratios, rng)
         if not thorough:
-            return mixtures, order, None
+            return Estimate(mixtures, order)
+
         order, samples = mcmc.sample_until_converged(
             ratios, order, seed, self.n_jobs, self.max_draws
         )
         # An uninformative event settles wherever subjects crowd, which would pass for certainty.
-        orders = scatter(samples.orders, scaled.separation < SEPARATION_Z, rng)
-        return mixtures, order, samples._replace(orders=orders)
+        weak, resampled = scaled.separation < SEPARATION_Z, None
+        samples = samples._replace(orders=scatter(samples.orders, weak, rng))
+        if self.n_resamples:
+            n_jobs = self.n_jobs if scaled.values.size > _CELLS_FOR_THREADS else 1
+            resampled = scatter(
+                self.resampled_orders(training, self.n_resamples, seed, n_jobs), weak, rng
+            )
+        misfits = misfit_share(np.where(weak[:, None], 0, log_ratio), order)
+        return Estimate(mixtures, order, samples, resampled, None, misfits)
+
+    @property
+    def mcmc_variance_(self) -> pd.DataFrame:
+        """The positional variance with the mixtures held fixed: the paper's Figure 1A-D."""
+        shares = self._learned.mcmc_variance
+        return self.positional_variance_ if shares is None else self._diagram(shares)
 
     @property
     def mixtures_(self) -> pd.DataFrame:

@@ -9,10 +9,19 @@ import pandas as pd
 
 from ebmlib.core.scaling import CONTROL, INTERMEDIATE, PATIENT, Scaled, canonical_order, scale
 from ebmlib.errors import InputError, Problems, quoted
-from ebmlib.models.inputs import as_mask, as_table, match_columns, numbers, per_row
+from ebmlib.models.inputs import (
+    as_mask,
+    as_table,
+    check_one_row_each,
+    is_labelled,
+    match_columns,
+    numbers,
+    per_row,
+)
 from ebmlib.models.preprocessing import Recipe
 from ebmlib.readers.plausibility import Range, outline
 
+MIN_GROUP = 5  # controls, and patients. With fewer, resamples agree for lack of choice.
 _SIGNS = {"up": 1, "down": -1, 1: 1, -1: -1, None: 0}
 
 
@@ -39,6 +48,14 @@ class TrainingTable:
         rows, subset = self.rows[indices], self.subset[indices]
         return TrainingTable(table, rows, groups, subset, recipes, self.directions, values)
 
+    def resample(self, rng: np.random.Generator) -> "TrainingTable":
+        """Rows drawn with replacement within each diagnostic group, some of them in the subset."""
+        strata = [np.flatnonzero(self.groups == group) for group in np.unique(self.groups)]
+        while True:
+            rows = np.concatenate([rng.choice(members, len(members)) for members in strata])
+            if self.subset[rows].any():
+                return self.take(rows)
+
     @property
     def names(self) -> list[Any]:
         return [recipe.column for recipe in self.recipes]
@@ -60,10 +77,10 @@ def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
     for group, name, wanted in ((CONTROL, "control", control), (PATIENT, "patient", patient)):
         wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
         members = labels.isin(wanted).to_numpy()
-        if members.sum() < 2:
+        if members.sum() < MIN_GROUP:
             problems.add(
                 f"The {name} group ({quoted(wanted)}) has {members.sum()} subjects, and needs at "
-                f"least 2. The labels found are {quoted(labels.dropna().unique())}."
+                f"least {MIN_GROUP}. The labels found are {quoted(labels.dropna().unique())}."
             )
         if (groups[members] != INTERMEDIATE).any():
             problems.add("One label stands for both the control and the patient group.")
@@ -101,6 +118,15 @@ def _check_marker(name: Any, values: np.ndarray, groups: np.ndarray) -> None:
             )
 
 
+def _check_alignment(by_label: Scaled, by_place: Scaled) -> None:
+    """After `reset_index` on one side, the labels still match, but no longer mean the same rows."""
+    if np.abs(by_place.separation).sum() > 1.5 * np.abs(by_label.separation).sum():
+        raise InputError(
+            "X and the diagnosis have their index in different orders, and fit each other far "
+            "better by position than by index. If one was renumbered, pass diagnosis.to_numpy()."
+        )
+
+
 def check_training(
     X: Any,
     diagnosis: Any,
@@ -112,14 +138,15 @@ def check_training(
 ) -> TrainingTable:
     """Check a table for fitting, and report all of its problems together."""
     table = as_table(X)
+    check_one_row_each(table.index)
     names = list(table.columns if biomarkers is None else biomarkers)
     if len(names) < 2:
         raise InputError(f"An order needs at least two biomarkers, not {len(names)}.")
     steps = biomarkers if isinstance(biomarkers, Mapping) else {}
     recipes = [Recipe.from_steps(name, steps.get(name, {})) for name in names]
     table = match_columns(table, [name for recipe in recipes for name in recipe.inputs])
-    groups = _groups(per_row(diagnosis, table, "diagnosis"), control, patient)
-    mask, signs = as_mask(subset, table, "subset"), _directions(directions, names)
+    groups = _groups(per_row(diagnosis, X, "diagnosis"), control, patient)
+    mask, signs = as_mask(subset, X, "subset"), _directions(directions, names)
 
     values, problems = np.empty((len(names), len(table))), Problems()
     controls = table[groups == CONTROL]
@@ -129,11 +156,15 @@ def check_training(
             values[index] = recipes[index].apply(table)
             _check_marker(recipe.column, values[index], groups)
     problems.check()
+    scaled = scale(values, groups, signs)
+    if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
+        by_place = scale(values, _groups(diagnosis.to_numpy(), control, patient), signs)
+        _check_alignment(scaled, by_place)
 
     strata = np.where(
         mask, groups, groups + PATIENT + 1
     )  # the subset first, and each part by group
-    markers, rows = canonical_order(scale(values, groups, signs).values, strata)
+    markers, rows = canonical_order(scaled.values, strata)
     rows = rows[~np.isnan(values[:, rows]).all(axis=0)]
     if mask[rows].sum() < 2:
         raise InputError("subset selects fewer than 2 subjects who have any measurement.")

@@ -7,7 +7,7 @@ from ebmlib.core.mixtures import Mixtures
 from ebmlib.models.learned import Learned
 from ebmlib.models.preprocessing import Recipe
 from ebmlib.models.schema import joint, reading
-from ebmlib.models.schema.keys import KEYS, Content, Key, arrays, plain, restore
+from ebmlib.models.schema.keys import KEYS, Content, Key, arrays, optional_arrays, plain, restore
 from ebmlib.models.staging import Staging
 
 FORMAT_VERSION = 2
@@ -20,7 +20,8 @@ def _read_distributions(content: Content) -> object:
 
 
 KEYS[Learned] = [
-    *plain("kind settings columns converged n_subjects warnings thresholds"),
+    *plain("kind settings columns converged n_subjects warnings thresholds misfit_share"),
+    *optional_arrays("mcmc_variance evidence"),
     *arrays("orders positional_variance rhat ess n_wild separation"),
     Key("staging", lambda part: restore(Staging, part)),
     Key("ranges", reading.read_ranges),
@@ -36,7 +37,10 @@ KEYS[Mixtures] = [*arrays("means sds abnormal_share converged"), Key("monotone")
 
 
 def _from_format_1(content: Content) -> Content:
-    return reading.from_format_1(content) | {"thresholds": {}}
+    if content["kind"] == "paper":  # its intervals are from MCMC alone
+        content = content | {"settings": content["settings"] | {"n_resamples": 0}}
+    unknown = dict.fromkeys(["mcmc_variance", "evidence", "misfit_share"])
+    return reading.from_format_1(content) | unknown | {"thresholds": {}}
 
 
 MIGRATIONS = {1: _from_format_1}  # each takes its format to the next

@@ -25,6 +25,12 @@ def arrays(names: str) -> list[Key]:
     return [Key(name, np.array) for name in names.split()]
 
 
+def optional_arrays(names: str) -> list[Key]:
+    return [
+        Key(name, lambda rows: None if rows is None else np.array(rows)) for name in names.split()
+    ]
+
+
 def stored(item: Any) -> Content:
     """An object's attributes under the file's keys."""
     return {key.name: getattr(item, key.attribute or key.name) for key in KEYS[type(item)]}

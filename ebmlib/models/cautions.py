@@ -1,0 +1,70 @@
+"""What the reader of a fit should know."""
+
+import numpy as np
+
+from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, WILD_SPREADS, Scaled
+from ebmlib.errors import quoted
+from ebmlib.models.learned import Estimate
+from ebmlib.models.training_table import TrainingTable
+
+SMALL_GROUP = 15
+MANY_MISFITS = 0.1
+
+
+def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> list[str]:
+    found, names = [], np.array(training.names, object)
+    if n_empty:
+        found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
+    for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
+        if (count := np.sum(training.groups == group)) < SMALL_GROUP:
+            found.append(
+                f"There are only {count} {members}, so take the order and stages as rough."
+            )
+    for name, count in zip(names[scaled.n_wild > 0], scaled.n_wild[scaled.n_wild > 0], strict=True):
+        found.append(
+            f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} spreads from both "
+            "groups. They are left out of the fit, but staged. Check them for typing errors."
+        )
+    if (weak := scaled.separation < SEPARATION_Z).any():
+        found.append(
+            "The order says little about a biomarker that does not clearly separate patients "
+            f"from controls: {quoted(names[weak])}."
+        )
+    if uneven := _unevenly_missing(training):
+        found.append(
+            f"Missing values depend on the diagnosis for {', '.join(uneven)}. The model assumes "
+            "that a value is missing for reasons unrelated to what it would have been, so these "
+            "events may be misplaced."
+        )
+    return found
+
+
+def _unevenly_missing(training: TrainingTable) -> list[str]:
+    """Biomarkers whose missing shares differ by 20 points between groups, and beyond chance."""
+    from scipy.stats import chi2_contingency
+
+    found, sizes = [], np.bincount(training.groups)
+    for name, row in zip(training.names, training.values, strict=True):
+        missing = np.bincount(training.groups, np.isnan(row))[sizes > 0]
+        shares, counts = missing / sizes[sizes > 0], [missing, sizes[sizes > 0] - missing]
+        if np.ptp(shares) >= 0.2 and chi2_contingency(counts).pvalue < 0.01 / len(training.names):
+            found.append(f"{name!r} ({shares.max():.0%} against {shares.min():.0%})")
+    return found
+
+
+def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[str]:
+    found, samples = [], estimate.samples
+    if samples and not samples.converged:
+        found.append(
+            f"The {kind} model's sampler reached its cap, with {samples.orders.shape[1]} draws per "
+            f"chain, without converging (R-hat {samples.rhat.max():.3f}, ESS "
+            f"{samples.ess.min():.0f}, slowest for {names[samples.ess.argmin()]!r}). Take the "
+            "uncertainty as rough, or raise max_draws."
+        )
+    if estimate.misfit_share is not None and estimate.misfit_share >= MANY_MISFITS:
+        found.append(
+            f"Many subjects fit no single order: {estimate.misfit_share:.0%} clearly contradict "
+            f"the {kind} model's. The cohort may hold several orders, and this one then blends "
+            "them or describes only a part."
+        )
+    return found
