@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from ebmlib.core.likelihood import misfit_share
 from ebmlib.core.scaling import Scaled
 from ebmlib.joint import sampler
 from ebmlib.joint.posterior import Posterior
@@ -23,7 +24,11 @@ class JointEventBasedModel(OrderModel):
     ) -> Estimate:
         groups, subset, stated = training.groups, training.subset, training.directions != 0
         limits = self.n_jobs, self.max_draws
-        return Estimate(*sampler.fit_joint(scaled, groups, subset, stated, seed, thorough, *limits))
+        posterior, order, samples = sampler.fit_joint(
+            scaled, groups, subset, stated, seed, thorough, *limits
+        )
+        misfits = misfit_share(posterior.log_ratio(scaled.values[:, subset]), order)
+        return Estimate(posterior, order, samples, misfit_share=misfits)
 
     @property
     def event_times_(self) -> pd.DataFrame:
