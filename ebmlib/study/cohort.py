@@ -140,7 +140,8 @@ class Cohort:
 
         study = self.study
         kind = kind or study.model
-        own: dict[str, Any] = {"mixture": study.mixture} if kind == "paper" else {}
+        papers = {"mixture": study.mixture, "n_resamples": study.analysis.resamples}
+        own: dict[str, Any] = papers if kind == "paper" else {}
         return MODELS[kind](
             "control",
             "patient",
