@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - charset-normalizer>=3.4
+  - filelock>=3.15
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - jinja2>=3.1

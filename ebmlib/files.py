@@ -1,10 +1,11 @@
 """Writing files whole or not at all, with users' text kept as text."""
 
 import hashlib
+import os
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,16 +14,31 @@ _FORMULA = r"(?:\s*[=+\-@]|[\t\r])"
 _NEGATIVE_NUMBER = r"-[\d.]+"
 
 
+def _clear_abandoned(folder: Path, prefix: str) -> None:
+    """Delete the half-written files of processes that were killed."""
+    for path in folder.glob(f"{prefix}-*"):
+        import psutil
+
+        with suppress(OSError, ValueError):
+            if not psutil.pid_exists(int(path.name.split("-")[1])):
+                path.unlink()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has finished."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    prefix = "." + hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]
+    _clear_abandoned(path.parent, prefix)
+    scratch = path.with_name(f"{prefix}-{os.getpid()}-{secrets.token_hex(4)}{path.suffix}")
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:  # a full disk names no file, and the scratch name would mean nothing
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

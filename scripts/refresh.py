@@ -21,7 +21,11 @@ def store(executed: Path) -> None:
         for cell in notebook.cells
         if "injected-parameters" not in cell.metadata.get("tags", [])
     ]
-    for cell in notebook.cells:
+    original = nbformat.read(bundled.NOTEBOOKS / executed.name, as_version=4)
+    for cell, before in zip(notebook.cells, original.cells, strict=True):
+        cell.source = before.source  # a run points the links elsewhere
+        for output in cell.get("outputs", []):
+            output.get("metadata", {}).pop("ebmlib", None)  # only the report reads it
         cell.metadata = {
             key: cell.metadata[key] for key in ("tags", "jupyter") if cell.metadata.get(key)
         }
@@ -38,9 +42,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         if failures := run_study(
             bundled.DEFAULT_STUDY, Path(folder), ["all"], None, None, bundled.NOTEBOOKS
-        ):
+        ).failures:
             sys.exit("\n".join(failures))
-        for executed in Path(folder, "all", "notebooks").iterdir():
+        for executed in Path(folder, "all", "notebooks").glob("*.ipynb"):
             store(executed)
         shutil.rmtree(FIGURES, ignore_errors=True)
         shutil.copytree(Path(folder, "all", "figures"), FIGURES)

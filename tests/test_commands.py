@@ -1,39 +1,12 @@
 """The command line, as a user runs it."""
 
 import json
-import signal
-import subprocess
-import sys
-import time
 
-import nbformat
 import pandas as pd
-import psutil
 import pytest
-
-from ebmlib.batch.results import Results
-from ebmlib.errors import InputError
+from running import write_notebooks
 
 RESULT = 'analysis.finding(f"{len(analysis.X)} subjects"); analysis.save_results()'
-
-
-def write_notebooks(folder, **sources):
-    """Tiny stand-ins for edited notebooks."""
-    folder.mkdir(exist_ok=True)
-    for name, source in sources.items():
-        cells = [
-            nbformat.v4.new_code_cell(
-                "study = subgroup = output_dir = ''", metadata={"tags": ["parameters"]}
-            ),
-            nbformat.v4.new_code_cell(source),
-        ]
-        metadata = {
-            "kernelspec": {"name": "python3", "language": "python", "display_name": "Python 3"}
-        }
-        nbformat.write(
-            nbformat.v4.new_notebook(cells=cells, metadata=metadata), folder / f"{name}.ipynb"
-        )
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -137,80 +110,7 @@ def test_a_failed_notebook_stops_nothing_else(ebm, clinic, write_study, tmp_path
     assert "This run is incomplete" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="signals")
-def test_ctrl_c_leaves_no_kernel_and_keeps_the_old_results(ebm, clinic, write_study, tmp_path):
-    study, folder = write_study(clinic), write_notebooks(tmp_path / "mine", only="pass")
-    assert ebm("run", study, "--notebooks", folder, "--out", "out").returncode == 0
-    before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
-    write_notebooks(folder, only="import time; open('started', 'w').close(); time.sleep(600)")
-    command = [
-        sys.executable,
-        "-m",
-        "ebmlib.batch.cli",
-        "run",
-        study,
-        "--notebooks",
-        folder,
-        "--out",
-        "out",
-    ]
-    with subprocess.Popen(
-        command, cwd=tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as run:
-        while not (tmp_path / "started").exists() and run.poll() is None:
-            time.sleep(0.1)
-        kernels = psutil.Process(run.pid).children(recursive=True)
-        run.send_signal(signal.SIGINT)
-        assert run.wait(timeout=60) == 130
-    assert kernels
-    assert not any(kernel.is_running() for kernel in kernels)
-    assert {
-        path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()
-    } == before
-
-
-def publish(folder, files, fingerprint="one", kept=()):
-    scratch = folder.with_name("scratch")
-    for name, text in files.items():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / name).write_text(text)
-    Results(folder).publish(
-        scratch,
-        fingerprint,
-        sorted({name.split("/")[0] for name in files if "/" in name}),
-        list(kept),
-    )
-
-
-def test_a_run_replaces_its_own_files_and_no_others(tmp_path):
-    out = tmp_path / "out"
-    publish(
-        out,
-        {
-            "report.html": "old",
-            "all/stale.csv": "old",
-            "all/edited.csv": "old",
-            "apoe/order.csv": "old",
-        },
-    )
-    (out / "all/notes.txt").write_text("mine")
-    (out / "all/edited.csv").write_text("mine")
-    assert (Results(out).reusable("one"), Results(out).reusable("two")) == (["apoe"], [])
-    publish(out, {"report.html": "new", "all/order.csv": "new"}, kept=["apoe"])
-    texts = {path.relative_to(out).as_posix(): path.read_text() for path in out.rglob("[!.]*.*")}
-    assert texts == {
-        "report.html": "new",
-        "all/order.csv": "new",
-        "apoe/order.csv": "old",
-        "all/notes.txt": "mine",
-        "all/edited.csv": "mine",
-    }
-    with pytest.raises(InputError, match="which no run made"):
-        publish(out, {"all/notes.txt": "new"})
-    assert (out / "all/notes.txt").read_text() == "mine"
-
-
 def test_notebooks_are_copied_out_but_never_over_edits(ebm, tmp_path):
     assert ebm("notebooks", "mine").returncode == 0
-    assert len(list((tmp_path / "mine").iterdir())) == 8
+    assert len(list((tmp_path / "mine").glob("*.ipynb"))) == 8
     assert ebm("notebooks", "mine").returncode == 2

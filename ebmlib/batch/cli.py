@@ -26,6 +26,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _drop_output() -> None:
+    """Or Python would try to write it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     for name in ("SIGTERM", "SIGHUP"):  # clean up after these as after Ctrl-C
@@ -37,9 +42,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as in `ebm stage ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 0
     except (InputError, OSError) as error:
+        try:
+            sys.stdout.flush()
+        except OSError:  # its disk is full
+            _drop_output()
         for line in str(error).splitlines():
             print(f"error: {line}", file=sys.stderr)
         return 2

@@ -19,6 +19,14 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 
+from ebmlib.batch import manual
+from ebmlib.files import write_text
+
+_WITHHELD = "The message was shown by `ebm run`. It isn't kept, as it may quote a subject's values."
+_MAX_SOCKET_BYTES = 100  # a Unix socket's path holds 104 to 108, and Jupyter adds a suffix
+# The next notebook in this kernel starts afresh, even if the last one stopped early.
+_WIPE = "import ebmlib.notebook.stopping as stopping; stopping.resume(); get_ipython().reset()"
+
 
 @dataclass
 class Job:
@@ -26,6 +34,11 @@ class Job:
     target: Path
     parameters: dict[str, str]
     failure: str = ""
+    stderr: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.source.name} for subgroup {self.parameters['subgroup']}"
 
 
 class Kernel(AsyncKernelManager):
@@ -36,8 +49,11 @@ class Kernel(AsyncKernelManager):
         super().__init__(
             kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
         )
-        if os.name == "posix":  # private socket files, so that kernels can't race for a port
-            self.transport, self.ip = "ipc", f"{tempfile.mkdtemp(dir=scratch)}/kernel"
+        # Private socket files where they can be had, so that kernels can't race for a port.
+        sockets = f"{tempfile.mkdtemp(dir=scratch)}/kernel"
+        if os.name == "posix" and len(os.fsencode(sockets)) <= _MAX_SOCKET_BYTES:
+            self.transport, self.ip = "ipc", sockets
+        self.connection_file = f"{sockets}.json"
         limits = [
             "LOKY_MAX_CPU_COUNT",
             "OMP_NUM_THREADS",
@@ -45,7 +61,6 @@ class Kernel(AsyncKernelManager):
             "MKL_NUM_THREADS",
         ]
         self.environment = os.environ | dict.fromkeys(limits, str(cores))
-        self.environment["EBMLIB_NO_PROGRESS"] = "1"
         self.last_client: Any = None
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
@@ -58,9 +73,7 @@ class Kernel(AsyncKernelManager):
     def release(self, keep: bool) -> None:
         """After a notebook: wipe the kernel's names for the next one, or else end it."""
         if keep:
-            run_sync(self.last_client.execute_interactive)(
-                "get_ipython().reset()", silent=True, timeout=20
-            )
+            run_sync(self.last_client.execute_interactive)(_WIPE, silent=True, timeout=20)
         if self.last_client:
             self.last_client.stop_channels()
             self.last_client = None
@@ -69,22 +82,27 @@ class Kernel(AsyncKernelManager):
 
 
 def _tidy(job: Job) -> None:
-    """Remove the traces of a deliberate stop, and of the run's scratch folder."""
+    """Take out what may quote a subject's values, and the traces of the run's scratch folder."""
     notebook = nbformat.read(job.target, as_version=4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [
-                output
-                for output in cell.outputs
-                if (output.get("ename"), output.get("evalue")) != ("SystemExit", "0")
-            ]
+            for output in list(cell.outputs):
+                if output.get("name") == "stderr":
+                    job.stderr += output.text
+                    cell.outputs.remove(output)
+                elif (output.get("ename"), output.get("evalue")) == ("SystemExit", "0"):
+                    cell.outputs.remove(output)
+                elif output.output_type == "error":
+                    output.update(evalue=_WITHHELD, traceback=[f"{output.ename}: {_WITHHELD}"])
+        else:
+            cell.source = manual.relinked(cell.source)
         if "injected-parameters" in cell.metadata.get("tags", []):
             cell.source = "\n".join(
                 line for line in cell.source.splitlines() if not line.startswith("output_dir")
             )
         cell.metadata.pop("papermill", None)
     notebook.metadata.pop("papermill", None)
-    nbformat.write(notebook, job.target)
+    write_text(job.target, nbformat.writes(notebook))
 
 
 def _execute(job: Job, kernel: Kernel) -> None:
@@ -106,12 +124,15 @@ def _execute(job: Job, kernel: Kernel) -> None:
         job.failure = f"{error.ename} in cell {error.exec_count}: {error.evalue}"
     except Exception as error:  # a dead kernel or an unreadable notebook stops nothing else either
         job.failure = f"{type(error).__name__}: {error}"
-    if job.target.exists():
+    try:
         _tidy(job)
+    except (OSError, ValueError) as error:  # never written, or cut short by a full disk
+        job.target.unlink(missing_ok=True)
+        job.failure = job.failure or f"{type(error).__name__}: {error}"
 
 
 def execute_all(
-    jobs: list[Job], cores: int, on_done: Callable[[], object], reuse: bool = False
+    jobs: list[Job], cores: int, on_done: Callable[[Job], object], reuse: bool = False
 ) -> None:
     """Run the jobs, noting each one's failure. The cores are shared out among the kernels.
 
@@ -134,7 +155,7 @@ def execute_all(
             keep = reuse and not job.failure
             kernel.release(keep)
             kernel = kernel if keep else None
-            on_done()
+            on_done(job)
         if kernel:
             kernel.release(keep=False)
 

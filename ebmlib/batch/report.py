@@ -12,11 +12,15 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import ebmlib
+from ebmlib.files import checksum
+from ebmlib.models.learned import Learned
 from ebmlib.models.model_file import read_model
 from ebmlib.study.cohort import Cohort
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "numba", "scikit-learn", "lifelines", "matplotlib"]
 _LIBRARIES += ["papermill"]
+# In characters of a printed table. A longer cell is wrapped.
+_PAGE_WIDTH, _LONGEST_CELL, _CELL_PADDING = 118, 24, 2
 
 
 def _chapters(folder: Path) -> list[dict[str, Any]]:
@@ -32,18 +36,19 @@ def _chapters(folder: Path) -> list[dict[str, Any]]:
             if line.startswith("# ")
         ]
         marked = [
-            output["metadata"]["ebmlib"]
-            | {kind: "".join(content) for kind, content in output["data"].items()}
+            output["metadata"]["ebmlib"] | {"png": "".join(output["data"].get("image/png", ""))}
             for cell in cells
             for output in cell.get("outputs", [])
             if "ebmlib" in output.get("metadata", {})
         ]
-        chapters.append({"title": titles[0] if titles else path.stem, "marked": marked})
+        shown = [item for item in marked if item["kind"] in ("table", "figure")]
+        title = titles[0] if titles else path.stem
+        chapters.append({"title": title, "marked": marked, "shown": shown})
     return chapters
 
 
-def _orders(cohort: Cohort, folders: dict[str, Path]) -> pd.DataFrame:
-    """Each subgroup's position of each biomarker, with its interval."""
+def _orders(cohort: Cohort, folders: dict[str, Path], saved: Learned | None) -> list[list[str]]:
+    """Each subgroup's position of each biomarker, with its interval, under a row of headings."""
     columns = {}
     for subgroup, folder in folders.items():
         if (folder / "model.json").is_file():
@@ -52,17 +57,32 @@ def _orders(cohort: Cohort, folders: dict[str, Path]) -> pd.DataFrame:
                 events[f"position{end}"].astype(str) for end in ("", "_low", "_high")
             )
             title = f"{subgroup} (n = {cohort.members(subgroup).sum()})"
-            columns[title] = (place + " (" + low + "\u2013" + high + ")").rename_axis(None)
-    return pd.concat(columns, axis=1) if columns else pd.DataFrame()
+            title = f"saved model (n = {saved.n_subjects})" if saved else title
+            columns[title] = place + " (" + low + "\u2013" + high + ")"
+    if not columns:
+        return []
+    table = pd.concat(columns, axis=1).fillna("")
+    return [["biomarker", *table], *map(list, table.itertuples())]
+
+
+def _printed_parts(rows: list[list[str]], n_keys: int) -> list[list[list[str]]]:
+    """A table cut into runs of columns that each fit on A4, and each start with its keys."""
+    widths = [
+        _CELL_PADDING + min(_LONGEST_CELL, max(map(len, [*heading.split(), *cells, ""])))
+        for heading, *cells in zip(*rows, strict=True)
+    ]
+    parts = [list(range(min(n_keys + 1, len(widths))))]
+    for column in range(n_keys + 1, len(widths)):
+        if sum(widths[index] for index in [*parts[-1], column]) > _PAGE_WIDTH:
+            parts.append(list(range(n_keys)))
+        parts[-1].append(column)
+    return [[[row[index] for index in part] for row in rows] for part in parts]
 
 
 def render(
-    cohort: Cohort,
-    folders: dict[str, Path],
-    failed: list[str],
-    checksums: dict[Path, str],
-    model_file: Path | None,
+    cohort: Cohort, folders: dict[str, Path], failed: list[str], model_file: Path | None
 ) -> str:
+    """`failed` has the paths of notebooks. An error's text may quote a subject's values."""
     chapters = {subgroup: _chapters(folder) for subgroup, folder in folders.items()}
     # text: the subgroups in which it came up
     remarks: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
@@ -87,9 +107,11 @@ def render(
         synthetic=cohort.study.synthetic or bool(saved and saved.synthetic),
         chapters=chapters,
         remarks=remarks,
-        orders=_orders(cohort, folders),
+        orders=_orders(cohort, folders, saved),
+        printed_parts=_printed_parts,
+        longest_cell=_LONGEST_CELL,
         failed=failed,
-        checksums=checksums,
+        checksums=cohort.checksums | ({model_file: checksum(model_file)} if model_file else {}),
         today=date.today(),
         versions={"ebmlib": ebmlib.__version__, "Python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},

@@ -2,30 +2,87 @@
 
 import os
 import shutil
-import tempfile
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from joblib import cpu_count
 from tqdm import tqdm
 
+from ebmlib.batch import manual, scratch
 from ebmlib.batch.execution import Job, execute_all
 from ebmlib.batch.report import render
-from ebmlib.batch.results import REPORT, Results
+from ebmlib.batch.results import REPORT, Results, Run
 from ebmlib.errors import InputError
 from ebmlib.files import checksum, folder_name, write_text
 from ebmlib.models.kinds import load
+from ebmlib.notebook import origin
 from ebmlib.notebook.fits import cached_fit, fingerprint
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort
 
 
-def _fit_ahead(cohort: Cohort, subgroups: list[str], scratch: Path, bar: tqdm) -> None:
+@dataclass
+class Outcome:
+    report: Path
+    jobs: list[Job]
+    set_aside: str | None = None  # why the results aren't where they were meant to go
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{job.title}: {job.failure}" for job in self.jobs if job.failure]
+
+
+def _fit_ahead(cohort: Cohort, subgroups: list[str], new: Path) -> None:
     """Fit once, on all cores, the models that several notebooks would each fit."""
-    bar.set_description("Fitting")
     for subgroup in subgroups:
         for kind in () if cohort.too_small(subgroup) else {"paper", cohort.study.model}:
-            cached_fit(cohort, subgroup, cohort.model(kind), scratch)
+            cached_fit(cohort, subgroup, cohort.model(kind), new)
+
+
+def _execute(jobs: list[Job], cores: int, reuse: bool) -> None:
+    """With a bar in a terminal, and with a line for each notebook in a log."""
+    in_terminal = sys.stderr.isatty()
+    with tqdm(desc="Running", total=len(jobs), unit="notebook", disable=not in_terminal) as bar:
+
+        def on_done(job: Job) -> None:
+            bar.update()
+            if not in_terminal:
+                sys.stderr.write(f"Ran {job.title}.\n")
+
+        execute_all(jobs, cores, on_done, reuse)
+
+
+def _publish(
+    cohort: Cohort, run: Run, jobs: list[Job], new: Path, out: Path, model_file: Path | None
+) -> Outcome:
+    results = Results(out)  # another run may have finished in the meantime
+    failed = [job.target.relative_to(new).as_posix() for job in jobs if job.failure]
+
+    def write_report(kept: set[str]) -> None:
+        homes = dict.fromkeys(kept, out) | dict.fromkeys(run.folders, new)
+        folders = {name: folder_name(name) for name in cohort.subgroups}
+        places = {name: homes[own] / own for name, own in folders.items() if own in homes}
+        broken = failed + [path for path in results.failed if path.split("/")[0] in kept]
+        write_text(new / REPORT, render(cohort, places, broken, model_file))
+
+    if results.would_worsen(failed):
+        reason = "A notebook failed, so the earlier results stay as they were."
+    else:
+        try:
+            write_report(results.intact(run))
+            results.publish(new, run, failed)
+            return Outcome(out / REPORT, jobs)
+        except InputError as error:
+            reason = str(error)
+        except PermissionError as error:
+            reason = (
+                f"{error.filename} can't be replaced, perhaps since another program has it open. "
+                "The earlier results stay as they were."
+            )
+    write_report(set())
+    return Outcome(results.set_aside(new, run, failed) / REPORT, jobs, reason)
 
 
 def run_study(
@@ -35,8 +92,8 @@ def run_study(
     cores: int | None,
     model_file: Path | None,
     notebooks: Path,
-) -> list[str]:
-    """Write the results to `out`, and give a line for each notebook that failed."""
+    replace: bool = False,
+) -> Outcome:
     cohort = load_cohort(study, model=load(model_file) if model_file else None)
     subgroups = list(dict.fromkeys(subgroups or cohort.subgroups))
     for subgroup in subgroups:
@@ -46,60 +103,44 @@ def run_study(
         raise InputError(f"{notebooks} holds no notebooks. Copy them there with `ebm notebooks`.")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out needs a folder.")
-    folders = {subgroup: folder_name(subgroup) for subgroup in cohort.subgroups}
-    usual = ["order.csv", "stages.csv", "model.json"]
-    usual += [f"notebooks/{source.name}" for source in sources]
+    saved = {model_file: checksum(model_file)} if model_file else {}
+    inputs = cohort.checksums | saved
+    run = Run(
+        origin.origin(cohort, model_file, out),
+        fingerprint(cohort, *saved.values(), *map(checksum, sources)),
+        [source.name for source in sources],
+        [folder_name(name) for name in subgroups],
+        [folder_name(name) for name in cohort.subgroups if name not in subgroups],
+        replace,
+    )
+    scratch.clear_abandoned(out)
     earlier = Results(out)
-    targets = {name for name in earlier.made if name.split("/")[0] in map(folders.get, subgroups)}
-    targets |= {f"{folders[subgroup]}/{name}" for subgroup in subgroups for name in usual}
-    earlier.check([REPORT, *sorted(targets)])
-    inputs = cohort.checksums | ({model_file: checksum(model_file)} if model_file else {})
-    identity = fingerprint(cohort, list(inputs.values()), [checksum(source) for source in sources])
+    usual = ["order.csv", "stages.csv", "model.json", *(f"notebooks/{n}" for n in run.notebooks)]
+    targets = [f"{folder}/{name}" for folder in run.folders for name in usual]
+    earlier.check(run, [REPORT, *targets, *earlier.remade(run)])
 
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as scratch_name:
-        scratch = Path(scratch_name).resolve()
-        parameters = {"study": study, "output_dir": str(scratch)} | (
-            {"model_file": str(model_file)} if model_file else {}
-        )
+    with scratch.workspace(out) as new:
+        origin.claim(new, cohort, model_file)
+        parameters = {"study": study, "output_dir": str(new)}
+        parameters |= {"model_file": str(model_file)} if model_file else {}
         jobs = [
-            Job(
-                source,
-                scratch / folders[subgroup] / "notebooks" / source.name,
-                parameters | {"subgroup": subgroup},
-            )
+            Job(source, new / folder / "notebooks" / source.name, parameters | {"subgroup": name})
             for source in sources
-            for subgroup in subgroups
+            for name, folder in zip(subgroups, run.folders, strict=True)
         ]
         cores = cores or cpu_count()
-        with tqdm(total=len(jobs), unit="notebook", mininterval=1) as bar:
-            if not model_file:
-                os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)
-                _fit_ahead(cohort, subgroups, scratch, bar)
-            bar.set_description("Running")
-            execute_all(jobs, cores, bar.update, reuse=notebooks == bundled.NOTEBOOKS)
-        shutil.rmtree(scratch / ".cache", ignore_errors=True)
+        if not model_file:
+            os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)
+            _fit_ahead(cohort, subgroups, new)
+        _execute(jobs, cores, reuse=notebooks == bundled.NOTEBOOKS)
+        shutil.rmtree(new / ".cache", ignore_errors=True)
+        (new / origin.MARKER).unlink()
         if changed := [path for path, before in inputs.items() if checksum(path) != before]:
             raise InputError(
                 f"{changed[0].name} changed during the run, so its "
                 "results were dropped. Run it again."
             )
-
-        failed = [job for job in jobs if job.failure]
-        results = Results(out)  # another run may have finished in the meantime
-        kept = [
-            name for name in results.reusable(identity) if name not in map(folders.get, subgroups)
-        ]
-        places = {
-            subgroup: (scratch if subgroup in subgroups else out) / name
-            for subgroup, name in folders.items()
-            if subgroup in subgroups or name in kept
-        }
-        # An error's text may quote a subject's values, so the report only names the notebook.
-        names = [f"{job.source.name} for subgroup {job.parameters['subgroup']}" for job in failed]
-        write_text(scratch / REPORT, render(cohort, places, names, inputs, model_file))
-        broken = {job.parameters["subgroup"] for job in failed}
-        results.publish(
-            scratch, identity, [folders[name] for name in subgroups if name not in broken], kept
-        )
-    return [f"{name}: {job.failure}" for name, job in zip(names, failed, strict=True)]
+        for folder in run.folders:
+            manual.copy_beside(new / folder / "notebooks")
+        with scratch.lock(out):
+            return _publish(cohort, run, jobs, new, out, model_file)

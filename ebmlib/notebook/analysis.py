@@ -1,22 +1,39 @@
 """A notebook's view of one study and one subgroup."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from ebmlib.errors import InputError, quoted
 from ebmlib.evaluate.folds import Folds
 from ebmlib.files import folder_name
 from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
-from ebmlib.notebook import plots, results
+from ebmlib.notebook import origin, plots, results
 from ebmlib.notebook.fits import cached_fit
-from ebmlib.notebook.page import Page
+from ebmlib.notebook.page import Page, show_fit_warnings
 from ebmlib.notebook.validation import cross_validations
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort
 from ebmlib.study.settings import GROUPS
+
+
+def _as_typed(subgroup: object, names: list[str]) -> str:
+    """papermill's -p turns 007 into 7, so a number stands for the name that reads as it."""
+    matches = []
+    for name in names:
+        with suppress(ValueError):
+            if type(subgroup) in (int, float) and float(name) == subgroup:
+                matches.append(name)
+    if len(matches) > 1:
+        raise InputError(
+            f"The subgroup {subgroup} could be any of {quoted(matches)}. Give its name as text: "
+            "to papermill, with -r in place of -p."
+        )
+    return matches[0] if matches else str(subgroup)
 
 
 class Analysis(Page):
@@ -29,9 +46,10 @@ class Analysis(Page):
         output_dir: str = "",
         model_file: str = "",
     ) -> None:
-        self.subgroup = subgroup = str(subgroup)
-        self.saved = load(model_file) if model_file else None
-        self.cohort = load_cohort(study, model=self.saved)
+        model_path = Path(str(model_file)) if model_file else None
+        self.saved = load(model_path) if model_path else None
+        self.cohort = load_cohort(str(study), model=self.saved)
+        self.subgroup = subgroup = _as_typed(subgroup, self.cohort.subgroups)
         if self.saved:
             self.saved.check_units = False  # just done, for the whole table
         self.study, self.X, self.groups = self.cohort.study, self.cohort.X, self.cohort.groups
@@ -41,16 +59,29 @@ class Analysis(Page):
             group: self.study.group_name(group) for group in GROUPS if (self.groups == group).any()
         }
         self.beside_paper = self.study.analysis.beside_paper and subgroup == "all"
-        self.output_dir = Path(output_dir or Path("results", "notebooks", Path(study).stem))
+        name = Path(str(study)).stem
+        self.output_dir = (
+            Path(str(output_dir))
+            if output_dir
+            else origin.default_folder(name, self.cohort, model_path)
+        )
+        origin.claim(self.output_dir, self.cohort, model_path)
         synthetic = self.study.synthetic or bool(self.saved and self.saved.synthetic_)
         scope = "" if subgroup == "all" else f"subgroup {subgroup}"
         super().__init__(self.output_dir / folder_name(subgroup), synthetic, scope)
         plots.use_style()
+        show_fit_warnings()
         note = " The data are synthetic." if self.study.synthetic else ""
         self.say(
             f"{self.study.name}, {scope or 'whole cohort'}: {self.members.sum()} subjects and "
             f"{len(self.labels)} biomarkers.{note}"
         )
+        if not output_dir and self.output_dir.name != name:
+            self.say(f"Results go to {self.output_dir}, since {name} there holds other results.")
+        if self.saved:
+            self.warn(
+                *(f"When the saved model was fitted: {text}" for text in self.saved.warnings_)
+            )
 
     def needs_fitting(self) -> None:
         """Stop here if the run applies a saved model."""

@@ -1,7 +1,6 @@
 """Showing a result in the notebook, saving it, and marking it for the report, in one call."""
 
 import base64
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,18 +10,20 @@ from typing import Any, NoReturn
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
 
 from ebmlib.errors import FitWarning
 from ebmlib.files import replacing, to_csv, write_text
-from ebmlib.notebook import stopping
+from ebmlib.notebook import stopping, table_text
 from ebmlib.outcomes import Endpoint
 from ebmlib.parallel import in_live_notebook
 
 MADE_UP = "A synthetic example"
 _DPI = 200
 _COLOURS = {"finding": "#0072B2", "warning": "#D55E00", "skipped": "#777777"}
+_show_on_stderr = warnings.showwarning
 
 
 def _html(content: str, style: str = "") -> str:
@@ -30,37 +31,28 @@ def _html(content: str, style: str = "") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{content}</div>'
 
 
-def _number(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+def _callout(kind: str, text: str, marks: dict[str, Any] | None) -> None:
+    """With `marks`, it goes into the report too."""
+    style = f"border-left: 4px solid {_COLOURS[kind]}; padding: 0.3em 0.8em; margin: 0.4em 0"
+    html = _html(f"<b>{kind.capitalize()}.</b> {escape(text)}", style)
+    bundle = {"text/plain": f"{kind.capitalize()}: {text}", "text/html": html}
+    metadata = {} if marks is None else {"ebmlib": {"kind": kind, "text": text} | marks}
+    display(bundle, raw=True, metadata=metadata)
 
 
-def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
-    """Fold `x_low` and `x_high` into `x`, as a journal would print them."""
-    table = table.copy()
-    for name in list(table):
-        ends = [f"{name}_low", f"{name}_high"]
-        if set(ends) <= set(table):
-            middle, low, high = (
-                table[column].astype(object).map(_number) for column in (name, *ends)
-            )
-            table[name] = middle.mask(low != "", middle + " (" + low + "\u2013" + high + ")")
-            table = table.drop(columns=ends)
-    return table
+def _show_warning(
+    message: Warning | str, category: type[Warning], *place: Any, **more: Any
+) -> None:
+    if issubclass(category, FitWarning):
+        _callout("warning", str(message), None)
+    else:
+        _show_on_stderr(message, category, *place, **more)
 
 
-def _heading(column: Any) -> str:
-    """Our own column names in words. Any other name is a user's, and stays as it is."""
-    if not re.fullmatch("[a-z_]+", str(column)):
-        return str(column)
-    spelt = {"auc": "AUC", "ess": "ESS", "rhat": "R-hat", "sd": "SD"}
-    spelt |= {"kaplan": "Kaplan", "meier": "Meier"}
-    return " ".join(spelt.get(word, word) for word in column.split("_"))
+def show_fit_warnings() -> None:
+    """In a notebook, show the warnings of a cell's own fits as the page's, not in a red box."""
+    if hasattr(get_ipython(), "kernel"):
+        warnings.showwarning = _show_warning  # type: ignore[assignment]
 
 
 class Page:
@@ -76,25 +68,19 @@ class Page:
         """Whether a person is at the notebook, so that widgets can run."""
         return in_live_notebook()
 
-    def _callout(self, kind: str, text: str, **marks: bool) -> None:
-        style = f"border-left: 4px solid {_COLOURS[kind]}; padding: 0.3em 0.8em; margin: 0.4em 0"
-        html = _html(f"<b>{kind.capitalize()}.</b> {escape(text)}", style)
-        bundle = {"text/plain": f"{kind.capitalize()}: {text}", "text/html": html}
-        display(bundle, raw=True, metadata={"ebmlib": {"kind": kind, "text": text} | marks})
-
     def say(self, text: str) -> None:
         """A sentence for the notebook's reader."""
         display({"text/plain": text, "text/html": _html(f"<p>{escape(text)}</p>")}, raw=True)
 
     def finding(self, text: str, lead: bool = False) -> None:
         """A sentence that also heads the report. With `lead`, it comes before the others there."""
-        self._callout("finding", text, lead=lead)
+        _callout("finding", text, {"lead": lead})
 
     def warn(self, *texts: str) -> None:
         for text in texts:
             if text not in self._warned:
                 self._warned.add(text)
-                self._callout("warning", text)
+                _callout("warning", text, {})
 
     @contextmanager
     def cautions(self) -> Iterator[None]:
@@ -105,7 +91,7 @@ class Page:
 
     def skip(self, reason: str) -> None:
         """Record that one analysis can't be done."""
-        self._callout("skipped", reason)
+        _callout("skipped", reason, {})
 
     def stop(self, reason: str) -> NoReturn:
         """Skip the rest of the notebook, which still counts as a success."""
@@ -135,18 +121,20 @@ class Page:
         """`by` names the table's model. A `stamp` is for a table that isn't from this study."""
         stamp = stamp or self._stamp(False, by)
         caption = f"{caption} [{stamp}]" if stamp else caption
-        flat = _with_intervals(table.reset_index() if any(table.index.names) else table)
-        shown = flat.head(200).astype(object).map(_number).rename_axis(columns=None)
-        if len(flat) > len(shown):
-            caption += f" The first {len(shown)} of {len(flat)} rows."
-        grid = shown.rename(columns=_heading).to_html(index=False, border=0)
+        shown = table_text.as_text(table)
+        if len(table) > len(shown):
+            caption += f" The first {len(shown)} of {len(table)} rows."
+        headed = shown.rename(columns=table_text.heading)
+        grid = headed.to_html(index=False, border=0)
+        marks = {"kind": "table", "caption": caption, "n_keys": table.index.nlevels}
+        marks |= {"rows": [list(headed), *headed.to_numpy().tolist()]}
         display(
             {
                 "text/plain": f"{caption}\n{shown.to_string(index=False)}",
                 "text/html": _html(f"<p><i>{escape(caption)}</i></p>{grid}", "overflow-x: auto"),
             },
             raw=True,
-            metadata={"ebmlib": {"kind": "table"}} if report else {},
+            metadata={"ebmlib": marks} if report else {},
         )
 
     def table(self, table: pd.DataFrame, caption: str, name: str, by: str | None = None) -> None:

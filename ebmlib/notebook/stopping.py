@@ -66,3 +66,10 @@ def stop() -> NoReturn:
         raise SystemExit(0)
     _PassOver(shell)
     raise _Stopped
+
+
+def resume() -> None:
+    """Run cells again, if this kernel's notebook has stopped."""
+    for transformer in list(getattr(get_ipython(), "ast_transformers", [])):
+        if isinstance(transformer, _PassOver):
+            transformer.remove()

@@ -7,6 +7,7 @@ _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.
 
 NOTEBOOKS = _ROOT / "notebooks"
 DATA = _ROOT / "data"
+DOCS = _ROOT / "docs"
 ADNI_SETTINGS = Path(__file__).with_name("adni.toml")
 DEFAULT_STUDY = "synthetic-adni"
 STUDIES = (DEFAULT_STUDY, "pbc", "csf")

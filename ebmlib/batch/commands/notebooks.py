@@ -1,6 +1,5 @@
 """`ebm notebooks`."""
 
-import shutil
 from argparse import ArgumentParser
 from pathlib import Path
 
@@ -15,10 +14,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(folder: Path) -> None:
+    from ebmlib.batch import manual
+    from ebmlib.files import write_text
+
     sources = sorted(bundled.NOTEBOOKS.glob("*.ipynb"))
     if present := [source.name for source in sources if (folder / source.name).exists()]:
         raise InputError(f"{folder} already holds {quoted(present)}. Choose another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     for source in sources:
-        shutil.copyfile(source, folder / source.name)
+        write_text(folder / source.name, manual.relinked(source.read_text(encoding="utf-8")))
+    manual.copy_beside(folder)
     print(f"Copied {len(sources)} notebooks. Run them with: ebm run STUDY --notebooks {folder}")

@@ -19,6 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("study", nargs="?", default=bundled.DEFAULT_STUDY, help=STUDY_HELP)
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: results/<study>")
     parser.add_argument(
+        "--replace", action="store_true", help="replace other results that a run left in --out"
+    )
+    parser.add_argument(
         "--subgroup", action="append", metavar="NAME", help="only this one; may be repeated"
     )
     parser.add_argument(
@@ -43,12 +46,16 @@ def main(
     jobs: int | None,
     model: Path | None,
     notebooks: Path,
+    replace: bool,
 ) -> int:
     from ebmlib.batch.runner import run_study
     from ebmlib.files import folder_name
 
     out = out or Path("results", folder_name(Path(study).stem))
-    failures = run_study(study, out, subgroup, jobs, model, notebooks)
-    tell(*(f"failed: {failure}" for failure in failures))
-    print(f"{'Incomplete report' if failures else 'Report'}: {out / 'report.html'}")
-    return 1 if failures else 0
+    outcome = run_study(study, out, subgroup, jobs, model, notebooks, replace)
+    tell(*(f"warning: {job.title}: {job.stderr.strip()}" for job in outcome.jobs if job.stderr))
+    tell(*(f"failed: {failure}" for failure in outcome.failures))
+    if outcome.set_aside:
+        tell(f"{outcome.set_aside} This run is in {outcome.report.parent}.")
+    print(f"{'Incomplete report' if outcome.failures else 'Report'}: {outcome.report}")
+    return 1 if outcome.failures or outcome.set_aside else 0

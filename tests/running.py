@@ -1,0 +1,39 @@
+"""Running the command in this process, and small stand-ins for edited notebooks."""
+
+import contextlib
+import io
+from types import SimpleNamespace
+
+import nbformat
+
+from ebmlib.batch import cli
+
+PARAMETERS = "study = subgroup = output_dir = model_file = ''"
+OPENING = "import ebmlib\nanalysis = ebmlib.Analysis(study, subgroup, output_dir, model_file)"
+
+
+def ebm(*arguments):
+    out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = cli.main(list(map(str, arguments)))
+    out.seek(0)
+    return SimpleNamespace(status=status, out=out.read(), err=err.getvalue())
+
+
+def write_notebooks(folder, **sources):
+    """Each source is a cell's, or a list of cells'."""
+    folder.mkdir(exist_ok=True)
+    for name, own in sources.items():
+        cells = [nbformat.v4.new_code_cell(PARAMETERS, metadata={"tags": ["parameters"]})]
+        cells += map(nbformat.v4.new_code_cell, [own] if isinstance(own, str) else own)
+        for number, cell in enumerate(cells):
+            cell.id = f"cell{number}"
+        kernel = {"name": "python3", "language": "python", "display_name": "Python 3"}
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, folder / f"{name}.ipynb")
+    return folder
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
