@@ -107,7 +107,7 @@ def run_study(
     inputs = cohort.checksums | saved
     run = Run(
         origin.origin(cohort, model_file, out),
-        fingerprint(cohort, *saved.values(), *map(checksum, sources)),
+        fingerprint(cohort, *saved.values(), {path.name: checksum(path) for path in sources}),
         [source.name for source in sources],
         [folder_name(name) for name in subgroups],
         [folder_name(name) for name in cohort.subgroups if name not in subgroups],
