@@ -26,7 +26,7 @@ class Paths(NamedTuple):
 def learn_paths(orders: np.ndarray) -> Paths:
     n_events = orders.shape[1]
     # A set goes by the sum of its events' random codes.
-    codes = np.random.default_rng(0).integers(2**63, size=n_events).astype(np.uint64)
+    codes = np.random.default_rng(0).integers(2**63, size=(n_events,), dtype=np.uint64)
     sets, visited = np.unique(codes[orders].cumsum(axis=1) - codes[orders], return_inverse=True)
     steps, counts = np.unique(visited * n_events + orders, return_counts=True)
     sources, events = np.divmod(steps, n_events)

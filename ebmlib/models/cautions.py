@@ -52,6 +52,14 @@ def _unevenly_missing(training: TrainingTable) -> list[str]:
     return found
 
 
+def shows_no_order(evidence: np.ndarray | None) -> bool:
+    """Whether one order was compared with none, and failed to win by two standard errors."""
+    if evidence is None or len(evidence) < 2:
+        return False
+    _, gain, error = evidence[1]
+    return not gain > 2 * error
+
+
 def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[str]:
     found, samples = [], estimate.samples
     if samples and not samples.converged:
@@ -60,6 +68,11 @@ def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[st
             f"chain, without converging (R-hat {samples.rhat.max():.3f}, ESS "
             f"{samples.ess.min():.0f}, slowest for {names[samples.ess.argmin()]!r}). Take the "
             "uncertainty as rough, or raise max_draws."
+        )
+    if shows_no_order(estimate.evidence):
+        found.append(
+            "The data establish no order: one fits held-out subjects no better, beyond chance, "
+            "than all biomarkers changing together. The order shown is only a best guess."
         )
     if estimate.misfit_share is not None and estimate.misfit_share >= MANY_MISFITS:
         found.append(

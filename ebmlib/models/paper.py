@@ -1,9 +1,11 @@
 """The paper's model, as an estimator."""
 
 from dataclasses import dataclass, field
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ebmlib.core import mcmc
 from ebmlib.core.likelihood import misfit_share
@@ -76,6 +78,19 @@ class EventBasedModel(OrderModel):
         """The positional variance with the mixtures held fixed: the paper's Figure 1A-D."""
         shares = self._learned.mcmc_variance
         return self.positional_variance_ if shares is None else self._diagram(shares)
+
+    def curves(self, points: ArrayLike) -> pd.DataFrame:
+        """Each biomarker's mean and 5-95% band, after preprocessing, at `points` of progress."""
+        parts, progress = [], np.asarray(points, float)
+        for position, (name, row) in enumerate(self.mixtures_.iterrows()):
+            abnormal = progress >= position + 0.5
+            mean = np.where(abnormal, row["abnormal_mean"], row["normal_mean"])
+            half = NormalDist().inv_cdf(0.95) * np.where(
+                abnormal, row["abnormal_sd"], row["normal_sd"]
+            )
+            band = {"value": mean, "value_low": mean - half, "value_high": mean + half}
+            parts.append(pd.DataFrame({"biomarker": name, "progress": progress, **band}))
+        return pd.concat(parts, ignore_index=True)
 
     @property
     def mixtures_(self) -> pd.DataFrame:

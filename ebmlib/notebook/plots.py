@@ -15,6 +15,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from ebmlib.outcomes.change import Pairs
+from ebmlib.study.cohort import Cohort
 
 COLUMN, PAGE = 3.5, 7.2  # a journal's two widths, in inches
 # Okabe and Ito's colours, which stay apart in every common kind of colour blindness
@@ -196,3 +197,21 @@ def intervals(ax: Axes, middle: Any, low: Any, high: Any, shift: float = 0, **st
     colour = style.pop("color", BLUE)
     ax.hlines(rows, low, high, color=colour, linewidth=1.2)
     return ax.plot(middle, rows, style.pop("marker", "o"), color=colour, markersize=3.5, **style)[0]
+
+
+def reduced_stages(
+    stages: Mapping[str, pd.Series],
+    full: pd.Series,
+    cohorts: Mapping[str, Cohort],
+    names: Mapping[str, str],
+) -> Figure:
+    """For each reduced model: its stages by diagnosis, and against the full model's."""
+    size = (PAGE, 2.3 * len(stages) + 0.3)
+    figure, axes = plt.subplots(len(stages), 2, figsize=size, width_ratios=[3, 2], squeeze=False)
+    for (left, right), (title, stage) in zip(axes, stages.items(), strict=True):
+        cohort = cohorts[title]
+        stage_shares(left, stage, cohort.groups[stage.index], names, len(cohort.study.biomarkers))
+        left.set_title(short(title, 44))
+        stage_against_stage(right, *full.align(stage, join="inner"))
+        right.set(xlabel="Stage by the full model", ylabel="Stage by this model")
+    return figure

@@ -1,7 +1,14 @@
 """Which subgroups a notebook can set side by side."""
 
+from string import ascii_uppercase
+from typing import Any
+
+import pandas as pd
+
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.study.cohort import MIN_SUBGROUP
+
+_ROWS_ON_A_PAGE = 240
 
 
 def subgroup_to_compare(analysis: Analysis) -> str | None:
@@ -13,3 +20,21 @@ def subgroup_to_compare(analysis: Analysis) -> str | None:
             return name
     analysis.skip(f"No subgroups are compared: none has {MIN_SUBGROUP} subjects both in and out.")
     return None
+
+
+def figure_1_panels(analysis: Analysis) -> dict[str, pd.DataFrame]:
+    """The paper model's two diagrams for each subgroup, lettered as in the paper. May be empty."""
+    cohort = analysis.cohort
+    names = [name for name in cohort.subgroups if not cohort.too_small(name)]
+    if analysis.subgroup != "all" or len(names) < 2:
+        return {}
+    names = names[: max(2, min(6, _ROWS_ON_A_PAGE // len(analysis.labels)))]
+    panels = {}
+    for row, name in enumerate(names):
+        model: Any = analysis.fit("paper", subgroup=name)
+        title = f"{name} (n = {cohort.members(name).sum()})"
+        panels[f"{ascii_uppercase[row]}  {title}, MCMC"] = model.mcmc_variance_
+        panels[f"{ascii_uppercase[row + len(names)]}  {title}, bootstrap"] = (
+            model.positional_variance_
+        )
+    return panels

@@ -1,18 +1,14 @@
 """`ebm fit`."""
 
+import textwrap
 import warnings
 from argparse import ArgumentParser
 from pathlib import Path
-from typing import Any
 
 from ebmlib.batch.commands import STUDY_HELP, tell
 from ebmlib.errors import FitWarning, InputError
 
 HELP = "check a study, fit it, print the order and save the model"
-
-
-def _counted(counts: Any) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(study: str, out: Path | None, subgroup: str) -> None:
     from ebmlib.models.model_file import may_overwrite
+    from ebmlib.notebook.describing import missing_by_group
+    from ebmlib.notebook.findings.verdict import verdict
     from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):
@@ -39,16 +37,20 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         raise InputError(reason)
     stamp = " (synthetic data)" if settings.synthetic else ""
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
-    missing = (~cohort.measured(cohort.X[members])).sum().rename(settings.label)
-    print(f"{settings.name}{stamp}, subgroup {subgroup}")
-    print(f"{members.sum()} subjects: {_counted(counts)}")
-    if missing.any():
-        print(f"Missing at baseline: {_counted(missing[missing > 0])}")
+    sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
+    print(f"{settings.name}{stamp}, subgroup {subgroup}\n{members.sum()} subjects: {sizes}")
+    incomplete = ~cohort.measured(cohort.X[members]).all().to_numpy()
+    if incomplete.any():
+        print(f"\nMissing at baseline{stamp}")
+        print(missing_by_group(cohort, members)[incomplete].to_string())
     exclusions = cohort.exclusions.rename_axis(None).to_string()
     print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n", flush=True)
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup)
+    labels = {name: settings.label(name) for name in model.order_}
+    for sentence in verdict(model, labels, settings.selectors(subgroup)):
+        print(f"\n{textwrap.fill(sentence, 100)}")
     order = model.summary_.join(model.diagnostics_)
     order["90% interval"] = [
         f"{row.position_low}-{row.position_high}" for row in order.itertuples()

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ebmlib.evaluate.comparisons import SubgroupComparison
+from ebmlib.models.base import OrderModel
 from ebmlib.study.settings import Biomarker
 
 
@@ -25,4 +26,12 @@ def subgroups_differ(name: str, comparison: SubgroupComparison, built_in: bool) 
     return (
         f"The orders inside and outside the subgroup {name} differ on {comparison.distance:.0%} "
         f"of the pairs of events, {verdict} (permutation p = {comparison.p_value:.3f}){caveat}."
+    )
+
+
+def convergence(model: OrderModel) -> str:
+    rhat, ess = model.diagnostics_["rhat"].max(), model.diagnostics_["ess"].min()
+    outcome = "has converged" if model.converged_ else "has not converged"
+    return (
+        f"The worst R-hat is {rhat:.3f} and the smallest ESS is {ess:,.0f}, so the fit {outcome}."
     )

@@ -1,0 +1,38 @@
+"""Tables that describe a cohort by diagnostic group."""
+
+import pandas as pd
+
+from ebmlib.study.cohort import Cohort
+
+MIN_SHOWN = 3  # a summary of fewer people would describe individuals
+
+
+def summarise(covariates: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:
+    """One column of Table 1. The whole cohort decides what kind each covariate is."""
+    cells = {"n": str(len(covariates))}
+    for label, column in covariates.items():
+        known = column.dropna()
+        if len(known) < MIN_SHOWN:
+            continue
+        if not pd.api.types.is_numeric_dtype(everyone[label]):
+            for level, count in known.value_counts().sort_index().items():
+                cells[f"{label}: {level}"] = f"{count} ({count / len(known):.0%})"
+        elif everyone[label].dropna().isin([0, 1]).all():
+            cells[label] = f"{known.sum():.0f} ({known.mean():.0%})"
+        else:
+            cells[label] = f"{known.mean():.1f} ± {known.std():.1f}"
+    return pd.Series(cells)
+
+
+def missing_by_group(cohort: Cohort, members: pd.Series) -> pd.DataFrame:
+    """How many of each group lack each biomarker at baseline."""
+    absent = (~cohort.measured(cohort.X[members])).groupby(cohort.groups)
+    return pd.DataFrame(
+        {
+            f"missing in {cohort.study.group_name(group)}": [
+                f"{count} ({count / len(rows):.0%})" for count in rows.sum()
+            ]
+            for group, rows in absent
+        },
+        [cohort.study.label(name) for name in cohort.study.biomarkers],
+    )

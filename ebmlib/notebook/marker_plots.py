@@ -1,0 +1,142 @@
+"""Figures of the biomarkers' values. None has a mark for any one subject."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.stats import norm
+
+from ebmlib.notebook import plots
+from ebmlib.notebook.analysis import Analysis
+from ebmlib.notebook.describing import MIN_SHOWN
+
+MAX_PANELS = 20
+
+
+def which(names: list[Any]) -> str:
+    """For a caption: the biomarkers that have a panel."""
+    return "each biomarker" if len(names) <= MAX_PANELS else f"the first {MAX_PANELS} biomarkers"
+
+
+def _panels(
+    analysis: Analysis, figure: Figure, names: list[Any]
+) -> Iterator[tuple[Axes, Any, str]]:
+    """An axes for each biomarker, with its name and its unit."""
+    names = names[:MAX_PANELS]
+    rows = math.ceil(len(names) / 4)
+    figure.set_size_inches(plots.PAGE, 1.35 * rows + 0.65)
+    for index, name in enumerate(names):
+        marker = analysis.study.biomarkers[name]
+        ax = figure.add_subplot(rows, min(4, len(names)), index + 1)
+        ax.set_title(plots.short(analysis.labels[name], 22))
+        ax.locator_params(nbins=3)
+        yield ax, name, plots.short(f"log {marker.unit}" if marker.log else marker.unit, 22)
+
+
+def _edges(values: pd.Series, low: float, high: float, count: int) -> np.ndarray:
+    """About `count` bins, which hold equally many of a score's steps."""
+    whole = (values.dropna() % 1 == 0).all()
+    step = (np.ceil((high - low) / count) if whole else (high - low) / count) or 1
+    return np.arange(low - (0.5 if whole else step / 2), high + step, step)
+
+
+def quartiles(analysis: Analysis, values: pd.DataFrame) -> Figure:
+    figure, ax = plt.subplots(figsize=(4.8, plots.height_for(values.shape[1]) * 1.25))
+    dots, names = [], []
+    for index, (group, name) in enumerate(analysis.group_names.items()):
+        rows = values[analysis.members & (analysis.groups == group)]
+        if len(rows) >= MIN_SHOWN:
+            middle, low, high = rows.quantile([0.5, 0.25, 0.75]).to_numpy()
+            style = {"color": plots.GROUP_COLOURS[group], "marker": "os^"[index]}
+            dots.append(plots.intervals(ax, middle, low, high, 0.24 * (index - 1), **style))
+            names.append(plots.short(name, 20))
+    plots.label_events(ax, list(values), analysis.labels)
+    ax.set_xlabel("SDs from the cohort's mean")
+    ax.legend(dots, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    return figure
+
+
+def mixtures(analysis: Analysis, values: pd.DataFrame, fitted: pd.DataFrame) -> Figure:
+    """Stacked histograms by diagnosis, under the two components."""
+    figure = plt.figure()
+    for ax, name, unit in _panels(analysis, figure, list(analysis.labels)):
+        means = fitted.loc[name, ["normal_mean", "abnormal_mean"]]
+        sds, share = (
+            fitted.loc[name, ["normal_sd", "abnormal_sd"]],
+            fitted.at[name, "abnormal_share"],
+        )
+        low, high = values[name].quantile([0.002, 0.998], interpolation="nearest")
+        reach = 5 * sds.max()
+        edges = _edges(
+            values[name], max(low, means.min() - reach), min(high, means.max() + reach), 24
+        )
+        stacked = np.zeros(len(edges) - 1)
+        for group in analysis.group_names:
+            counts = np.histogram(values[name][analysis.groups == group].dropna(), edges)[0]
+            colour = plots.GROUP_COLOURS[group]
+            ax.stairs(
+                stacked + counts, edges, baseline=stacked, fill=True, color=colour, alpha=0.55
+            )
+            stacked = stacked + counts
+        grid, area = np.linspace(edges[0], edges[-1], 200), values[name].count() * np.diff(edges)[0]
+        normal, abnormal = area * norm.pdf(
+            grid, means.to_numpy(float)[:, None], sds.to_numpy(float)[:, None]
+        )
+        ax.plot(grid, (1 - share) * normal, color=plots.BLUE)
+        ax.plot(grid, share * abnormal, "--", color=plots.RED)
+        ax.set(xlabel=unit, yticks=[])
+        ax.spines["left"].set_visible(False)
+    keys = [*map(plots.short, analysis.group_names.values()), "normal", "abnormal"]
+    first = figure.axes[0]
+    figure.legend([*first.patches, *first.lines], keys, loc="outside lower center", ncols=5)
+    return figure
+
+
+def curves(
+    analysis: Analysis, values: pd.DataFrame, progress: pd.Series, fitted: pd.DataFrame
+) -> Figure:
+    """The model's curves and bands, over shading that counts the subjects."""
+    figure, n_events = plt.figure(), values.shape[1]
+    across = np.linspace(0, n_events, 15)
+    for ax, name, unit in _panels(analysis, figure, list(values)):
+        curve, seen = fitted[fitted["biomarker"] == name], values[name].notna()
+        if seen.any():
+            low, high = values[name].quantile([0.005, 0.995], interpolation="nearest")
+            edges = _edges(values[name], low, high, 16)
+            counts = np.histogram2d(
+                values[name][seen], progress[seen].clip(0, n_events), [edges, across]
+            )[0]
+            ax.pcolormesh(
+                across, edges, np.sqrt(counts), cmap="Blues", vmax=1.3 * np.sqrt(counts.max())
+            )
+            ax.set_ylim(edges[0] - 0.05 * np.ptp(edges), edges[-1] + 0.05 * np.ptp(edges))
+        ax.plot(curve["progress"], curve["value"], color=plots.RED)
+        ax.plot(curve["progress"], curve[["value_low", "value_high"]], ":", color=plots.RED, lw=0.9)
+        ax.set(ylabel=unit, xlim=(0, n_events))
+        plots.whole_numbers(ax.xaxis, 4)
+    figure.supxlabel("Progress", size=8)
+    return figure
+
+
+def by_stage(analysis: Analysis, medians: pd.DataFrame) -> Figure:
+    """A heat map of (stages, biomarkers), in SDs. A step marks where each event has happened."""
+    n_events = medians.shape[1]
+    figure, ax = plt.subplots(figsize=(5.2, plots.height_for(n_events) + 0.2))
+    table = medians.reindex(range(n_events + 1)).T.to_numpy(float)
+    reach = np.nanmax(np.abs(table), initial=1)
+    colours = plt.get_cmap("PuOr_r").with_extremes(bad="0.8")
+    image = ax.imshow(
+        table, cmap=colours, vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
+    )
+    steps = np.arange(n_events + 1)
+    ax.step(np.minimum(steps, n_events - 1) + 0.5, steps - 0.5, where="pre", color="black", lw=0.7)
+    plots.label_events(ax, list(medians), analysis.labels)
+    plots.whole_numbers(ax.xaxis)
+    ax.set_xlabel("Stage")
+    figure.colorbar(image, label="SDs from the cohort's mean,\ntowards abnormal", aspect=18)
+    return figure
