@@ -1,9 +1,13 @@
 """The ADNI reader, on files fabricated from the synthetic cohort, against the direct path."""
 
+import re
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 from build import MARKERS, study_text, synthetic_adni
+from running import ebm
 
 import ebmlib
 from ebmlib.models.model_file import read_model
@@ -150,7 +154,8 @@ def test_both_layouts_give_the_direct_result(visits, tmp_path, layout, sign):
     ).dropna().unique().tolist() == [5]
     assert not cohort.study.synthetic
     model = cohort.fit()
-    assert model.order_ == direct.fit().order_
+    assert (model.mixture, direct.model().mixture) == ("published", "robust")
+    assert model.order_ == direct.fit("all", direct.model().set_params(mixture="published")).order_
     model.save(tmp_path / "model.json")
     assert len(stage_file(read_model(tmp_path / "model.json"), tmp_path)[0]) == len(visits)
 
@@ -193,6 +198,135 @@ def test_three_tesla_volumes_are_not_used(visits, tmp_path):
         },
     )
     assert by_subject(cohort).loc[1, VOLUMES].isna().all(axis=None)
+
+
+def missing_at_baseline(cohort, subject):
+    row = by_subject(cohort).loc[(subject, 0), list(cohort.study.biomarkers)]
+    return sorted(row.index[row.isna()])
+
+
+def complete_subjects(visits):
+    return visits.query("Month == 0").dropna()["RID"].tolist()
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_volumes_that_failed_their_checks_are_missing(visits, tmp_path, merged):
+    tables = source_tables(visits) | alzbio3(visits) | (adnimerge(visits) if merged else {})
+    scans = tables["UCSFFSX_11_02_15_17Feb2026"]
+    cases = [
+        ({"OVERALLQC": "Partial", "TEMPQC": "Fail", "VENTQC": "Pass"}, ["Fusiform", "MidTemp"]),
+        ({"OVERALLQC": "Partial", "TEMPQC": "Pass", "VENTQC": "fail"}, ["Ventricles"]),
+        ({"OVERALLQC": "Partial", "LHIPQC": "Fail"}, ["Hippocampus"]),
+        ({"OVERALLQC": "Partial", "TEMPQC": "Pass", "VENTQC": "Pass"}, []),
+        ({"OVERALLQC": "Hippocampus Only"}, sorted(set(VOLUMES) - {"Hippocampus"})),
+        ({"OVERALLQC": "Fail"}, sorted(VOLUMES)),
+    ]
+    subjects = complete_subjects(visits)
+    for subject, (flags, _) in zip(subjects, cases, strict=False):
+        for flag, rating in flags.items():
+            scans.loc[scans["RID"] == subject, flag] = rating
+    poor_repeat = scans[scans["RID"] == subjects[-1]].assign(OVERALLQC="Partial", TEMPQC="Fail")
+    cohort = download(
+        tmp_path, tables | {"UCSFFSX_11_02_15_17Feb2026": pd.concat([poor_repeat, scans])}
+    )
+    for subject, (_, expected) in zip(subjects, cases, strict=False):
+        assert missing_at_baseline(cohort, subject) == expected
+    assert missing_at_baseline(cohort, subjects[-1]) == []
+
+
+@pytest.mark.parametrize(
+    ("visit", "flag", "value", "expected"),
+    [
+        ("m12", "REGRATING", 5, ["BrainAtrophy"]),
+        ("m12", "HPACCEPT_R", 0, ["HippocampalAtrophy"]),
+        ("sc", "QC_PASS", 0, ["BrainAtrophy", "HippocampalAtrophy"]),
+    ],
+)
+def test_flagged_atrophy_is_missing(visits, tmp_path, visit, flag, value, expected):
+    (scans,), subject = bsi(visits).values(), complete_subjects(visits)[0]
+    scans = scans.reset_index(drop=True)
+    scans.loc[(scans["RID"] == subject) & (scans["VISCODE2"] == visit), flag] = value
+    cohort = download(tmp_path, adnimerge(visits) | {"FOXLABBSI": scans})
+    assert missing_at_baseline(cohort, subject) == expected
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_other_dementias_are_not_alzheimers(visits, tmp_path, merged):
+    tables = source_tables(visits) | alzbio3(visits) | (adnimerge(visits) if merged else {})
+    summary, demented = tables["DXSUM_17Feb2026"], visits[visits["DX"] == "AD"]
+    due, other, both = demented.query("Month == 0")["RID"][:3]
+    converter = demented.groupby("RID")["Month"].min().idxmax()
+    summary["DXDDUE"] = summary["RID"].map({due: 2, both: 1, converter: 2}).fillna(-4)
+    summary["DXOTHDEM"] = summary["RID"].map({other: 1, both: 1}).fillna(-4)
+    cohort = download(tmp_path, tables)
+    groups = by_subject(cohort)["group"]
+    assert groups.loc[[due, other]].isna().all()
+    assert groups[both, 0] == "patient"
+    assert groups[converter, 0] in ("control", "intermediate")
+    assert "patient" not in set(groups[converter])
+    assert len(cohort.X) == 325 - 2
+    assert any("another cause" in note for note in cohort.notes)
+
+
+def test_late_visits_are_left_out_of_a_study_but_can_be_staged(visits, tmp_path):
+    late = visits[visits["Month"] == 72].assign(VISCODE="m84", DX="AD")
+    cohort = download(tmp_path, adnimerge(pd.concat([visits, late], ignore_index=True)))
+    assert cohort.visits["months"].max() == 72
+    assert any(note.startswith(f"{len(late)} visit(s) after month 72") for note in cohort.notes)
+    assert any("dementia of any cause" in note for note in cohort.notes)
+    longer = ebmlib.load_cohort({"adni": {"folder": str(tmp_path), "last_month": 84}})
+    assert longer.visits["months"].max() == 84
+    cohort.fit().save(tmp_path / "model.json")
+    staged = ebm("stage", tmp_path / "model.json", tmp_path)
+    assert len(staged.out.splitlines()) == 1 + len(visits) + len(late)
+
+
+def test_look_alike_files_are_not_read(visits, tmp_path):
+    wrong = pd.DataFrame({"RID": [1], "VISCODE": ["bl"], "ABETA42": [900]})
+    names = ["RMT_PTDEMOG", "All_RMT_APOERES", "UPENNBIOMK_MASTER_FINAL", "UCSFFSX7", "ADASSCORES"]
+    alike = {f"{name}_01Jan2030": wrong for name in names}
+    with pytest.raises(ebmlib.InputError, match="no UPENNBIOMK_ROCHE_ELECSYS table"):
+        download(tmp_path, source_tables(visits) | alike)
+    cohort = download(tmp_path, alzbio3(visits))
+    assert len(cohort.X) == 325
+    assert not [path for path in cohort.checksums if "2030" in path.name]
+
+
+def test_two_undated_downloads_are_refused_unless_they_are_the_same(visits, tmp_path):
+    (table,) = adnimerge(visits).values()
+    assert len(download(tmp_path, {"ADNIMERGE": table, "ADNIMERGE (1)": table}).X) == 325
+    with pytest.raises(ebmlib.InputError, match="could each be the ADNIMERGE table"):
+        download(tmp_path, {"old_ADNIMERGE": table[:500]})
+
+
+@pytest.mark.parametrize("key", [{"field_strength": 3}, {"phases": ["ADNI3"]}])
+def test_scans_that_the_source_tables_lack_are_refused(visits, tmp_path, key):
+    with pytest.raises(ebmlib.InputError, match="UCSFFSX has only ADNI1's scans"):
+        download(tmp_path, source_tables(visits), adni={"folder": str(tmp_path)} | key)
+
+
+def test_a_study_can_choose_its_phases_and_assay(visits, tmp_path):
+    (table,) = adnimerge(visits).values()
+    tables = {"ADNIMERGE": table[table["RID"] < 4000].assign(ORIGPROT="ADNIGO")} | alzbio3(visits)
+    with pytest.raises(ebmlib.InputError, match="No subject entered in 'ADNI1'"):
+        download(tmp_path, tables)
+    adni = {"folder": str(tmp_path), "phases": ["ADNIGO"], "assay": "elecsys"}
+    assert download(tmp_path, {}, adni=adni).study.subgroups["amyloid"]["ABETA"].below == 980
+
+
+@pytest.mark.parametrize("assay", ["alzbio3", "elecsys"])
+def test_csf_cut_points_stand_only_beside_those_of_their_own_assay(visits, tmp_path, assay):
+    download(tmp_path, adnimerge(visits) | (alzbio3(visits) if assay == "alzbio3" else {}))
+    (tmp_path / "study.toml").write_text(ebm("init", tmp_path).out, encoding="utf-8")
+    (tmp_path / "mine").mkdir()
+    shutil.copy(bundled.NOTEBOOKS / "02_mixtures.ipynb", tmp_path / "mine")
+    options = ["--notebooks", tmp_path / "mine", "--subgroup", "all", "--out", tmp_path / "out"]
+    assert ebm("run", tmp_path / "study.toml", *options).status == 0
+    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    beside = re.search(r"<th[^>]*>published cut point.*?</table>", report, re.DOTALL)[0]
+    assert "MMSE" in beside
+    assert ("<td>189</td>" in beside) == (assay == "alzbio3")
+    assert ("pg/ml by Elecsys" in report) == (assay == "elecsys")
 
 
 def test_a_missing_table_is_named(tmp_path):

@@ -223,6 +223,7 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
 def study_text() -> str:
     """The settings of an ADNI study, written out so that the file is a whole example."""
     settings = ADNI_SETTINGS.read_text(encoding="utf-8").partition("\n")[2]
+    settings = settings.replace('mixture = "published"\n', "")  # the example shows the default
     return (
         "# Written by build.py: the settings of an ADNI study, on a simulated cohort.\n"
         'name = "Synthetic ADNI-style cohort"\ntable = "table.csv"\nsynthetic = true\n'

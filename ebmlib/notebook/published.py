@@ -5,6 +5,7 @@ import tomllib
 import pandas as pd
 
 from ebmlib.study import bundled
+from ebmlib.study.adni import ELECSYS_UNIT
 
 _FOLDER = bundled.DATA / "published"
 _STATEMENTS = tomllib.loads((_FOLDER / "statements.toml").read_text(encoding="utf-8"))
@@ -20,5 +21,7 @@ CROSS_SECTIONAL = _STATEMENTS["cross_sectional"]
 
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """Each of the paper's columns next to the study's own, for the rows that both have."""
+    if "unit" in ours:
+        ours = ours[~ours["unit"].str.endswith(ELECSYS_UNIT, na=False)]
     both = ours[theirs.columns].join(theirs.add_prefix("published_"), how="inner")
     return both[[name for column in theirs for name in (column, f"published_{column}")]]

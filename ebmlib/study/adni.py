@@ -9,6 +9,7 @@ from ebmlib.readers.adni.joining import ATROPHY, CSF, read_download
 from ebmlib.study.settings import Study
 
 AMYLOID_CUT_POINTS = {"alzbio3": 192, "elecsys": 980}
+ELECSYS_UNIT = "by Elecsys"  # its pg/ml are on another scale than those of the paper's assay
 
 
 def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[str], list[Path]]:
@@ -27,11 +28,19 @@ def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[s
     for name in CSF:
         if f"{name}_same_batch" in table:
             study.biomarkers[name].same_batch = f"{name}_same_batch"
+        if assay == "elecsys":
+            study.biomarkers[name].unit += f" {ELECSYS_UNIT}"
     notes = [
         f"ADNI tables read: {', '.join(path.name for path in download.used)}.",
         f"The CSF assay is {assay}, whose amyloid cut point is {AMYLOID_CUT_POINTS[assay]} pg/ml.",
         *download.notes,
     ]
+    if (late := table["Month"] > study.adni.last_month).any():
+        table = table[~late]
+        notes.append(
+            f"{late.sum()} visit(s) after month {study.adni.last_month:g} are left out. "
+            "`last_month` under [adni] sets that limit."
+        )
     if not download.find("FOXLABBSI"):
         study = study.keeping([name for name in study.biomarkers if name not in ATROPHY])
         notes.append(

@@ -135,6 +135,7 @@ class Adni(Section):
     folder: str
     phases: list[str] = ["ADNI1"]
     field_strength: float = 1.5
+    last_month: float = Field(default=72, ge=0)
     assay: Literal["alzbio3", "elecsys"] | None = None
 
     @property

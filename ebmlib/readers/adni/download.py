@@ -7,23 +7,28 @@ from pathlib import Path
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.files import checksum
 from ebmlib.readers import cells
 from ebmlib.readers.tables import read_table
 
 KEY = ["Subject", "Month"]
 _MISSING = {"KMNDBCBBSI": [-4]}  # a brain can well measure 1 ml larger
 
+# The remote cohort's tables, and a CSF table that mixes the two assays.
+_LOOK_ALIKE = re.compile(r"(^|_)RMT_|UPENNBIOMK_MASTER_FINAL", re.IGNORECASE)
 
-def _downloaded(path: Path) -> tuple[pd.Timestamp, str]:
+
+def _downloaded(path: Path) -> pd.Timestamp:
     stamp = re.search(r"\d{1,2}[A-Za-z]{3}\d{4}", path.stem)
     date = pd.to_datetime(stamp[0], format="%d%b%Y", errors="coerce") if stamp else pd.NaT
-    return pd.Timestamp.min if pd.isna(date) else date, path.name
+    return pd.Timestamp.min if pd.isna(date) else date
 
 
 class Download:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise InputError("There is no such folder. Set `folder` under [adni] to your download.")
+        self.folder = folder
         self.files = [path for path in folder.rglob("*") if path.suffix.lower() == ".csv"]
         self.used: list[Path] = []
         self.notes: list[str] = []
@@ -31,8 +36,22 @@ class Download:
     def find(self, name: str) -> Path | None:
         """The newest file of a table. Names may carry a prefix and dates."""
         pattern = rf"([^.].*_)?{name}(_PDXCONV|_ADNIALL|_FINAL|[_ ]\(?\d[\da-z]*\)?)*"
-        matches = [path for path in self.files if re.fullmatch(pattern, path.stem, re.IGNORECASE)]
-        return max(matches, key=_downloaded, default=None)
+        matches = [
+            path
+            for path in self.files
+            if re.fullmatch(pattern, path.stem, re.IGNORECASE) and not _LOOK_ALIKE.search(path.stem)
+        ]
+        if not matches:
+            return None
+        latest = max(map(_downloaded, matches))
+        newest = sorted(path for path in matches if _downloaded(path) == latest)
+        if len(newest) > 1 and len(set(map(checksum, newest))) > 1:
+            names = quoted(path.relative_to(self.folder) for path in newest)
+            raise InputError(
+                f"{names} could each be the {name} table: they differ, and no date in their names "
+                "tells the newest. Leave one in the folder."
+            )
+        return newest[0]
 
     def read(
         self,
@@ -46,8 +65,11 @@ class Download:
         """Columns as numbers, but for `labels`, EXAMDATE, and those `extras` that hold text."""
         path = self.find(name)
         if path is None:
-            raise InputError(f"The folder has no {name} table. Download it as CSV.")
-        self.used.append(path)
+            alike = [path.name for path in self.files if name in path.stem.upper()]
+            other = f" {quoted(alike)} is another table." if alike else ""
+            raise InputError(f"The folder has no {name} table.{other} Download it as CSV.")
+        if path not in self.used:
+            self.used.append(path)
         problems, wanted = Problems(path.name), list(dict.fromkeys([*required, *optional]))
         with problems.fatal():
             table = read_table(path, ["RID", "VISCODE2", "VISCODE", *wanted])

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
+from ebmlib.readers.adni.diagnoses import read_diagnoses, without_other_dementias
 from ebmlib.readers.adni.download import KEY, Download
-from ebmlib.readers.adni.mri import atrophy_rates, freesurfer_volumes
+from ebmlib.readers.adni.mri import UCSFFSX_TESLA, atrophy_rates, failed_volumes, freesurfer_volumes
 
 CSF = ["ABETA", "PTAU", "TAU"]
 ATROPHY = ["HippocampalAtrophy", "BrainAtrophy"]
 COGNITION = ["RAVLT", "ADAS13", "MMSE"]
 VOLUMES = ["Hippocampus", "Entorhinal", "MidTemp", "WholeBrain", "Fusiform", "Ventricles"]
 COLUMNS = {*CSF, *ATROPHY, *COGNITION, *VOLUMES, "ICV", "Age", "Sex", "Education", "APOE4", "DX"}
-_GROUPS = {1: "CN", 2: "MCI", 3: "AD"}
-_AFTER_CHANGE = {1: 1, 7: 1, 9: 1, 2: 2, 4: 2, 8: 2, 3: 3, 5: 3, 6: 3}
 _WORDS = {"cn": "CN", "nl": "CN", "mci": "MCI", "dementia": "AD", "ad": "AD"}
 
 
@@ -47,23 +46,13 @@ def _from_adnimerge(download: Download, options: Options, extras: list[str]) -> 
         table.loc[tesla.notna() & (tesla != options.field_strength), [*VOLUMES, "ICV"]] = np.nan
     # In "MCI to Dementia" the last word is the present state.
     words = table["DX"].dropna().str.split().str[-1].str.lower()
-    return _per_visit(table.assign(DX=words.map(_WORDS).fillna(table["DX"])).rename(columns=names))
-
-
-def _diagnoses(download: Download, options: Options) -> pd.DataFrame:
-    codes = ["DIAGNOSIS", "DXCURREN", "DXCHANGE"]
-    table = download.read("DXSUM", [], [*codes, "PHASE", "EXAMDATE"], ["PHASE"])
-    if not table.columns.isin(codes).any():
-        raise InputError(f"DXSUM has none of the columns {quoted(codes)}.")
-    known = table.reindex(columns=codes)
-    state = (
-        known["DIAGNOSIS"].fillna(known["DXCURREN"]).fillna(known["DXCHANGE"].map(_AFTER_CHANGE))
+    visits = _per_visit(
+        table.assign(DX=words.map(_WORDS).fillna(table["DX"])).rename(columns=names)
     )
-    visits = _per_visit(table.assign(DX=state.map(_GROUPS)))
-    if "PHASE" in visits:
-        entered = visits["PHASE"].groupby("Subject").transform("first").str.upper()
-        visits = visits[entered.isin([phase.upper() for phase in options.phases])]
-    return visits.reindex(columns=["DX", "EXAMDATE"])
+    if options.field_strength == UCSFFSX_TESLA and download.find("UCSFFSX"):
+        failed = failed_volumes(download).reindex(visits.index, fill_value=False)
+        visits[failed.columns] = visits[failed.columns].mask(failed)
+    return visits
 
 
 def _demographics(download: Download, first_seen: pd.Series) -> pd.DataFrame:
@@ -102,7 +91,15 @@ def _from_source_tables(download: Download, options: Options, extras: list[str])
             "The folder has no ADNIMERGE table, and of the source "
             f"tables it lacks {quoted(absent)}."
         )
-    visits = _diagnoses(download, options)
+    phases = {phase.upper() for phase in options.phases}
+    if options.field_strength != UCSFFSX_TESLA or "ADNI1" not in phases:
+        raise InputError(
+            f"UCSFFSX has only ADNI1's scans at {UCSFFSX_TESLA} T, and the later FreeSurfer tables "
+            "aren't read. For these `phases` and `field_strength`, add ADNIMERGE to the folder."
+        )
+    if phases != {"ADNI1"}:
+        download.notes.append("UCSFFSX has only ADNI1's scans, so later entrants have no volumes.")
+    visits = read_diagnoses(download, options.phases)
     trials = [f"AVTOT{trial}" for trial in range(1, 6)]
     memory = download.read("NEUROBAT", trials, extras, extras=extras)
     memory = memory.assign(RAVLT=memory[trials].sum(axis=1, skipna=False)).drop(columns=trials)
@@ -157,6 +154,7 @@ def read_download(
         raise InputError(
             f"No subject entered in {quoted(options.phases)}. Set `phases` under [adni]."
         )
+    table["DX"] = without_other_dementias(download, table["DX"])
     assay = options.assay or ("alzbio3" if download.find("UPENNBIOMK_MASTER") else "elecsys")
     if assay == "alzbio3":
         table = table.drop(columns=CSF, errors="ignore").join(_alzbio3(download))

@@ -16,6 +16,15 @@ REGIONS = {
     "WholeBrain": [f"ST{number}SV" for number in _WHOLE_BRAIN],
     "ICV": ["ST10CV"],
 }
+UCSFFSX_TESLA = 1.5  # the table holds ADNI1's scans at this strength, and no others
+_REGIONAL = {
+    "Hippocampus": ["LHIPQC", "RHIPQC", "HIPPOQC"],
+    "Fusiform": ["TEMPQC"],
+    "MidTemp": ["TEMPQC"],
+    "Ventricles": ["VENTQC"],
+}
+_RATINGS = ["OVERALLQC", *sorted({flag for flags in _REGIONAL.values() for flag in flags})]
+_BAD_REGISTRATION = [4, 5]  # a failure, and a measure that other pathology affects
 
 
 def _not(table: pd.DataFrame, column: str, wanted: float) -> pd.Series:
@@ -25,17 +34,37 @@ def _not(table: pd.DataFrame, column: str, wanted: float) -> pd.Series:
     return number.notna() & (number != wanted)
 
 
+def _flagged(scans: pd.DataFrame) -> pd.DataFrame:
+    """Which of each scan's volumes failed quality control."""
+    ratings = scans.reindex(columns=_RATINGS).astype("string").fillna("")
+    ratings = ratings.apply(lambda column: column.str.lower())
+    failed, overall = ratings == "fail", ratings["OVERALLQC"]
+    flagged = {}
+    for name in REGIONS:
+        flagged[name] = failed[["OVERALLQC", *_REGIONAL.get(name, [])]].any(axis=1)
+        if name not in ("Hippocampus", "ICV"):
+            flagged[name] |= overall == "hippocampus only"
+    return pd.DataFrame(flagged).astype(bool)
+
+
+def failed_volumes(download: Download) -> pd.DataFrame:
+    """For each visit, the volumes that failed in all of its scans."""
+    scans = download.read("UCSFFSX", [], _RATINGS, _RATINGS)
+    return scans[KEY].join(_flagged(scans)).groupby(KEY).all()
+
+
 def freesurfer_volumes(download: Download, field_strength: float) -> pd.DataFrame:
-    labels = ["FLDSTRENG", "OVERALLQC"]
+    labels = ["FLDSTRENG", *_RATINGS]
     table = download.read(
         "UCSFFSX", [part for parts in REGIONS.values() for part in parts], labels, labels
     )
     table = table[~_not(table, "FLDSTRENG", field_strength)]
-    if "OVERALLQC" in table:
-        table = table[table["OVERALLQC"].astype(str).str.lower() != "fail"]
-    volumes = {name: table[parts].sum(axis=1, skipna=False) for name, parts in REGIONS.items()}
+    volumes = pd.DataFrame(
+        {name: table[parts].sum(axis=1, skipna=False) for name, parts in REGIONS.items()}
+    ).mask(_flagged(table))
+    fullest_first = volumes.isna().sum(axis=1).sort_values(kind="stable").index
     # One scan per visit, so that no volume is divided by another scan's head size.
-    return table[KEY].assign(**volumes).dropna(subset="ICV").drop_duplicates(KEY)
+    return table[KEY].join(volumes).loc[fullest_first].dropna(subset="ICV").drop_duplicates(KEY)
 
 
 def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
@@ -54,12 +83,16 @@ def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
     checks = scans.reindex(columns=["REGRATING", "MRSEQUENCE"])
     failed = _not(scans, "QC_PASS", 1)
     rejected = _not(scans, "HPACCEPT_L", 1) | _not(scans, "HPACCEPT_R", 1)
+    misregistered = checks["REGRATING"].isin(_BAD_REGISTRATION)
+    flagged = pd.DataFrame(
+        {"BrainAtrophy": failed | misregistered, "HippocampalAtrophy": failed | rejected}
+    )
     change = pd.DataFrame(
         {
-            "BrainAtrophy": scans["KMNDBCBBSI"].mask(failed | (checks["REGRATING"] == 4)),
-            "HippocampalAtrophy": (scans["HBSI_L"] + scans["HBSI_R"]).mask(failed | rejected),
+            "BrainAtrophy": scans["KMNDBCBBSI"],
+            "HippocampalAtrophy": scans["HBSI_L"] + scans["HBSI_R"],
         }
-    )
+    ).mask(flagged)
     change *= np.where(change.median() < 0, -1, 1)  # brains shrink, whichever sign the release uses
     scan, base = (scans[column].astype("string").str.lstrip("Ii") for column in labels[:2])
     is_base = scan.isin(base.dropna()) & (base.isna() | (base == scan))
@@ -68,7 +101,7 @@ def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
     series = scans[[*KEY, "EXAMDATE"]].assign(
         base=base.mask(is_base, scan),
         accelerated=checks["MRSEQUENCE"].astype(str).str.lower().str.startswith("acc"),
-        **change,
+        **change.mask(flagged),
     )
     series = series.dropna(subset="base")
     later = series.assign(Month=series["Month"] - 12)
