@@ -1,10 +1,16 @@
 """The command line, as a user runs it."""
 
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from running import write_notebooks
+from running import OPENING, write_notebooks
+
+import ebmlib
 
 RESULT = 'analysis.finding(f"{len(analysis.X)} subjects"); analysis.save_results()'
 
@@ -33,9 +39,14 @@ def test_bad_input_gets_a_short_message_and_changes_nothing(
 def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_study, tmp_path):
     odd = {"A": "<b>x</b>", "B": "$a_b$ {x}", "Age": "=1+1"}
     study = write_study(
-        clinic.rename(columns=odd),
+        clinic.rename(columns=odd).assign(
+            Followed=(400 - clinic["Tau"].clip(upper=350)) / 5 + clinic.index % 17,
+            Died=(clinic.index % 3 > 0).astype(int),
+        ),
         columns='covariates = ["=1+1"]',
-        more='[subgroups."../x"]\n"=1+1" = { below = 62 }',
+        more='[subgroups."../x"]\n"=1+1" = { below = 62 }\n'
+        '[outcomes.death]\ntime = "Followed"\nevent = "Died"\n'
+        "[analysis]\nresamples = 10\nfolds = 2\nhorizons = [36, 999]\n",
     )
     text = study.read_text().replace(".A]", '."<b>x</b>"]').replace(".B]", '."$a_b$ {x}"]')
     study.write_text(
@@ -51,10 +62,13 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
     for expected in (
         "&lt;b&gt;x",
         "has 8 subjects, and an order needs 20",
-        "no follow-up visits",
         "SHA-256",
     ):
         assert expected in report
+    assert re.search(
+        r"\b999\b.*months", report[report.index("<h3>Skipped") : report.index('id="results"')]
+    )
+    assert pd.read_csv(out / "all/tables/outcome_cox.csv")["hazard_ratio"][0] > 1
     notebooks = list(out.glob("*/notebooks/*.ipynb"))
     assert len(notebooks) == 16
     assert not any(
@@ -95,12 +109,11 @@ def test_a_saved_model_is_validated_with_no_refit(ebm, tmp_path):
 
 
 def test_a_failed_notebook_stops_nothing_else(ebm, clinic, write_study, tmp_path):
-    opening = "import ebmlib; analysis = ebmlib.Analysis(study, subgroup, output_dir); "
     folder = write_notebooks(
         tmp_path / "mine",
         a_raises="1 / 0",
         b_dies="import os; os._exit(1)",
-        c_works=opening + RESULT,
+        c_works=[OPENING, RESULT],
     )
     result = ebm("run", write_study(clinic), "--notebooks", folder, "--out", "out")
     assert result.returncode == 1
@@ -110,7 +123,37 @@ def test_a_failed_notebook_stops_nothing_else(ebm, clinic, write_study, tmp_path
     assert "This run is incomplete" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
-def test_notebooks_are_copied_out_but_never_over_edits(ebm, tmp_path):
+def test_notebooks_are_copied_out_with_their_pages_but_never_over_edits(ebm, tmp_path):
     assert ebm("notebooks", "mine").returncode == 0
     assert len(list((tmp_path / "mine").glob("*.ipynb"))) == 8
+    links = [
+        path.parent / link
+        for path in (tmp_path / "mine").rglob("*.*")
+        for link in re.findall(r"\]\((?!http)([\w./-]+)", path.read_text(encoding="utf-8"))
+    ]
+    assert any(link.suffix == ".md" for link in links)
+    assert [link for link in links if not link.exists()] == []
     assert ebm("notebooks", "mine").returncode == 2
+
+
+def test_papermill_finds_a_subgroup_whose_name_it_read_as_a_number(clinic, write_study, tmp_path):
+    study = write_study(clinic, more="[subgroups.007]\nAge = { at_least = 70 }\n")
+    write_notebooks(tmp_path / "mine", one=[OPENING, "analysis.save_results()"])
+    command = [sys.executable, "-m", "papermill", "mine/one.ipynb", "out.ipynb"]
+    command += ["-r", "study", "study.toml", "-p", "subgroup", "007"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "results/notebooks/study/007/order.csv").exists()
+    study.write_text(study.read_text() + "[subgroups.07]\nAge = { below = 70 }\n")
+    with pytest.raises(ebmlib.InputError, match="could be any of '007', '07'"):
+        ebmlib.Analysis(study, 7, tmp_path / "out")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_output_to_a_full_disk_gets_one_line(clinic, write_study, tmp_path):
+    write_study(clinic)
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "ebmlib.batch.cli", "fit", "study.toml"]
+        result = subprocess.run(
+            command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (result.returncode, result.stderr) == (2, "error: [Errno 28] No space left on device\n")

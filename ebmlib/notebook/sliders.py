@@ -16,7 +16,7 @@ from ebmlib.models.preprocessing import Recipe
 from ebmlib.notebook import plots
 from ebmlib.notebook.analysis import Analysis
 
-_MAX_SLIDERS = 20
+_MAX_SLIDERS, _STEPS = 20, 100
 _NO_KERNEL = "The sliders need a running kernel. Run the notebook to use them."
 # A widget dies with its kernel, and JupyterLab then shows an error where the saved output was.
 _DEAD = (
@@ -45,12 +45,13 @@ def _control(analysis: Analysis, recipe: Recipe, person: dict[str, Any]) -> _Con
     if low == high:  # a rare sign
         low, high = values.min(), values.max()
     start = person[name] * scale
+    is_score = high - low <= _STEPS and (values.dropna() % 1 == 0).all()
     slider = widgets.FloatSlider(
         low if pd.isna(start) else start,
         min=min(low, start),
         max=max(high, start),
-        step=1 if high - low <= 100 and (values.dropna() % 1 == 0).all() else (high - low) / 100,
-        readout_format=".3~r",
+        step=1 if is_score else (high - low) / _STEPS,
+        readout_format=".0f" if is_score else ".3r",
         continuous_update=False,
         layout={"width": "15em"},
     )

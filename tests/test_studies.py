@@ -1,0 +1,96 @@
+"""Every notebook on every bundled study, in kernels that take input as JupyterLab's do."""
+
+import re
+
+import nbformat
+import pandas as pd
+import pytest
+from nbclient import NotebookClient
+from printing import needs_chromium, printed_pages, words
+from running import ebm
+
+import ebmlib
+from ebmlib.study import bundled
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+@pytest.fixture(scope="module", params=bundled.STUDIES)
+def out(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results") / request.param
+    start = NotebookClient.async_start_new_kernel_client
+
+    async def with_a_person(client):
+        kernel = await start(client)
+        kernel.allow_stdin = True
+        return kernel
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(NotebookClient, "async_start_new_kernel_client", with_a_person)
+        result = ebm("run", request.param, "--subgroup", "all", "--out", folder)
+    # An error or anything on a notebook's stderr would be here, as would a bar.
+    assert [line for line in result.err.splitlines() if not line.startswith("Ran ")] == []
+    assert result.status == 0
+    return folder
+
+
+def notebooks(out):
+    return {path: nbformat.read(path, 4) for path in sorted(out.glob("all/notebooks/*.ipynb"))}
+
+
+def test_no_error_bar_or_widget_is_left_but_the_sliders(out):
+    widgets = []
+    for path, notebook in notebooks(out).items():
+        for output in (each for cell in notebook.cells for each in cell.get("outputs", [])):
+            data = output.get("data", {})
+            assert output.output_type != "error"
+            assert not re.fullmatch(r"[\w ]+: \d+ of \d+", data.get("text/plain", ""))
+            if WIDGET in data:
+                widgets.append(path.name[:2])
+    assert widgets == ["05"]
+
+
+def test_the_results_are_whole_and_agree_with_the_saved_model(out):
+    cohort, model = ebmlib.load_cohort(out.name), ebmlib.load(out / "all/model.json")
+    assert pd.read_csv(out / "all/order.csv")["biomarker"].tolist() == model.order_
+    stages = pd.read_csv(out / "all/stages.csv")["stage"]
+    assert stages.fillna(-1).tolist() == cohort.stages(model)["stage"].fillna(-1).tolist()
+    assert (out / "all/.gitignore").read_text() == "stages.csv\n"
+    assert list(out.glob("all/figures/*.pdf")) and list(out.glob("all/tables/*.csv"))
+    assert len(notebooks(out)) == 8
+
+
+def test_links_lead_somewhere(out):
+    for path, notebook in notebooks(out).items():
+        text = "".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+        links = re.findall(r"\]\((?!http)([\w./-]+)", text)
+        assert [link for link in links if not (path.parent / link).exists()] == []
+    report = (out / "report.html").read_text(encoding="utf-8")
+    targets = set(re.findall(r'href="#([^"]+)"', report))
+    assert "chapter-5" in targets
+    assert targets <= set(re.findall(r'id="([^"]+)"', report))
+    assert not re.search(r'(src|href)="(?!#|data:)', report)
+
+
+def test_the_report_says_what_was_left_out(out):
+    report = (out / "report.html").read_text(encoding="utf-8")
+    skipped = report[report.index("<h3>Skipped") : report.index('id="results"')]
+    assert ("follow-up" in skipped) or out.name != "csf"
+    for table in out.glob("all/tables/*conversion.csv"):
+        for months in pd.read_csv(table).query("auc != auc")["months"]:
+            assert re.search(rf"\b{months:g}\b.*months", skipped)
+
+
+@needs_chromium
+def test_every_table_is_printed_whole(out):
+    printed = words("".join(printed_pages(out / "report.html")))
+    for notebook in notebooks(out).values():
+        for output in (each for cell in notebook.cells for each in cell.get("outputs", [])):
+            marks = output.get("metadata", {}).get("ebmlib", {})
+            texts = [
+                marks.get("caption", ""),
+                *(cell for row in marks.get("rows", []) for cell in row),
+            ]
+            assert [
+                word for text in texts for word in text.split() if words(word) not in printed
+            ] == []
