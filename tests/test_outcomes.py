@@ -24,14 +24,14 @@ def endpoint_of(history):
         ({0: "MCI", 12: "MCI", 24: "MCI"}, "stable", "stable", 24, False),
         ({0: "MCI", 11.7: "AD"}, "converter", "converter", 11.7, True),
         ({0: "MCI", 15: "AD", 24: "MCI"}, "converter", "converter", 15, True),
-        ({0: "MCI", 15.1: "AD"}, "stable", "converter", 15.1, True),
+        ({0: "MCI", 15.1: "AD"}, "unknown", "converter", 15.1, True),
         ({0: "MCI", 12: "CN", 24: "MCI"}, "improved", "stable", 24, False),
         ({0: "MCI", 12: "", 24: "MCI"}, "stable", "stable", 24, False),
         ({0: "MCI", 9: "MCI", 24: ""}, "stable", "lost", 9, False),
         ({0: "MCI", 8.9: "MCI"}, "lost", "lost", 8.9, False),
         ({0: "MCI"}, "lost", "lost", 0, False),
         ({0: "CN", 12: "CN", 24: "AD"}, "stable", "converter", 24, True),
-        ({0: "CN", 36: "MCI"}, "stable", "stable", 36, True),
+        ({0: "CN", 36: "MCI"}, "unknown", "unknown", 36, True),
     ],
 )
 def test_classes_and_times_of_visit_histories(history, at_12, at_24, time, event):

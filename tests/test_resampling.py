@@ -10,7 +10,7 @@ from lifelines.utils import concordance_index
 from sklearn.metrics import roc_auc_score
 
 import ebmlib
-from ebmlib.evaluate.folds import pair_counts
+from ebmlib.outcomes import ranking
 
 
 def test_bootstrap_orders_and_diagram(estimator, toy):
@@ -44,13 +44,12 @@ def test_pair_counts_match_lifelines_and_scikit_learn(seed):
         rng.integers(1, 8, 60).astype(float),
         rng.random(60) < 0.5,
     )
-    ((concordant, pairs),) = pair_counts(score, time, event, np.ones((1, 60)))
-    assert concordant / pairs == pytest.approx(concordance_index(time, -score, event))
-    weights = rng.random((1, 60))
-    ((concordant, pairs),) = pair_counts(score, 1.0 - event, event, weights)
-    assert concordant / pairs == pytest.approx(
-        roc_auc_score(event, score, sample_weight=weights[0])
-    )
+    value, low, high = ranking.concordance(score, time, event)
+    assert low < value == pytest.approx(concordance_index(time, -score, event))
+    assert value < high
+    weights = rng.random(60)
+    expected = roc_auc_score(event, score, sample_weight=weights)
+    assert ranking.auc(score, event, weights)[0] == pytest.approx(expected)
 
 
 def test_pure_noise_has_a_cross_validated_auc_of_a_half(estimator):
@@ -60,7 +59,7 @@ def test_pure_noise_has_a_cross_validated_auc_of_a_half(estimator):
         aucs.append(
             ebmlib.cross_validate(estimator(), noise, labels, n_folds=3).classification()["auc"]
         )
-    assert np.mean(aucs, axis=0) == pytest.approx([0.5, 0.5], abs=0.04)
+    assert np.mean(aucs, axis=0) == pytest.approx([0.5] * 3, abs=0.04)
 
 
 def test_a_folds_model_never_sees_its_subjects(toy):

@@ -1,7 +1,6 @@
 """Comparing the orders of two subgroups, and the models of different diseases."""
 
 from collections.abc import Mapping
-from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,10 +9,9 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.base import clone
 
-from ebmlib.core.moves import new_weights, order_score, prepare_ratios
 from ebmlib.core.orders import kendall_distance
-from ebmlib.core.search import search
 from ebmlib.errors import InputError
+from ebmlib.evaluate.order_test import OrderTest
 from ebmlib.models.base import OrderModel
 from ebmlib.models.inputs import as_mask
 from ebmlib.models.kinds import load
@@ -23,25 +21,10 @@ from ebmlib.parallel import Seed, draw_seed, run_all
 class SubgroupComparison(NamedTuple):
     first: pd.DataFrame  # P(the row's event precedes the column's) in the first subgroup
     second: pd.DataFrame
-    distance: float  # Kendall distance between the two most likely orders
-    divergence: float  # the log-likelihood that the subgroups would lose by trading orders
+    distance: float  # Kendall distance between the two subgroups' fitted orders
+    divergence: float  # the log-likelihood that the subgroups would lose by sharing one order
     p_value: float  # of the divergence
     null_divergences: np.ndarray
-
-
-def _distances(
-    log_ratio: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int, index: int
-) -> tuple[list[np.ndarray], float]:
-    """The two orders and their divergence, after a shuffle unless `index` is 0."""
-    rng, rows = np.random.default_rng([seed, index]), np.arange(len(groups))
-    for group in np.unique(groups) if index else []:
-        rows[groups == group] = rng.permutation(rows[groups == group])
-    sides = [prepare_ratios(log_ratio[mask[rows]]) for mask in masks]
-    orders = [search(ratios, rng, 4) for ratios in sides]
-    scores = np.array(
-        [[order_score(new_weights(ratios, order), ratios) for order in orders] for ratios in sides]
-    )
-    return orders, round(2 * scores.trace() - scores.sum(), 6)
 
 
 def compare_subgroups(
@@ -56,24 +39,29 @@ def compare_subgroups(
 ) -> SubgroupComparison:
     """Whether two subgroups, given as masks that may overlap, follow different orders.
 
-    Membership is shuffled within each diagnostic group, with the whole cohort's distributions
-    held fixed, so a subgroup that is merely further along doesn't count as different.
+    Membership is shuffled among subjects of one diagnosis and stage, with the whole cohort's
+    distributions held fixed, so a subgroup that is merely further along doesn't count as different.
     The test measures the orders' distance in likelihood. Their Kendall distance has little power,
     since a shuffled mix of two orders also tips wholly to one or the other.
     """
+    if n_permutations < 1:
+        raise InputError("n_permutations must be at least 1.")
     training, seed = model.training(X, diagnosis), draw_seed(random_state)
     masks = np.array([as_mask(first, X, "first"), as_mask(second, X, "second")])
     fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
-    order = fits[0].order_
 
-    log_ratio = model.refit(training, seed).distributions.log_ratio(training.scaled().values).T
-    task = partial(_distances, log_ratio, training.groups, masks[:, training.rows], seed)
-    results = run_all(task, range(n_permutations + 1), n_jobs, "Permutations")
-    divergences = np.array([divergence for _, divergence in results])
+    values = training.scaled().values
+    log_ratio = model.refit(training, seed).distributions.log_ratio(values).T
+    test = OrderTest.of(
+        log_ratio, np.isnan(values).T, training.groups, masks[:, training.rows], seed
+    )
+    shuffles = range(n_permutations + 1)
+    divergences = np.array(run_all(test.divergence, shuffles, n_jobs, "Permutations"))
+    order = fits[0].order_
     return SubgroupComparison(
         fits[0].precedence_,
         fits[1].precedence_.loc[order, order],
-        kendall_distance(*results[0][0]),
+        kendall_distance(order, fits[1].order_),
         float(divergences[0]),
         float(np.mean(divergences >= divergences[0])),
         divergences[1:],

@@ -141,7 +141,11 @@ class Analysis(Page):
 
 
 def side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """Each model's cross-validated stage, then the logistic regression that they share."""
-    rows = {f"stage, {kind} model": table.loc["stage"] for kind, table in tables.items()}
+    """Each model's cross-validated stage and progress, then the regression that they share."""
+    rows = {
+        f"{score}, {kind} model": table.loc[score]
+        for kind, table in tables.items()
+        for score in ("stage", "progress")
+    }
     rows["logistic regression"] = next(iter(tables.values())).loc["logistic regression"]
     return pd.DataFrame(rows).T.rename_axis("method").astype({"n": int})

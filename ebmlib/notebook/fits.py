@@ -10,6 +10,7 @@ import pandas as pd
 from ebmlib.errors import FitWarning, InputError
 from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
+from ebmlib.outcomes import thresholds
 from ebmlib.study.cohort import Cohort
 
 
@@ -30,5 +31,5 @@ def cached_fit(cohort: Cohort, subgroup: str, model: OrderModel, output_dir: Pat
         return load(path)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup, model)
-    model.save(path)
+    model.keep_thresholds(thresholds(cohort, model, subgroup)).save(path)
     return model

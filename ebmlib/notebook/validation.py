@@ -15,7 +15,7 @@ def cross_validations(
 ) -> dict[str, Folds]:
     study = cohort.study
     if saved:
-        page.say("The saved model was fitted elsewhere, so these stages are already out of sample.")
+        page.say("Nothing is cross-validated, since the saved model is not fitted again.")
         return {}
     kinds = list(dict.fromkeys([study.model, "paper", "joint"]))
     if study.model == "paper" and len(cohort.X) * len(study.biomarkers) > _BOTH_MODELS_UP_TO:

@@ -1,14 +1,24 @@
 """What happened to subjects later: endpoints, their prediction, hazards, and change in stage."""
 
 from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint, conversion, endpoints
-from ebmlib.outcomes.prediction import best_threshold, by_threshold, conversion_table
+from ebmlib.outcomes.prediction import (
+    PATIENTS,
+    accuracy,
+    best_threshold,
+    by_threshold,
+    conversion_table,
+    thresholds,
+)
 
 __all__ = [
     "MIN_EVENTS",
+    "PATIENTS",
     "Endpoint",
+    "accuracy",
     "best_threshold",
     "by_threshold",
     "conversion",
     "conversion_table",
     "endpoints",
+    "thresholds",
 ]

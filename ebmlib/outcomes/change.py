@@ -1,5 +1,6 @@
 """Comparing a subject's stage at baseline with their stage at a later visit."""
 
+from math import comb
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -22,15 +23,24 @@ class Pairs(NamedTuple):
         return pd.concat([pd.Series({"n": len(self.stages)}), counts])
 
 
-def blocks(model: "OrderModel", level: float = 0.95) -> list[tuple[int, int]]:
+def blocks(model: "OrderModel", level: float = 0.8) -> list[tuple[int, int]]:
     """Runs of positions (from 1, inclusive) within which the order is uncertain.
 
-    A run ends at position k if the first k events are the same set in `level` of the draws.
+    A run ends where every earlier event precedes every later one in `level` of the draws. An event
+    that doesn't separate the groups could be anywhere, and would join all, so it has no say.
     """
-    ranks = model.draws_
-    same_set = np.maximum.accumulate(ranks, axis=1) == np.arange(ranks.shape[1])
-    ends = (np.flatnonzero(same_set.mean(axis=0) >= level) + 1).tolist()
+    firm = model.summary_["separates"].to_numpy()
+    doubtful = np.triu(model.precedence_.to_numpy() < level, 1) & np.outer(firm, firm)
+    own = np.arange(len(firm))
+    reach = np.maximum.accumulate(np.where(doubtful, own, own[:, None]).max(axis=1))
+    ends = (own[reach == own] + 1).tolist()
     return list(zip([1, *(end + 1 for end in ends[:-1])], ends, strict=True))
+
+
+def too_wide(spans: list[tuple[int, int]]) -> bool:
+    """Whether the band would excuse most of the falls that are possible."""
+    excused = sum(comb(end - start + 2, 2) for start, end in spans if end > start)
+    return excused > comb(spans[-1][1] + 1, 2) / 2
 
 
 def paired_visits(
@@ -41,14 +51,15 @@ def paired_visits(
     A pair needs half of the biomarkers. `subjects` are labels of `cohort.baseline`.
     """
     visits, people = cohort.visits, cohort.visits.loc[subjects, "person"]
-    gap = (visits["elapsed"] - months).abs()
-    near = (
-        (gap <= cohort.study.analysis.window)
-        & (visits["elapsed"] > 0)
-        & visits["person"].isin(people)
+    gap = (visits["elapsed"] - months).abs().round(6)  # a visit on the window's edge is inside it
+    near = (gap <= cohort.study.analysis.window) & (visits["elapsed"] > 0)
+    near &= visits["person"].isin(people)
+    at_baseline = cohort.measured(cohort.values.loc[subjects]).set_axis(people)
+    in_both = (
+        cohort.measured(cohort.values[near]) & at_baseline.loc[visits["person"][near]].to_numpy()
     )
-    near &= cohort.measured(cohort.values).mean(axis=1) >= 0.5
-    later = gap[near].groupby(visits["person"]).idxmin()
+    candidates = in_both.index[in_both.mean(axis=1) >= 0.5]
+    later = gap[candidates].groupby(visits["person"]).idxmin()
     first = pd.Series(subjects, people)[later.index]
     tables = [cohort.values.loc[rows].set_axis(first) for rows in (first, later)]
     for name, marker in cohort.study.biomarkers.items():

@@ -1,6 +1,7 @@
 """What happened to subjects later: times to event, and classes at a horizon."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -27,44 +28,82 @@ class Endpoint:
     window: float = 0
     history: pd.DataFrame | None = None  # a conversion's later visits: subject, elapsed, change
 
-    def classes(self, horizon: float) -> pd.Series:
-        """At a horizon, each subject is a converter, stable, improved, or lost before it."""
-        result = pd.Series("lost", self.time.index)
+    @cached_property
+    def last_free(self) -> pd.Series:
+        """When each subject was last known to be without the event."""
         if self.history is None:
-            result[self.time >= horizon] = "stable"
-        else:
+            return self.time
+        visits = self.history
+        event_at = visits["subject"].map(self.time.where(self.event)).astype(float)
+        free = visits[~(visits["elapsed"] >= event_at)].groupby("subject")["elapsed"].max()
+        return free.reindex(self.time.index, fill_value=0.0)
+
+    @cached_property
+    def at_risk_until(self) -> pd.Series:
+        """`time`, but a last visit without the event counts until halfway to the next one due.
+
+        Otherwise those who came early to a visit would leave the risk set before the latecomers'
+        conversions at that same visit. The grace is at most the width of the window.
+        """
+        if self.history is None:
+            return self.time
+        subject, elapsed = self.history["subject"], self.history["elapsed"]
+        gap = elapsed.groupby(subject).diff().fillna(elapsed).groupby(subject).median()
+        grace = (gap / 2).clip(upper=2 * self.window).reindex(self.time.index, fill_value=0.0)
+        return self.time + grace.mask(self.event, 0.0)
+
+    def _seen_free(self, horizon: float) -> pd.Series:
+        return (self.last_free >= horizon - self.window) & (self.last_free > 0)
+
+    def classes(self, horizon: float) -> pd.Series:
+        """At a horizon, each subject is a converter, stable, improved, lost or unknown.
+
+        Unknown is for a conversion found later, with no visit to say on which side it fell.
+        """
+        result = pd.Series("lost", self.time.index).mask(self.event, "unknown")
+        result = result.mask(self._seen_free(horizon), "stable")
+        if self.history is not None:
             later = self.history[self.history["elapsed"] >= horizon - self.window]
             change = later.groupby("subject")["change"].first().reindex(result.index)
-            result = result.mask(change >= 0, "stable").mask(change < 0, "improved")
+            result = result.mask((result == "stable") & (change < 0), "improved")
         return result.mask(self.event & (self.time <= horizon + self.window), "converter")
 
     def converted(self, horizon: float) -> pd.Series:
         """1 for a converter, 0 for a stable subject, and NaN for those left out."""
-        return self.classes(horizon).map({"converter": 1.0, "stable": 0.0})
+        return self.classes(horizon).map({"converter": 1.0, "stable": 0.0}).astype(float)
+
+    def call(self, horizon: float) -> str:
+        """The name under which a model keeps its threshold for this horizon."""
+        kind = "conversion from" if self.is_conversion else "outcome"
+        return f"{kind} {self.name} by {horizon:g} months"
 
     def censoring_weights(self, horizon: float) -> pd.Series:
         """One over the chance of having been followed long enough to be classed."""
         from lifelines import KaplanMeierFitter
 
         # Where an event and a loss tie, the event is taken to come first.
-        still_followed = KaplanMeierFitter().fit(self.time - 1e-7 * self.event, ~self.event)
-        needed = self.time.clip(upper=horizon - self.window) - 1e-6
-        return 1 / pd.Series(
-            still_followed.survival_function_at_times(needed).to_numpy(), self.time.index
-        )
+        losses = self.at_risk_until + 1e-6 * ~self.event
+        followed = KaplanMeierFitter().fit(losses, ~self.event)
+        needed = self.time.clip(upper=max(horizon - self.window, 0))
+        return 1 / pd.Series(followed.survival_function_at_times(needed).to_numpy(), needed.index)
 
     def among(self, subjects: pd.Index) -> "Endpoint":
         kept = self.time.index.isin(subjects)
         return replace(self, time=self.time[kept], event=self.event[kept])
 
     def after(self, landmark: float) -> "Endpoint":
-        """The clock restarted at `landmark`, for those then followed and without the event."""
-        kept = self.time > landmark + self.window
-        return replace(self, time=self.time[kept] - landmark, event=self.event[kept], history=None)
+        """The clock restarted at `landmark`, for those then seen to be without the event."""
+        kept = (self.time > landmark + self.window) & self._seen_free(landmark)
+        history = self.history
+        if history is not None:
+            history = history.assign(elapsed=history["elapsed"] - landmark)
+            history = history[history["elapsed"] > self.window]
+        time = self.time[kept] - landmark
+        return replace(self, time=time, event=self.event[kept], history=history)
 
     def frame(self, predictors: pd.DataFrame) -> pd.DataFrame:
         """What lifelines takes: time, event and predictors, for subjects with any follow-up."""
-        table = pd.DataFrame({"_time": self.time, "_event": self.event}).join(predictors)
+        table = pd.DataFrame({"_time": self.at_risk_until, "_event": self.event}).join(predictors)
         return table[(table["_time"] > 0) | table["_event"]]
 
 
@@ -79,10 +118,10 @@ def conversion(
     history = pd.DataFrame(
         {
             "subject": later["person"].map(pd.Series(start.index, start["person"])),
-            "elapsed": later["elapsed"],
+            "elapsed": later["elapsed"].astype(float),
             "change": later["group"].map(_RANK) - _RANK[group],
         }
-    )
+    ).sort_values("elapsed", kind="stable")
     worse = history[history["change"] > 0].groupby("subject")["elapsed"].min().reindex(start.index)
     last = history.groupby("subject")["elapsed"].max().reindex(start.index, fill_value=0.0)
     return Endpoint(group, title, worse.fillna(last), worse.notna(), True, window, history)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError
+from lifelines.statistics import proportional_hazard_test
 
 from ebmlib.errors import quoted
 from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint
@@ -15,12 +16,35 @@ from ebmlib.readers.names import fold_text
 if TYPE_CHECKING:
     from ebmlib.study.cohort import Cohort
 
+STRATUM = "_diagnosis"  # the column of a model that gives each baseline diagnosis its own hazard
+EVENTS_PER_VARIABLE = 10  # the usual rule for stable ratios
+_COLLINEAR = 1e-3  # the share of a covariate's variance that the others must leave unexplained
+_WIDEST_ERROR = 10  # of a log ratio per SD. A larger one means that the estimate has run away.
+
 
 class Hazards(NamedTuple):
     table: pd.DataFrame  # one row per variable; empty if no model could be fitted
     model: CoxPHFitter | None  # with all the variables together
     data: pd.DataFrame  # the rows that it was fitted on
     notes: list[str]
+
+    @property
+    def covariates(self) -> list[str]:
+        """Those that the adjusted model kept."""
+        return [] if self.model is None else list(self.model.params_.index.drop("stage"))
+
+    @property
+    def by_diagnosis(self) -> bool:
+        """Whether the adjusted model compares subjects within their baseline diagnosis."""
+        return self.model is not None and STRATUM in self.data
+
+    def proportionality(self) -> pd.Series:
+        """For each variable of the adjusted model, the p-value of a ratio that is constant."""
+        if self.model is None or self.data["_time"][self.data["_event"]].nunique() < 2:
+            return pd.Series(name="p", dtype=float)
+        # lifelines' "rank" counts events stratum after stratum, which isn't the order of time.
+        test = proportional_hazard_test(self.model, self.data, time_transform="km")
+        return test.summary["p"][self.model.params_.index].rename_axis("variable")
 
 
 def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
@@ -29,7 +53,7 @@ def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
     for name in cohort.study.columns.covariates:
         label, stated = cohort.study.label(name), cohort.study.covariate(name).reference
         values = cohort.covariates[label].dropna()
-        if values.dtype == object:
+        if not pd.api.types.is_numeric_dtype(values):
             counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
             named = [level for level in counts.index if fold_text(level) == fold_text(stated)]
             for level in counts.index.drop(
@@ -46,63 +70,125 @@ def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
 
 def _fit(data: pd.DataFrame) -> CoxPHFitter | None:
     """None where the likelihood has no finite maximum, as when a predictor separates perfectly."""
+    if data["_event"].sum() < MIN_EVENTS:
+        return None
+    strata = [STRATUM] if STRATUM in data else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the same trouble shows in the standard errors below
         try:
-            model = CoxPHFitter().fit(data, "_time", "_event")
+            model = CoxPHFitter().fit(data, "_time", "_event", strata=strata)
         except (ConvergenceError, ZeroDivisionError):
             return None
     spread = model.standard_errors_ * data[model.params_.index].std()
-    return model if np.isfinite(spread).all() and spread.max() < 10 else None
+    return model if np.isfinite(spread).all() and spread.max() < _WIDEST_ERROR else None
 
 
 def _ratios(model: CoxPHFitter) -> pd.DataFrame:
     columns = ["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]
     names = ["hazard_ratio", "hazard_ratio_low", "hazard_ratio_high", "p"]
-    return model.summary[columns].set_axis(names, axis=1)
+    counts = {"n": len(model.durations), "n_events": int(model.event_observed.sum())}
+    return model.summary[columns].set_axis(names, axis=1).assign(**counts)
 
 
-def cox_table(endpoint: Endpoint, predictors: pd.DataFrame, each_alone: bool = True) -> Hazards:
+def _obstacle(data: pd.DataFrame, name: str) -> str | None:
+    """Why a predictor can't join the others in `data`, which holds complete rows, if so."""
+    if (n_events := data["_event"].sum()) < MIN_EVENTS:
+        return f"is known for too few subjects, with {n_events} events"
+    if data[name].nunique() < 2:
+        return "is constant here"
+    others = data.drop(columns=["_time", "_event", name])
+    if others.columns.empty:
+        return None
+    others = pd.get_dummies(others, dtype=float)
+    others = others.loc[:, others.nunique() > 1]
+    basis, own = ((table - table.mean()) / table.std() for table in (others, data[name]))
+    slopes = np.linalg.lstsq(basis.to_numpy(float), own.to_numpy(float), rcond=None)[0]
+    if np.var(own - basis.to_numpy(float) @ slopes) >= _COLLINEAR:
+        return None
+    partners = others.columns[np.abs(slopes) > np.abs(slopes).max() / 10]
+    shown = ("baseline diagnosis" if other.startswith(STRATUM) else other for other in partners)
+    return f"is collinear with {quoted(dict.fromkeys(shown))}"
+
+
+def _adjusted(
+    data: pd.DataFrame, covariates: list[str], notes: list[str]
+) -> tuple[CoxPHFitter | None, pd.DataFrame]:
+    """Stage with as many of the covariates as can be fitted, the earlier ones first."""
+    base = [name for name in ("_time", "_event", STRATUM, "stage") if name in data]
+    # The second pass refits at each step, to find the covariate that makes the fit run away.
+    for refit in (False, True):
+        kept, dropped = list(base), []
+        for name in covariates:
+            trial = data[[*kept, name]].dropna()
+            reason = _obstacle(trial, name)
+            if not reason and refit and _fit(trial) is None:
+                reason = "has no finite hazard ratio beside the other variables"
+            if reason:
+                dropped.append(f"{name!r} {reason}, and is dropped from the adjusted model.")
+            else:
+                kept.append(name)
+        if model := _fit(complete := data[kept].dropna()):
+            notes.extend(dropped)
+            return model, complete
+    notes.append("Stage has no finite ratio within the baseline diagnoses, so nothing is adjusted.")
+    return None, data
+
+
+def _left_out(rows: pd.DataFrame, why: str) -> list[str]:
+    counts = f"{len(rows)} subject(s), with {rows['_event'].sum()} event(s),"
+    return [f"{counts} {why}."] if len(rows) else []
+
+
+def cox_table(
+    endpoint: Endpoint,
+    predictors: pd.DataFrame,
+    each_alone: bool = True,
+    diagnosis: pd.Series | None = None,
+) -> Hazards:
     """Each predictor alone, then all together. `predictors` starts with the column `stage`.
 
-    Without `each_alone`, only the stage is fitted alone and has a row.
+    Without `each_alone`, only the stage is fitted alone and has a row. Given the baseline
+    `diagnosis`, the adjusted model compares subjects within each.
     """
-    data, notes = endpoint.frame(predictors.astype(float)), []
-    if data["_event"].sum() < MIN_EVENTS:
-        reason = f"{data['_event'].sum()} events, and a Cox model needs {MIN_EVENTS}."
-        return Hazards(pd.DataFrame(), None, data, [reason])
-    constant = [name for name in predictors if data[name].nunique() < 2]
-    if constant:
-        notes.append(f"{quoted(constant)} is constant here, and is dropped.")
-    varying = [name for name in predictors if name not in constant]
-    alone = {
-        name: _fit(data[["_time", "_event", name]].dropna())
-        for name in varying[: None if each_alone else 1]
-    }
-    if failed := [name for name, model in alone.items() if model is None]:
-        notes.append(f"{quoted(failed)} has no finite hazard ratio here, and is dropped.")
-    if alone.get("stage") is None:
-        return Hazards(pd.DataFrame(), None, data, notes)
+    data = endpoint.frame(predictors.astype(float))
+    notes = _left_out(data[data["stage"].isna()], "have no stage, and are left out")
+    data = data.dropna(subset="stage")
+    if (n_events := data["_event"].sum()) < MIN_EVENTS:
+        too_few = f"{n_events} events, and a Cox model needs {MIN_EVENTS}."
+        return Hazards(pd.DataFrame(), None, data, [too_few])
+    if data["_event"].all() and data["_time"].nunique() == 1:
+        return Hazards(pd.DataFrame(), None, data, ["Everyone has the event at the same time."])
 
-    table = pd.concat([_ratios(model) for model in alone.values() if model is not None])
-    used = [name for name in varying if name not in failed]
-    complete = data[["_time", "_event", *used]].dropna()
-    if len(complete) < len(data):
-        notes.append(
-            f"{len(data) - len(complete)} subjects lack a covariate, and "
-            "are left out of the adjusted model."
-        )
-    n_events = int(complete["_event"].sum())
-    together = (
-        alone["stage"] if len(used) == 1 else _fit(complete) if n_events >= MIN_EVENTS else None
-    )
-    if together is None:
-        notes.append("The model with all covariates did not converge, so nothing is adjusted.")
-    elif n_events < 10 * len(used):
-        notes.append("With under 10 events per variable, the adjusted ratios are unstable.")
+    alone, usable = {}, []
+    for name in predictors:
+        own = data[["_time", "_event", name]].dropna()
+        reason = _obstacle(own, name)
+        if not reason and (each_alone or name == "stage"):
+            if model := _fit(own):
+                alone[name] = _ratios(model)
+            else:
+                reason = "has no finite hazard ratio here"
+        if reason and name == "stage":
+            return Hazards(pd.DataFrame(), None, data, [f"Stage {reason}."])
+        if reason:
+            notes.append(f"{name!r} {reason}, and is dropped.")
+        else:
+            usable.append(name)
+
+    if diagnosis is not None and diagnosis[data.index].nunique() > 1:
+        data = data.assign(**{STRATUM: diagnosis.astype(str)})
+    together, complete = _adjusted(data, usable[1:], notes)
+    table = pd.concat(alone.values())
     adjusted = table * np.nan if together is None else _ratios(together)
     table = table.join(adjusted.add_prefix("adjusted_"))
-    table = table.assign(
-        n=len(complete), n_events=n_events, events_per_variable=n_events / len(used)
-    )
+    table = table.astype({"adjusted_n": "Int64", "adjusted_n_events": "Int64"})
+    per_variable = np.nan if together is None else complete["_event"].sum() / len(adjusted)
+    table["events_per_variable"] = per_variable
+    lacking = data.loc[data.index.difference(complete.index), complete.columns]
+    absent = quoted(lacking.columns[lacking.isna().any()])
+    notes += _left_out(lacking, f"lack {absent}, and are left out of the adjusted model")
+    if per_variable < EVENTS_PER_VARIABLE:
+        notes.append(
+            f"With under {EVENTS_PER_VARIABLE} events per variable, adjusted ratios are unstable."
+        )
     return Hazards(table.rename_axis("variable").reset_index(), together, complete, notes)

@@ -1,10 +1,22 @@
 """Predicting a yes-or-no outcome from the stage, as in the paper's Table 2."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_curve
 
-from ebmlib.outcomes.endpoint import Endpoint
+from ebmlib.outcomes import ranking
+from ebmlib.outcomes.endpoint import Endpoint, endpoints
+from ebmlib.outcomes.risk import risk
+
+if TYPE_CHECKING:
+    from ebmlib.models.base import OrderModel
+    from ebmlib.study.cohort import Cohort
+
+PATIENTS = "patients against controls"  # the name under which a model keeps that threshold
+_ENDS = ("", "_low", "_high")
 
 
 def by_threshold(stage: pd.Series | np.ndarray, positive: pd.Series | np.ndarray) -> pd.DataFrame:
@@ -33,32 +45,67 @@ def best_threshold(stage: pd.Series | np.ndarray, positive: pd.Series | np.ndarr
     return int(best[(len(best) - 1) // 2])
 
 
-def conversion_table(endpoint: Endpoint, stage: pd.Series, horizons: list[float]) -> pd.DataFrame:
-    """The paper's Table 2, with who was left out, and an AUC weighted for censoring."""
-    from lifelines import KaplanMeierFitter
+def _both_known(stage: pd.Series, outcome: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The stages and yes-or-no outcomes of the subjects who have both."""
+    stage = stage.astype(float).reindex(outcome.index)
+    known = stage.notna() & outcome.notna()
+    return stage[known], outcome[known].astype(bool)
 
-    free = KaplanMeierFitter().fit(endpoint.time, endpoint.event)
+
+def thresholds(cohort: "Cohort", model: "OrderModel", subgroup: str = "all") -> dict[str, int]:
+    """The best threshold for patients against controls, and for each endpoint and horizon."""
+    groups = cohort.groups[cohort.members(subgroup)]
+    calls = {PATIENTS: groups.map({"patient": 1.0, "control": 0.0})}
+    for endpoint in endpoints(cohort, subgroup):
+        for months in cohort.study.analysis.horizons:
+            calls[endpoint.call(months)] = endpoint.converted(months)
+    stage = model.stage(cohort.X)["stage"]
+    known = {name: _both_known(stage, outcome) for name, outcome in calls.items()}
+    return {name: best_threshold(*pair) for name, pair in known.items() if pair[1].nunique() == 2}
+
+
+def accuracy(stage: pd.Series, positive: pd.Series, threshold: int | None) -> dict[str, float]:
+    """The AUC and, given a threshold, the accuracy of `stage >= threshold`, with 95% intervals."""
+    score, yes = (column.to_numpy() for column in _both_known(stage, positive))
+    result = ranking.named("auc", ranking.auc(score, yes))
+    if threshold is None or np.isnan(result["auc"]):
+        return result
+    return result | {"threshold": threshold} | ranking.accuracies(score >= threshold, yes)
+
+
+def conversion_table(
+    endpoint: Endpoint,
+    stage: pd.Series,
+    horizons: list[float],
+    saved: Mapping[str, int] | None = None,
+) -> pd.DataFrame:
+    """The paper's Table 2, with who was left out, and an AUC weighted for censoring.
+
+    `saved` holds a saved model's thresholds, and then none is chosen here. Without it they are
+    chosen in sample, and accuracies get no interval, since none would hold its level.
+    """
     rows = []
     for months in horizons:
-        counts, converted = (
-            endpoint.classes(months).value_counts(),
-            endpoint.converted(months).dropna(),
-        )
+        counts = endpoint.classes(months).value_counts()
+        stages, converted = _both_known(stage, endpoint.converted(months))
         row = {"months": int(months) if months % 1 == 0 else months}
-        row |= {"n_converters": counts.get("converter", 0), "n_stable": counts.get("stable", 0)}
+        row |= {"n_converters": converted.sum(), "n_stable": (~converted).sum()}
         if converted.nunique() == 2:
-            stages = stage[converted.index]
-            row["threshold"] = threshold = best_threshold(stages, converted)
-            row |= by_threshold(stages, converted).loc[threshold].drop("accuracy").to_dict()
-            weights = endpoint.censoring_weights(months)[converted.index]
-            row["auc"] = roc_auc_score(converted, stages)
-            row["weighted_auc"] = roc_auc_score(converted, stages, sample_weight=weights)
-        row |= {"n_lost": counts.get("lost", 0), "n_improved": counts.get("improved", 0)}
-        followed = endpoint.time.max() >= months - endpoint.window
-        row["kaplan_meier_risk"] = (
-            1 - free.predict(months + endpoint.window) if followed else np.nan
-        )
-        rows.append(row)
-    columns = "months n_converters n_stable threshold balanced_accuracy sensitivity specificity"
-    columns += " auc weighted_auc n_lost n_improved kaplan_meier_risk"
-    return pd.DataFrame(rows, columns=columns.split()).astype({"threshold": "Int64"})
+            if saved is None:
+                row |= accuracy(stages, converted, best_threshold(stages, converted))
+            else:
+                row |= accuracy(stages, converted, saved.get(endpoint.call(months)))
+            weights = endpoint.censoring_weights(months)[converted.index].to_numpy()
+            weighted = ranking.auc(stages.to_numpy(), converted.to_numpy(), weights)
+            row |= ranking.named("weighted_auc", weighted)
+        row |= {f"n_{name}": counts.get(name, 0) for name in ("lost", "unknown", "improved")}
+        rows.append(row | {"kaplan_meier_risk": risk(endpoint, months)})
+
+    ends = _ENDS[:1] if saved is None else _ENDS
+    columns = ["months", "n_converters", "n_stable", "threshold"]
+    columns += [
+        name + end for name in ("balanced_accuracy", "sensitivity", "specificity") for end in ends
+    ]
+    columns += [name + end for name in ("auc", "weighted_auc") for end in _ENDS]
+    columns += ["n_lost", "n_unknown", "n_improved", "kaplan_meier_risk"]
+    return pd.DataFrame(rows, columns=columns).astype({"threshold": "Int64"})

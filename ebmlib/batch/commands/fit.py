@@ -25,6 +25,7 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     from ebmlib.models.model_file import may_overwrite
     from ebmlib.notebook.describing import missing_by_group
     from ebmlib.notebook.findings.verdict import verdict
+    from ebmlib.outcomes import thresholds
     from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):
@@ -60,5 +61,5 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     print(f"\nOrder, by the {model.kind} model{stamp}\n{shown.to_string(index=False)}", flush=True)
     tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
-        model.save(out)
+        model.keep_thresholds(thresholds(cohort, model, subgroup)).save(out)
     tell(f"Saved {out}" if out else "The model was not saved. Add --out model.json to keep it.")

@@ -1,9 +1,12 @@
-"""Stages and what they predict, in words."""
+"""Stages, and how they change, in words."""
+
+from collections.abc import Mapping
 
 import pandas as pd
 
-from ebmlib.outcomes import Endpoint
-from ebmlib.outcomes.hazards import Hazards
+from ebmlib.errors import quoted
+from ebmlib.models.base import OrderModel
+from ebmlib.outcomes.change import blocks, too_wide
 
 
 def median_stages(medians: pd.Series, names: dict[str, str], n_events: int) -> str:
@@ -11,39 +14,62 @@ def median_stages(medians: pd.Series, names: dict[str, str], n_events: int) -> s
     return f"On a scale from 0 to {n_events}, the median stage is {', '.join(typical)}."
 
 
-def separation(auc: float, best: pd.Series, saved: bool) -> str:
-    where = "with the saved model" if saved else "on the subjects that were fitted"
+def with_interval(row: Mapping[str, float] | pd.Series, name: str, form: str = ".2f") -> str:
+    value, low, high = (format(row[name + end], form) for end in ("", "_low", "_high"))
+    return f"{value} (95% interval {low} to {high})"
+
+
+def separation(result: Mapping[str, float], is_patient: pd.Series, saved: bool) -> str:
+    """`result` is from `outcomes.accuracy`."""
+    sizes = f"{is_patient.sum()} patients against {(~is_patient).sum()} controls"
+    if not saved:
+        return (
+            "In sample, where the fit and the choice of threshold both flatter it, the stage has "
+            f"an AUC of {result['auc']:.2f} for {sizes}, and a balanced accuracy of "
+            f"{result['balanced_accuracy']:.0%} at stage {result['threshold']} or above."
+        )
+    ranks = f"The saved model's stage has an AUC of {with_interval(result, 'auc')} for {sizes}"
+    if "threshold" not in result:
+        return f"{ranks}; it holds no threshold, so no accuracy is given."
     return (
-        f"Stage separates patients from controls with an AUC of {auc:.2f} {where}. At the best "
-        f"threshold, stage {best.name} or above, balanced accuracy is {best.balanced_accuracy:.0%}."
+        f"{ranks}, and a balanced accuracy of {with_interval(result, 'balanced_accuracy', '.0%')} "
+        f"at its saved threshold, stage {result['threshold']} or above."
     )
 
 
 def held_out_separation(validated: pd.DataFrame) -> str:
-    ours, plain = validated.iloc[0], validated.iloc[-1]
+    stage, progress, plain = (validated.iloc[row] for row in (0, 1, -1))
     return (
-        f"Cross-validated, that AUC is {ours['auc']:.2f} (95% interval {ours['auc_low']:.2f} to "
-        f"{ours['auc_high']:.2f}). A logistic regression reaches {plain['auc']:.2f}."
+        f"Cross-validated, the AUC for patients against controls is {with_interval(stage, 'auc')} "
+        f"for the stage, {progress['auc']:.2f} for continuous progress and {plain['auc']:.2f} for "
+        "a logistic regression, all flattered if a biomarker helped to make the diagnosis."
     )
 
 
-def stage_changes(counts: pd.Series) -> str:
+def stage_changes(counts: pd.Series, n_subjects: int, spans: list[tuple[int, int]]) -> str:
     share = counts / counts["n"]
+    beyond = f"{share['fell']:.0%} beyond the order's uncertainty"
+    if too_wide(spans):
+        beyond = "the order is too uncertain to judge which falls matter"
     return (
-        f"After {counts.name} months, the stage rose in {share['rose']:.0%} of {counts['n']} "
-        f"subjects, and fell in {share['fell'] + share['fell within the band']:.0%}. In "
-        f"{share['fell']:.0%} it fell by more than the order's uncertainty."
+        f"Among the {counts['n']} of {n_subjects} subjects who were measured again near month "
+        f"{counts.name}, the stage rose in {share['rose']:.0%} and fell in "
+        f"{share['fell'] + share['fell within the band']:.0%} ({beyond})."
     )
 
 
-def hazard_ratio(endpoint: Endpoint, result: Hazards) -> str:
-    row, prefix = result.table.iloc[0], "adjusted_" if result.model else ""
-    ratio, low, high = (row[f"{prefix}hazard_ratio{end}"] for end in ("", "_low", "_high"))
-    adjusted = ", adjusted for covariates" if result.model and len(result.table) > 1 else ""
-    return (
-        f"{endpoint.title}: each further stage multiplies the hazard by {ratio:.2f} (95% interval "
-        f"{low:.2f} to {high:.2f}; {row['n_events']} events{adjusted})."
-    )
+def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
+    summary, cautions = model.summary_, []
+    if flagged := [labels[name] for name in summary.index[~summary["separates"]]]:
+        cautions.append(
+            f"Figure 3's band leaves out the doubt about {quoted(flagged)}, since a biomarker "
+            "that doesn't separate patients from controls could be anywhere in the order."
+        )
+    if too_wide(blocks(model)):
+        cautions.append(
+            "Figure 3's band covers most of the possible falls, so it is too wide to judge them by."
+        )
+    return cautions
 
 
 def reduced_model(title: str, row: pd.Series) -> str:

@@ -1,0 +1,91 @@
+"""What stages predict, in words. Each sentence carries its own caveats."""
+
+import pandas as pd
+
+from ebmlib.notebook.findings.stages import with_interval
+from ebmlib.outcomes import Endpoint
+from ebmlib.outcomes.hazards import EVENTS_PER_VARIABLE, Hazards
+from ebmlib.study.settings import Study
+
+_LOOK_AHEAD = "the stage looks ahead to a later visit"
+
+
+def looks_ahead(study: Study) -> bool:
+    return any(marker.needs_follow_up for marker in study.biomarkers.values())
+
+
+def caveat(study: Study) -> str:
+    """For a caption or a sentence about prediction from the baseline stage."""
+    return f"; {_LOOK_AHEAD}, which may flatter it" if looks_ahead(study) else ""
+
+
+def table_2_caption(study: Study, saved: bool) -> str:
+    thresholds = (
+        "at the saved model's thresholds"
+        if saved
+        else "at thresholds chosen in sample, which flatters the accuracies"
+    )
+    return (
+        f"Table 2. Prediction from baseline stage, with 95% intervals, {thresholds}{caveat(study)}:"
+    )
+
+
+def _ratio(result: Hazards) -> tuple[str, list[str]]:
+    """The stage's ratio, adjusted if that could be done, and what qualifies it."""
+    row, prefix = result.table.iloc[0], "adjusted_" if result.model else ""
+    name, n_events = f"{prefix}hazard_ratio", row[f"{prefix}n_events"]
+    remarks = [f"from {n_events} events in {row[f'{prefix}n']} subjects"]
+    if n_events < EVENTS_PER_VARIABLE * (1 + len(result.covariates)):
+        remarks.append("too few for a stable estimate")
+    if row[f"{name}_low"] <= 1 <= row[f"{name}_high"]:
+        remarks.append("and compatible with no effect")
+    return with_interval(row, name), remarks
+
+
+def _adjustment(result: Hazards) -> str:
+    names = ["baseline diagnosis"] if result.by_diagnosis else []
+    names += result.covariates
+    if not names:
+        return "with no adjustment"
+    return (
+        f"adjusted for {', '.join(names[:-1])} and {names[-1]}"
+        if names[1:]
+        else f"adjusted for {names[0]}"
+    )
+
+
+def hazard_ratio(
+    study: Study, endpoint: Endpoint, result: Hazards, landmarks: list[tuple[Endpoint, Hazards]]
+) -> str:
+    ratio, remarks = _ratio(result)
+    text = (
+        f"{endpoint.title}: {_adjustment(result)}, the hazard ratio per stage is "
+        f"{ratio}, {', '.join(remarks)}"
+    )
+    if result.proportionality().get("stage", 1) < 0.05:
+        text += "; it is an average, as the effect seems to change over time"
+    if not looks_ahead(study):
+        return f"{text}."
+    for restarted, later in landmarks:
+        if (restarted.name, restarted.is_conversion) == (endpoint.name, endpoint.is_conversion):
+            ratio, remarks = _ratio(later)
+            return (
+                f"{text}; but {_LOOK_AHEAD}, and counted from month {study.analysis.landmark:g} "
+                f"the ratio is {ratio}, {', '.join(remarks)}."
+            )
+    return f"{text}; but {_LOOK_AHEAD}, and the later events are too few to correct for that."
+
+
+def concordance(study: Study, endpoint: Endpoint, table: pd.DataFrame) -> str:
+    """`table` is from `held_out.concordance`."""
+    rows = table.set_index("method")
+    own = f"stage, {study.model} model"
+    if own in rows.index:
+        text = f"cross-validated concordance is {with_interval(rows.loc[own], 'concordance')}"
+        if "logistic regression" in rows.index:
+            plain = rows.at["logistic regression", "concordance"]
+            text += f" for the stage and {plain:.2f} for a logistic regression"
+    else:
+        text = f"concordance ({rows.index[0]}) is {with_interval(rows.iloc[0], 'concordance')}"
+    mixed = "" if endpoint.is_conversion else ", not adjusted for baseline diagnosis"
+    return f"{endpoint.title}: {text}, from {endpoint.event.sum()} events{mixed}{caveat(study)}."

@@ -1,0 +1,145 @@
+"""Figures 3 and 4, each with its caption."""
+
+import math
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from lifelines import KaplanMeierFitter
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ebmlib.notebook import plots
+from ebmlib.outcomes import Endpoint
+from ebmlib.outcomes.change import Pairs, too_wide
+from ebmlib.outcomes.hazards import STRATUM, Hazards
+from ebmlib.study.settings import Study
+
+
+def consistency(
+    study: Study, visits: dict[float, Pairs], spans: list[tuple[int, int]]
+) -> tuple[Figure, str]:
+    """Figure 3, with one panel for each follow-up visit."""
+    modality = study.analysis.reversal_modality
+    watched = [
+        name
+        for name, marker in study.biomarkers.items()
+        if modality and marker.modality == modality
+    ]
+    columns = min(len(visits), 2)
+    rows = math.ceil(len(visits) / columns)
+    figure = plt.figure(figsize=(plots.COLUMN * columns, plots.COLUMN * rows))
+    for index, (months, pairs) in enumerate(visits.items()):
+        ax = figure.add_subplot(rows, columns, index + 1)
+        ringed = pairs.reverted.filter(items=watched).any(axis=1)
+        largest = plots.consistency(ax, pairs, spans, ringed)
+        ax.set_title(f"{months:g} months (n = {len(pairs.stages)}, largest dot {largest})")
+    caption = (
+        "Figure 3. Stage at follow-up against stage at baseline, for the nearest visit within "
+        f"{study.analysis.window:g} months. A dot's area counts subjects, and grey marks the "
+        "order's uncertainty"
+    )
+    caption += ", which is too wide to judge falls by." if too_wide(spans) else "."
+    if watched:
+        caption += (
+            f" Rings mark subjects in whom a biomarker of the modality {modality} went from "
+            "abnormal to normal."
+        )
+    return figure, caption
+
+
+def _step(ax: Axes, curve: pd.Series, end: float, colour: str, label: str = "") -> None:
+    """A survival curve that stops at `end`."""
+    curve = curve[curve.index <= end]
+    levels = [1, *curve]
+    ax.step([0, *curve.index, end], [*levels, levels[-1]], where="post", color=colour, label=label)
+
+
+def _cox_curve(result: Hazards, reference: pd.Series, members: pd.DataFrame) -> pd.Series:
+    """For a reference subject at the members' mean stage, averaged over their diagnoses."""
+    assert result.model is not None
+    subject = {**reference[result.covariates], "stage": members["stage"].mean()}
+    if not result.by_diagnosis:
+        return result.model.predict_survival_function(pd.DataFrame([subject])).iloc[:, 0]
+    shares = members[STRATUM].value_counts(normalize=True)
+    subjects = pd.DataFrame(
+        [subject | {STRATUM: name} for name in shares.index], shares.index.tolist()
+    )
+    return result.model.predict_survival_function(subjects) @ shares
+
+
+def _numbers_at_risk(ax: Axes, times: dict[str, pd.Series], ticks: np.ndarray) -> None:
+    for row, own in enumerate(times.values()):
+        for tick in ticks:
+            ax.text(tick, row, str((own >= tick).sum()), ha="center", va="center", size=7)
+    ax.set_yticks(range(len(times)), list(times), size=7)
+    limits = (max(len(times), 1) - 0.5, -0.5)
+    ax.set(title="Number at risk", ylabel="Stage", ylim=limits, xticks=[], frame_on=False)
+    ax.tick_params(length=0, pad=6)
+
+
+def _survival_row(
+    axes: np.ndarray,
+    endpoint: Endpoint,
+    result: Hazards | None,
+    stage: pd.Series,
+    reference: pd.Series,
+    spans: list[tuple[int, int]],
+) -> None:
+    (observed, modelled), (counts, legend) = axes
+    data, at_risk = endpoint.frame(stage.to_frame("stage")), {}
+    for index, (low, high) in enumerate(spans):
+        label, colour = f"{low}" if low == high else f"{low}-{high}", f"C{index}"
+        if len(members := data[data["stage"].between(low, high)]):
+            at_risk[label] = members["_time"]
+            curve = KaplanMeierFitter().fit(members["_time"], members["_event"]).survival_function_
+            _step(observed, curve.iloc[:, 0], endpoint.time[members.index].max(), colour, label)
+        if result and len(members := result.data[result.data["stage"].between(low, high)]):
+            end = endpoint.time[members.index].max()
+            _step(modelled, _cox_curve(result, reference, members), end, colour)
+
+    end, title = endpoint.time.max(), plots.short(endpoint.title, 44)
+    ticks = plots.month_ticks(end)
+    _numbers_at_risk(counts, at_risk, ticks)
+    for ax, kind in ((observed, "Observed (Kaplan-Meier)"), (modelled, "Predicted (Cox model)")):
+        ax.set(title=f"{title}\n{kind}", xlabel="Months", ylim=(-0.02, 1.02), xticks=ticks)
+    for ax in (observed, modelled, counts):
+        ax.set_xlim(-0.04 * end, 1.04 * end)
+    observed.set_ylabel("Probability of no event")
+    if result is None:
+        modelled.text(end / 2, 0.5, "No model could be fitted", ha="center", color="0.35")
+    legend.legend(handles=observed.lines, title="Baseline stage", loc="center", ncols=3)
+    legend.set_axis_off()
+
+
+def survival(
+    study: Study,
+    endpoints: list[Endpoint],
+    models: list[tuple[Endpoint, Hazards]],
+    stage: pd.Series,
+    reference: pd.Series,
+) -> tuple[Figure, str]:
+    """Figure 4, with one row for each endpoint."""
+    figure, axes = plt.subplots(
+        2 * len(endpoints),
+        2,
+        figsize=(plots.PAGE, 3.1 * len(endpoints) + 0.2),
+        height_ratios=[2.6, 1] * len(endpoints),
+    )
+    caption = (
+        "Figure 4. Staying free of the event, by baseline stage. Left, as observed. Right, as the "
+        "adjusted Cox model predicts at each group's mean stage: those curves follow from one "
+        "hazard ratio, so their order is no evidence. Each curve ends with its group's follow-up."
+    )
+    subjects: dict[str, list[str]] = {}
+    for endpoint, row in zip(endpoints, axes.reshape(-1, 2, 2), strict=True):
+        result = next((own for key, own in models if key is endpoint and own.model), None)
+        _survival_row(row, endpoint, result, stage, reference, study.stage_groups)
+        if result:
+            held = [f"{name} = {reference[name]:.3g}" for name in result.covariates]
+            held += ["each group's own mix of baseline diagnoses"] if result.by_diagnosis else []
+            subjects.setdefault(", ".join(held), []).append(endpoint.title)
+    for held_at, titles in subjects.items():
+        if held_at:
+            caption += f" Reference subject for {'; '.join(titles)}: {held_at}."
+    return figure, caption

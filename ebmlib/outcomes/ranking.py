@@ -1,0 +1,120 @@
+"""AUC, concordance and accuracy, with intervals that hold their level in small samples."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.stats import beta
+
+from ebmlib.core.compiling import compiled
+
+Estimate = tuple[float, float, float]  # a value, and the ends of its 95% interval
+_REPLICATES = 200
+
+
+@compiled
+def concordant_pairs(
+    ranks: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, tree: np.ndarray
+) -> tuple[float, float]:
+    """The weight of the pairs in which the higher rank has the event first, and of all pairs.
+
+    lifelines' concordance takes no weights, which the intervals and the censoring need.
+    Subjects come latest first, and at one time those without the event first. `tree` is a
+    zeroed Fenwick tree over the ranks, which sums the weight of those who outlasted an event.
+    """
+    concordant = pairs = outlasting = 0.0
+    entered = 0
+    for j in range(ranks.size):
+        if not event[j]:
+            continue
+        while time[entered] > time[j] or not event[entered]:
+            outlasting += weights[entered]
+            node = ranks[entered] + 1
+            while node < tree.size:
+                tree[node] += weights[entered]
+                node += node & -node
+            entered += 1
+        for node in (ranks[j], ranks[j] + 1):  # a tie is in one of the two sums, so counts half
+            while node > 0:
+                concordant += weights[j] * tree[node] / 2
+                node -= node & -node
+        pairs += weights[j] * outlasting
+    return concordant, pairs
+
+
+def pair_counts(
+    score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, seed: int = 0
+) -> np.ndarray:
+    """`concordant_pairs` for the subjects as they are, then for Bayesian bootstrap replicates."""
+    rows = np.lexsort((weights, score, event, -time))  # every key, so that row order can't matter
+    distinct, ranks = np.unique(score[rows], return_inverse=True)
+    time, event, weights = time[rows], event[rows], weights[rows]
+    rng, counts = np.random.default_rng(seed), []
+    for replicate in range(_REPLICATES + 1):
+        drawn = weights * rng.standard_exponential(len(rows)) if replicate else weights
+        counts.append(concordant_pairs(ranks, time, event, drawn, np.zeros(len(distinct) + 1)))
+    return np.array(counts)
+
+
+def named(name: str, estimate: Iterable[float]) -> dict[str, float]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), map(float, estimate), strict=True))
+
+
+def proportion(share: float, n: float) -> Estimate:
+    """Clopper and Pearson's interval, which has width even at 0 and 1."""
+    yes, no = share * n, (1 - share) * n
+    low = beta.ppf(0.025, yes, no + 1) if yes > 1e-9 else 0.0
+    return share, low, beta.ppf(0.975, yes + 1, no) if no > 1e-9 else 1.0
+
+
+def _effective_size(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def concordance(
+    score: np.ndarray,
+    time: np.ndarray,
+    event: np.ndarray,
+    weights: np.ndarray | None = None,
+    fold: np.ndarray | None = None,
+) -> Estimate:
+    """How often the higher score has the event first, over pairs within a fold. NaN with no pair.
+
+    The interval is that of a proportion, in as many trials as would give the bootstrap's variance.
+    That variance vanishes near perfect separation, so the trials are capped at the number that
+    gives the Mann-Whitney variance of a score that is pure noise.
+    """
+    weights = np.ones(len(score)) if weights is None else weights
+    fold = np.zeros(len(score), int) if fold is None else fold
+    counts = np.zeros((_REPLICATES + 1, 2))
+    for index, label in enumerate(np.unique(fold)):
+        own = fold == label
+        counts += pair_counts(score[own], time[own], event[own], weights[own], index)
+    if not counts[0, 1]:
+        return np.nan, np.nan, np.nan
+    value, *replicates = np.clip(counts[:, 0] / counts[:, 1], 0, 1)
+    outlasting = (time > time[event].min()) | ~event
+    m, n = _effective_size(weights[event]), _effective_size(weights[outlasting])
+    trials = 3 * m * n / (m + n + len(np.unique(fold)))
+    if 1e-9 < value < 1 - 1e-9 and (variance := float(np.var(replicates))) > 0:
+        trials = min(trials, value * (1 - value) / variance)
+    return proportion(value, trials)
+
+
+def auc(
+    score: np.ndarray,
+    positive: np.ndarray,
+    weights: np.ndarray | None = None,
+    fold: np.ndarray | None = None,
+) -> Estimate:
+    """The concordance of a yes-or-no outcome."""
+    return concordance(score, 1.0 - positive, positive, weights, fold)
+
+
+def accuracies(called: np.ndarray, positive: np.ndarray) -> dict[str, float]:
+    """Balanced accuracy, sensitivity and specificity of yes-or-no calls, with their intervals."""
+    right = called == positive
+    sides = np.array([proportion(right[side].mean(), side.sum()) for side in (positive, ~positive)])
+    # The two sides are independent, so their distances to each end add in squares.
+    middle, (below, above) = sides[:, 0].mean(), np.hypot(*(sides[:, 1:] - sides[:, :1])) / 2
+    balanced = named("balanced_accuracy", (middle, middle - below, middle + above))
+    return balanced | named("sensitivity", sides[0]) | named("specificity", sides[1])

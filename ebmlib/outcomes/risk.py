@@ -1,0 +1,51 @@
+"""The share who have had an event by a horizon, allowing for those who left or missed visits."""
+
+import numpy as np
+
+from ebmlib.outcomes.endpoint import Endpoint
+
+_MAX_STEPS = 5000
+_TOLERANCE = 1e-8
+
+
+def turnbull(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Times and their probabilities, from events known only to lie in (after, by].
+
+    This is Kaplan and Meier's estimate, extended to intervals. lifelines' version is too slow for
+    a large cohort.
+    """
+    times = np.unique(by)
+    times = times[np.unique(np.searchsorted(times, after, "right"))]  # no other time can get mass
+    first, end = (np.searchsorted(times, edge, "right") for edge in (after, by))
+    mass = np.full(len(times), 1 / len(times))
+    for _ in range(_MAX_STEPS):
+        total = np.append(0, mass.cumsum())
+        claim = 1 / (total[end] - total[first]) / len(by)
+        opened, closed = (np.bincount(edge, claim, len(total)) for edge in (first, end))
+        before, mass = mass, mass * (opened - closed).cumsum()[:-1]
+        if np.abs(mass - before).max() < _TOLERANCE:
+            break
+    return times, mass
+
+
+def risk(endpoint: Endpoint, horizon: float) -> float:
+    """Visits inside the window count as on the horizon. NaN where follow-up can't tell."""
+    classes = endpoint.classes(horizon)
+    converter, free = classes == "converter", classes.isin(["stable", "improved"])
+    if not free.any():
+        return 1.0 if converter.any() and converter.all() else np.nan
+    if endpoint.history is None:
+        from lifelines import KaplanMeierFitter
+
+        return float(1 - KaplanMeierFitter().fit(endpoint.time, endpoint.event).predict(horizon))
+
+    visits = endpoint.history
+    seen = visits["subject"][(visits["elapsed"] - horizon).abs() <= endpoint.window]
+    if classes.index.isin(seen).sum() < (classes == "unknown").sum():
+        return np.nan  # the horizon lies between the study's visits
+    after, by = endpoint.last_free, endpoint.time.where(endpoint.event, np.inf)
+    after = after.mask(free, after.clip(lower=horizon))
+    after = after.mask(converter, after.clip(upper=horizon - endpoint.window))
+    by = by.mask(converter, by.clip(upper=horizon))
+    times, mass = turnbull(after.to_numpy(float), by.to_numpy(float))
+    return float(mass[times <= horizon].sum())
