@@ -4,7 +4,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - charset-normalizer>=3.4
+  - beautifulsoup4>=4.13
   - filelock>=3.15
   - ipykernel>=6.29
   - ipywidgets>=8.1
@@ -23,7 +23,6 @@ dependencies:
   - pyarrow>=16
   - pydantic>=2.8
   - pyreadstat>=1.2.8
-  - python-calamine>=0.3
   - scikit-learn>=1.6
   - scipy>=1.13
   - seaborn-base>=0.13.2
@@ -41,4 +40,5 @@ dependencies:
   # This checkout
   - pip
   - pip:
+      # This brings python-calamine, whose conda build is too old.
       - --editable .

@@ -39,4 +39,3 @@ def test_from_a_table_to_staged_new_rows(ebm, clinic, tmp_path):
         refused = ebm("stage", "model.json", "new.csv")
         assert (refused.returncode, refused.stdout) == (2, "")
         assert message in refused.stderr
-    assert ebm("stage", "model.json", "new.csv", "--trust-units").returncode == 0

@@ -24,6 +24,7 @@ from ebmlib.models.model_file import write_model
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.staging import Staging
 from ebmlib.models.training_table import TrainingTable, check_training
+from ebmlib.models.units import Ranges
 from ebmlib.parallel import Seed, draw_seed, run_all
 
 _KEPT_ORDERS = 1000
@@ -240,6 +241,11 @@ class OrderModel(BaseEstimator):
     def recipes_(self) -> list[Recipe]:
         """Each biomarker's preprocessing, with its fitted adjustment."""
         return self._learned.staging.recipes
+
+    @property
+    def ranges_(self) -> Ranges:
+        """An outline of each numeric input, against which new values are checked."""
+        return self._learned.ranges
 
     @property
     def synthetic_(self) -> bool:

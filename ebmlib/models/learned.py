@@ -9,7 +9,7 @@ import pandas as pd
 from ebmlib.core.diagnostics import Samples
 from ebmlib.models.inputs import as_table, match_columns
 from ebmlib.models.staging import Staging
-from ebmlib.models.units import check_ranges
+from ebmlib.models.units import screened
 from ebmlib.readers.plausibility import Range
 from ebmlib.readers.visits import Layout
 
@@ -73,7 +73,4 @@ class Learned:
     def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
         """The model's columns from a DataFrame, by name, or from an array, by position."""
         table = match_columns(as_table(X, self.columns), self.columns)
-        if check_units:
-            # Without a study, a handful of values may well be someone asking "what if?".
-            check_ranges(table, self.ranges, however_few=self.source is not None)
-        return table
+        return screened(table, self.ranges, self.source is not None) if check_units else table

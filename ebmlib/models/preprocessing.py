@@ -9,6 +9,7 @@ import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.models.inputs import numbers
+from ebmlib.readers.identity import singles_out
 from ebmlib.readers.names import fold_name, fold_text
 
 STEPS = ("divide_by", "multiply_by", "log", "adjust_for")
@@ -58,6 +59,12 @@ class Recipe:
             return self
         values, covariates = self._unadjusted(controls), controls[list(self.adjust_for)]
         usable = ~np.isnan(values) & covariates.notna().all(axis=1).to_numpy()
+        for name, cells in covariates.items():
+            if strict and not pd.api.types.is_numeric_dtype(cells) and singles_out(cells):
+                raise InputError(
+                    f"Too few controls share each value of {name!r} to adjust for it, and the "
+                    "model would single them out. Adjust for less, or merge small categories."
+                )
         terms = {
             name: cells.astype(float).to_frame()
             if pd.api.types.is_numeric_dtype(cells)
@@ -98,7 +105,7 @@ class Recipe:
             if strict and unseen.any():
                 raise InputError(
                     f"Column {name!r}, row {table.index[unseen.argmax()]}: no control in the "
-                    f"training data had {quoted(table[name][unseen].unique())}, so values can't be "
+                    f"training data had {quoted(table[name][unseen].head(1))}, so values can't be "
                     f"adjusted for it. Known: {quoted(offsets)}. Fit with controls from there, or "
                     "leave those rows out."
                 )

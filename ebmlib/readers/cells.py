@@ -1,5 +1,6 @@
 """From cells as people type them to numbers, labels and dates."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ebmlib.errors import InputError, quoted
-from ebmlib.readers.names import fold_text
+from ebmlib.readers.names import fold_name, fold_text
+from ebmlib.readers.plausibility import Range
 
 TEXT = pd.ArrowDtype(pa.string())
 _BLANKS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", ".", "-", "--"]
@@ -23,6 +25,9 @@ _DECIMAL = {
     rf"|(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eE][+-]?\d+)?)"
     for mark, other in (".,", ",.")
 }
+_NOT_A_NUMBER = "isn't a number. Correct it, or declare it as `missing` in the study file."
+_NOT_A_DATE = "isn't a date like the others. Correct it, or state `date_format` in the study file."
+_STATE_MARK = 'give "." or "," as `decimal` in the study file.'
 
 
 def _holds_text(cells: pd.Series) -> bool:
@@ -33,7 +38,7 @@ def as_text(cells: pd.Series) -> pd.Series:
     """Trimmed text, missing where blank. A spreadsheet's 7.0 is written 7."""
     if cells.dtype != TEXT:
         codes, distinct = pd.factorize(cells)
-        words = [fold_text(value) if isinstance(value, float) else str(value) for value in distinct]
+        words = [fold_name(value) if isinstance(value, float) else str(value) for value in distinct]
         cells = pd.Series(
             pa.array([*words, None], pa.string()).take(codes % (len(words) + 1)),
             cells.index,
@@ -44,8 +49,8 @@ def as_text(cells: pd.Series) -> pd.Series:
     return text.mask((text == "").fillna(False))
 
 
-def _without_blanks(text: pd.Series, missing: Iterable[Any]) -> pd.Series:
-    return text.mask(text.str.lower().isin([*_BLANKS, *map(fold_text, missing)]))
+def without_blanks(text: pd.Series, missing: Iterable[Any] = ()) -> pd.Series:
+    return text.mask(text.str.lower().isin([*_BLANKS, *map(fold_name, missing)]))
 
 
 def refuse(cells: pd.Series, bad: Any, complaint: str) -> None:
@@ -97,6 +102,12 @@ def _marks_shown(cells: pd.Series) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
+def _floats(text: pd.Series, decimal_comma: np.ndarray | bool) -> np.ndarray:
+    from_comma = text.str.replace(".", "").str.replace(",", ".")
+    plain = from_comma.where(np.broadcast_to(decimal_comma, len(text)), text.str.replace(",", ""))
+    return np.array(pa.array(plain).cast(pa.float64()))
+
+
 class NumberReader:
     """Reads a table's number columns, which settle the decimal mark between them."""
 
@@ -106,59 +117,77 @@ class NumberReader:
         self._shown: set[str] | None = None
 
     def _mark(self, cells: pd.Series) -> str | None:
+        """The column's decimal mark: as stated, or as it or else the table shows, if they agree."""
         shown = _marks_shown(cells)
+        if self.stated:
+            return self.stated if self.stated in shown or not shown else None
         if not shown:
             if self._shown is None:
-                self._shown = set().union(
-                    *(_marks_shown(column) for _, column in self.cells.items())
-                )
+                self._shown = set().union(*(_marks_shown(other) for _, other in self.cells.items()))
             shown = self._shown
-        return next(iter(shown)) if len(shown) == 1 else self.stated
+        if len(shown) == 1:
+            return next(iter(shown))
+        # Only where semicolons or other commas hint at it can a point be a thousands mark.
+        commas = as_text(cells).str.contains(",", regex=False).any()
+        return None if self.separator == ";" or commas else "."
 
-    def _parse(self, cells: pd.Series, missing: Sequence[Any]) -> np.ndarray:
+    def _with_comma(self, cells: pd.Series, open_cells: pd.Series, usual: Range | None) -> Any:
+        """Which of the cells like 1,234 have a decimal comma."""
+        mark = self._mark(cells)
+        settled = np.full(len(open_cells), mark is not None)
+        comma = np.full(len(open_cells), mark == ",")
+        if usual and not self.stated:
+            # The readings are 1,000 times apart, so other rows can't sway a stage by their marks.
+            wild = {sign: usual.excludes(_floats(open_cells, sign == ",")) for sign in ".,"}
+            telling = wild["."] != wild[","]
+            refuse(
+                open_cells,
+                telling & settled & (comma != wild["."]),
+                "is 1,000 times off the training data, as this file's decimal mark reads it. "
+                f"Check its unit, or {_STATE_MARK}",
+            )
+            comma, settled = np.where(telling, wild["."], comma), settled | telling
+        refuse(
+            open_cells,
+            ~settled,
+            f"could have a decimal or a thousands mark. Use one mark throughout, and {_STATE_MARK}",
+        )
+        return comma
+
+    def _parse(
+        self, cells: pd.Series, missing: Sequence[Any], usual: Range | None, complaint: str
+    ) -> np.ndarray:
         if not _holds_text(cells):
             return np.asarray(cells.to_numpy(float, na_value=np.nan))
-        if self.separator == "," and self.stated != ",":
+        if self.separator == "," and self.stated != "," and cells.dtype == TEXT:
             with suppress(pa.ArrowInvalid):  # most large files hold plain numbers and blanks
                 plain = pa.array(cells)
-                return np.asarray(
-                    pc.if_else(pc.is_in(plain, pa.array(["", "NA"])), None, plain).cast(
-                        pa.float64()
-                    )
-                )
-        typed = _without_blanks(as_text(cells), missing)
+                blank = pc.is_in(plain, pa.array(["", "NA"]))
+                return np.asarray(pc.if_else(blank, None, plain).cast(pa.float64()))
+        typed = without_blanks(as_text(cells), missing)
         self.n_limits[str(cells.name)] = int(typed.str.contains(_LIMIT).sum())
-        text = _tidy_digits(typed)
+        text = _tidy_digits(typed).rename(cells.name)
         point, comma = _matches(text, _DECIMAL["."]), _matches(text, _DECIMAL[","])
-        refuse(
-            typed,
-            typed.notna().to_numpy() & ~point & ~comma,
-            "isn't a number. Correct it, or add it to `missing` at the top of the study file.",
-        )
+        refuse(typed, typed.notna().to_numpy() & ~point & ~comma, complaint)
         either = _matches(text, _EITHER)
-        if cells.dtype == object:  # a cell that a spreadsheet holds as a number needs no guess
+        if cells.dtype != TEXT:  # a cell that a spreadsheet holds as a number needs no guess
             either &= np.array([isinstance(value, str) for value in cells], bool)
         comma &= ~point
         if either.any():
-            mark = self._mark(cells)
-            # Only where semicolons or other commas hint at it can a point be a thousands mark.
-            doubted = self.separator == ";" or text.str.contains(",", regex=False).any()
-            refuse(
-                typed,
-                either & (mark is None and doubted),
-                'could have a decimal or a thousands mark. State decimal = "." or "," in the '
-                "study file, or use --decimal.",
-            )
-            comma |= either & (mark == ",")
-        from_comma = text.str.replace(".", "").str.replace(",", ".")
-        plain = from_comma.where(comma, text.str.replace(",", ""))
-        return np.array(pa.array(plain).cast(pa.float64()))
+            comma[either] = self._with_comma(cells, text[either], usual)
+        return _floats(text, comma)
 
-    def read(self, cells: pd.Series, missing: Sequence[Any] = ()) -> pd.Series:
+    def read(
+        self,
+        cells: pd.Series,
+        missing: Sequence[Any] = (),
+        usual: Range | None = None,
+        complaint: str = _NOT_A_NUMBER,
+    ) -> pd.Series:
         """Floats. `<80` and `>1700` are read as the limit, and counted in `n_limits`."""
-        values = self._parse(cells, missing)
+        values = self._parse(cells, missing, usual, complaint)
         refuse(cells, np.isinf(values), "isn't a finite number. Correct it, or leave it blank.")
-        codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()
+        codes = pd.to_numeric(pd.Series(map(fold_text, missing), dtype=object), errors="coerce")
         values = np.where(np.isin(values, codes.to_numpy(float)), np.nan, values)
         return pd.Series(values, cells.index, name=cells.name)
 
@@ -174,57 +203,56 @@ def limit_notes(n_limits: dict[str, int]) -> list[str]:
 def mostly_numbers(cells: pd.Series, missing: Iterable[Any] = ()) -> bool:
     if not _holds_text(cells):
         return True
-    text = _tidy_digits(_without_blanks(as_text(cells), missing).dropna())
+    text = _tidy_digits(without_blanks(as_text(cells), missing).dropna())
     return bool(len(text) and _matches(text, "|".join(_DECIMAL.values())).mean() > 0.5)
 
 
-def visit_codes_as_months(cells: pd.Series) -> pd.Series:
-    """`bl` and `m06` are months too."""
-    if not _holds_text(cells) or mostly_numbers(cells.head(1000)):
-        return cells
-    text = as_text(cells).str.lower().str.replace("^(bl|baseline)$", "0", regex=True)
-    return text.str.replace(r"^m(?:onth)? ?(\d+)$", r"\1", regex=True)
-
-
-def _day_or_month_first(text: pd.Series) -> pd.Series:
-    """Rewrite 25/04/2011 year first. The whole column must say which part is the day."""
+def _year_first(text: pd.Series) -> pd.Series:
+    """Rewrite 25/04/2011 year first. The whole column must say which part is which."""
     dates = text.str.extract(r"^(\d\d?[./-]\d\d?[./-](?:\d{4}|\d\d))(?:[ T].*)?$")[0].dropna()
     dates = dates.astype(str).str.replace("[.-]", "/", regex=True)
-    by_day, by_month = (
-        pd.to_datetime(dates, format=f"{start}/%Y", errors="coerce").fillna(
-            pd.to_datetime(dates, format=f"{start}/%y", errors="coerce")
-        )
-        for start in ("%d/%m", "%m/%d")
-    )
-    if by_day.hasnans == by_month.hasnans:
-        refuse(
-            text[dates.index],
-            by_day != by_month,
-            "could be day/month or month/day, and the column doesn't settle it. State "
-            'date_format = "%d/%m/%Y" or "%m/%d/%Y" in the study file, or use --date-format.',
-        )
-    chosen = by_month if by_day.hasnans else by_day
+
+    def parsed(order: str) -> pd.Series:
+        short = pd.to_datetime(dates, format=order, errors="coerce")
+        short = short.mask(short > pd.Timestamp.now())  # two digits don't mean a year to come
+        if order.endswith("%y"):
+            return pd.to_datetime(dates, format=order[:-1] + "Y", errors="coerce").fillna(short)
+        return short
+
+    readings = [parsed(order) for order in ("%d/%m/%y", "%m/%d/%y", "%y/%m/%d")]
+    chosen = min(readings, key=lambda reading: reading.isna().sum())
+    for other in readings:
+        if not other.hasnans:
+            refuse(
+                text[dates.index],
+                other != chosen,
+                "could have its day, month and year in more than one order, and the column doesn't "
+                'settle it. Give "%d/%m/%Y", "%y-%m-%d" or the like as `date_format` in the study '
+                "file.",
+            )
+    refuse(text[dates.index], chosen.isna(), _NOT_A_DATE)
     return text.mask(text.index.isin(dates.index), chosen.dt.strftime("%Y-%m-%d"))
 
 
 def read_dates(
     cells: pd.Series, date_format: str | None = None, missing: Iterable[Any] = ()
 ) -> pd.Series:
-    typed = _without_blanks(as_text(cells), missing).astype(object)
+    typed = without_blanks(as_text(cells), missing).astype(object)
     distinct = typed.dropna().drop_duplicates()
     text = distinct.copy()
     serial = text.str.fullmatch(r"\d{5}([.,]\d+)?").astype(bool)  # as spreadsheets count days
     days = pd.to_datetime(text[serial].str[:5].astype(int), unit="D", origin="1899-12-30")
     text[serial] = days.dt.strftime("%Y-%m-%d")
     if date_format:
-        dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
+        try:
+            dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
+        except (ValueError, re.error) as error:
+            raise InputError(
+                f'{date_format!r} is no date format. Write, say, "%d/%m/%Y".'
+            ) from error
         dates = dates.fillna(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
     else:
-        dates = pd.to_datetime(_day_or_month_first(text), format="mixed", errors="coerce", utc=True)
-    refuse(
-        distinct,
-        dates.isna(),
-        "isn't a date. Correct it, or state `date_format` in the study file.",
-    )
+        dates = pd.to_datetime(_year_first(text), format="mixed", errors="coerce", utc=True)
+    refuse(distinct, dates.isna(), _NOT_A_DATE)
     days = dates.dt.tz_localize(None).dt.normalize()
     return pd.to_datetime(typed.map(dict(zip(distinct, days, strict=True))))

@@ -45,3 +45,13 @@ def find_columns(header: Sequence[Any], wanted: Iterable[Any]) -> dict[Any, int]
         if matches:
             found[name] = matches[0]
     return found
+
+
+def words(name: str) -> str:
+    """A column's name in lower case, with a space between its words: `ExamDate` is `exam date`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
+def named_like(name: str, pattern: str) -> bool:
+    """Whether any word of a name, or any run of its words, matches the pattern."""
+    return bool(re.search(rf"\b(?:{pattern})\b", words(name)))

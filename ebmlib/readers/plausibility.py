@@ -1,5 +1,6 @@
 """Telling measurements from values in another unit, and from codes that stand for missing."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 MISSING_CODES = (-1, -2, -4, -7, -8, -9, -77, -88, -99, -777, -888, -999, -9999, -99999)
 MISSING_CODES += (88, 99, 777, 888, 999, 8888, 9999, 99999, 999999)  # type: ignore[assignment]
 MANY_ROWS = 10
+SOME_ROWS = 5
+_HIGHEST_SCORE = 200
 
 
 class Range(NamedTuple):
@@ -17,6 +20,34 @@ class Range(NamedTuple):
     high: float  # the highest of their 95th
     whole: bool  # a score or count
     signed: bool  # some values were below zero
+    floor: float = -np.inf  # past these two, a value is far outside all of the training data
+    ceiling: float = np.inf
+
+    def excludes(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray((values < self.floor) | (values > self.ceiling))
+
+    def fenced(self, lowest: float, highest: float) -> "Range":
+        """With a floor and a ceiling that leave room for patients worse than any that were seen.
+
+        The room is a span or two. For positive values it is also the ratio of the extreme to the
+        median, twice over, which follows a long upper tail and keeps clear of zero.
+        """
+        width = (highest - lowest) or abs(highest) or 1
+        span = (self.high - self.low) or width
+        floor, ceiling = lowest - 2 * width, highest + 2 * width
+        if not self.signed:
+            growth = min(highest / self.median, 3) ** 2 if self.median > 0 else 9
+            floor, ceiling = lowest - span, max(highest + 1.5 * span, max(highest, width) * growth)
+            if self.whole and self.high <= _HIGHEST_SCORE:
+                floor = 0  # a score can be very poor
+            elif lowest > self.median / 10:
+                floor = max(floor, lowest * min(lowest / self.median, 0.9) ** 2)
+        return self._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
+
+
+def _first_digit(value: float) -> float:
+    power = 10 ** np.floor(np.log10(value))
+    return float(value // power * power)
 
 
 def outline(values: np.ndarray, groups: np.ndarray) -> Range:
@@ -27,7 +58,15 @@ def outline(values: np.ndarray, groups: np.ndarray) -> Range:
     step = 10 ** np.floor(np.log10((high - low) or abs(high) or 1)) / 10
     marks = np.floor(low / step), np.round(np.median(values[seen]) / step), np.ceil(high / step)
     low, median, high = (float(f"{mark * step:.12g}") for mark in marks)
-    return Range(low, median, high, bool((values[seen] % 1 == 0).all()), bool((values < 0).any()))
+    usual = Range(low, median, high, bool((values[seen] % 1 == 0).all()), bool((values < 0).any()))
+    # The outermost values may be typing errors, and the next are rounded to a quarter of the span.
+    ordered, coarse = np.sort(values[seen]), (high - low) / 4 or step
+    skipped = min(1 + len(ordered) // 200, (len(ordered) - 1) // 2)
+    lowest, highest = min(ordered[skipped], low), max(ordered[-1 - skipped], high)
+    one_digit = 0.0 if ordered[skipped] <= 0 else _first_digit(ordered[skipped])
+    lowest = low - np.ceil((low - lowest) / coarse) * coarse
+    highest = high + np.ceil((highest - high) / coarse) * coarse
+    return usual.fenced(lowest if usual.signed else max(lowest, one_digit), highest)
 
 
 def in_other_units(values: np.ndarray, usual: Range) -> bool:
@@ -43,19 +82,28 @@ def in_other_units(values: np.ndarray, usual: Range) -> bool:
         return True
     if usual.low <= median <= usual.high:
         return False
+    poor_score = usual.whole and usual.high <= _HIGHEST_SCORE and (values % 1 == 0).all()
+    if len(values) >= SOME_ROWS and usual.low > 0 and not usual.signed and not poor_score:
+        # Halved or doubled, as one side is against both: hardly a value is like any in training.
+        if upper < usual.low - span / 5 and median < usual.median / 1.8:
+            return True
+        if lower > usual.high + span / 2 and median > usual.median * 1.8:
+            return True
     if usual.low <= 0 or usual.signed:
         return bool(span > 0 and abs(median - usual.median) > (3 if many else 20) * span)
-    if median < usual.low and usual.whole and usual.high <= 200 and (values % 1 == 0).all():
-        return False  # a very poor score
+    if median < usual.low and poor_score:
+        return False
     if many:
         near = abs(median - usual.median) < 4 * span
         return not (near and usual.median / 2.5 < median < usual.median * 2.5)
     return not usual.low / 5 < median < usual.high * 5
 
 
-def suspect_codes(values: np.ndarray, usual: Range | None = None) -> list[float]:
+def suspect_codes(
+    values: np.ndarray, usual: Range | None = None, codes: Sequence[float] = MISSING_CODES
+) -> list[float]:
     """Customary codes for missing that stand apart from a column's other values."""
-    is_code = np.isin(values, MISSING_CODES)
+    is_code = np.isin(values, codes)
     if not is_code.any():
         return []
     others = values[~is_code & ~np.isnan(values)]

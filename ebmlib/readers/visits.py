@@ -1,5 +1,8 @@
 """One row per visit, with every column read as its kind. Fitting and staging both start here."""
 
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
-from ebmlib.readers import cells
-from ebmlib.readers.names import fold_text
-from ebmlib.readers.plausibility import Range, suspect_codes
-from ebmlib.readers.tables import RawTable, read_table
+from ebmlib.readers import cells, times
+from ebmlib.readers.headers import RawTable
+from ebmlib.readers.plausibility import MISSING_CODES, Range, suspect_codes
+from ebmlib.readers.shapes import shape_of
+from ebmlib.readers.tables import read_table
+from ebmlib.readers.tidying import labelled, tidy
 
-DAYS_PER_MONTH = 365.25 / 12
-_SUMMARIES = ["total", "grand total", "sum", "mean", "average", "median", "sd", "min", "max"]
+# Numbered, yet categories. "Composite", "parasite" and "centred" aren't places.
+_PLACE = re.compile("(?<!po)(?<!para)site|cent(?:re(?!d)|er(?!ed))|scanner|batch", re.IGNORECASE)
+_CODES_FOR_TIMES = [code for code in MISSING_CODES if code < -12 or code > 99]
 
 
 @dataclass
@@ -26,17 +32,24 @@ class Layout:
     diagnosis: str | None = None
     months: str | None = None
     date: str | None = None
+    time: str | None = None
+    time_unit: str | None = None
     diagnoses: list[Any] = field(default_factory=list)
     missing: list[Any] = field(default_factory=list)
-    own_missing: dict[str, list[Any]] = field(default_factory=dict)  # these columns aren't screened
+    own_missing: dict[str, list[Any]] = field(default_factory=dict)  # [] stops the screening
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
     encoding: str | None = None
 
     @property
+    def clock(self) -> str | None:
+        """The column that says when a visit took place."""
+        return self.months or self.date or self.time
+
+    @property
     def identifiers(self) -> list[str]:
-        return [name for name in (self.subject, self.diagnosis, self.months, self.date) if name]
+        return [name for name in (self.subject, self.diagnosis, self.clock) if name]
 
     def codes(self, column: str) -> list[Any]:
         return [*self.missing, *self.own_missing.get(column, [])]
@@ -45,90 +58,116 @@ class Layout:
 class Visits(NamedTuple):
     about: pd.DataFrame  # those of subject, months and diagnosis that the table has
     values: pd.DataFrame
-    n_limits: dict[str, int]
+    notes: list[str]
 
 
-def without_filler(table: pd.DataFrame) -> pd.DataFrame:
-    """Drop empty rows, and headers repeated where files were pasted together."""
-    empty = repeated = np.arange(len(table))
-    for name, column in table.items():
-        empty = empty[cells.as_text(column.iloc[empty]).isna().to_numpy()]
-        text = cells.as_text(column.iloc[repeated]).str.lower()
-        repeated = repeated[text.isin([fold_text(name)]).to_numpy()]
-    return (
-        table.drop(table.index[np.union1d(empty, repeated)])
-        if len(empty) + len(repeated)
-        else table
-    )
-
-
-def _without_summaries(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Drop the totals and means that spreadsheets carry beneath their subjects."""
-    if layout.subject not in table:
-        return table
-    last = table.tail(10)
-    summary = cells.as_text(last[layout.subject]).str.lower().str.rstrip(":").isin(_SUMMARIES)
-    if layout.diagnosis in last:
-        summary &= cells.as_text(last[layout.diagnosis]).isna()
-    return table.drop(last.index[summary]) if summary.any() else table
-
-
-def labelled(table: RawTable, name: str, known: list[Any] | None = None) -> pd.Series:
-    """An SPSS or Stata column by its value labels, unless the study names its codes."""
-    column, labels = table.cells[name], table.labels.get(name, {})
-    named = set(map(fold_text, known or []))
-    labels = {code: label for code, label in labels.items() if fold_text(code) not in named}
-    return column.astype(object).replace(labels) if labels else column
-
-
-def _screen_codes(values: pd.Series, usual: Range | None) -> None:
-    for code in suspect_codes(values.to_numpy(), usual):
-        cells.refuse(
-            values.map("{:g}".format),
-            values == code,
-            f"looks like a code for a missing value. If it is, add missing = [{code:g}] to the "
-            "study file, or blank it. If it is real, add missing = [] to that column's section"
-            + (", or use --trust-units." if usual else "."),
-        )
-
-
-def _months_since_first(dates: pd.Series, subjects: pd.Series) -> pd.Series:
-    return ((dates - dates.groupby(subjects).transform("min")).dt.days / DAYS_PER_MONTH).round(2)
-
-
-def read_visits(
+def open_table(
     source: Path | pd.DataFrame,
     layout: Layout,
     problems: Problems,
     required: list[str],
-    screened: dict[str, Range | None],
-) -> Visits:
-    """Read what can be read. A column that is absent or faulty is reported and left out."""
-    wanted = list(dict.fromkeys([*layout.identifiers, *layout.kinds]))
-    table = read_table(source, wanted, layout.sheet, layout.encoding)
-    if absent := [name for name in required if name not in table.cells]:
-        problems.add(
-            f"There is no column {quoted(absent)}. Check the spelling"
-            + (
-                f" against the header: {quoted(table.header, 40)}."
-                if table.cells.shape[1]
-                else ", and that the table has a header."
+    optional: Iterable[str] = (),
+) -> RawTable:
+    """The layout's columns. One that is required and absent is reported."""
+    wanted = list(dict.fromkeys([*layout.identifiers, *layout.kinds, *optional]))
+    telling = None if set(required) == set(wanted) else required
+    table = read_table(source, wanted, layout.sheet, layout.encoding, telling)
+    if absent := [name for name in dict.fromkeys(required) if name not in table.cells]:
+        shape = None
+        with suppress(InputError):
+            shape = shape_of(read_table(source, None, layout.sheet, layout.encoding).cells, absent)
+        hint = ", and that the table has a header."
+        if table.cells.shape[1]:
+            hint = f" against the header: {quoted(table.header, 40)}."
+        problems.add(f"There is no column {quoted(absent)}. {shape or f'Check the spelling{hint}'}")
+        if shape or table.cells.empty:
+            problems.check()
+    return table
+
+
+def _kind(table: RawTable, name: str, missing: list[Any]) -> str:
+    column = labelled(table, name)
+    if not cells.mostly_numbers(column, missing):
+        return "category"
+    if _PLACE.search(name):
+        labels = cells.read_labels(column, missing).dropna().astype(str)
+        if labels.str.fullmatch(r"\w+([.,]0+)?").all() or labels.nunique() <= len(labels) / 5:
+            return "category"
+    return "number"
+
+
+def _screen_codes(values: pd.Series, labels: dict[Any, str], usual: Range | None) -> None:
+    # Among unlabelled measurements, a value with a label such as "Refused" may be a code too.
+    own = [code for code in labels if isinstance(code, int | float)]
+    own = own if values.isin(own).sum() < values.count() / 2 or usual else []
+    if usual:
+        own = [code for code in own if not usual.low <= code <= usual.high]
+    for code in suspect_codes(values.to_numpy(), usual, [*MISSING_CODES, *own]):
+        label = f"({quoted([labels[code]])}) " if code in labels else ""
+        remedy = f"Blank it, or declare {code:g} as `missing` in the study file."
+        if not usual:
+            remedy = (
+                f"If it is, add missing = [{code:g}] to the study file, or blank it. If it is "
+                "real, write missing = [] in that column's section, and any codes at the top."
             )
+        cells.refuse(
+            values[values == code].map("{:g}".format),
+            np.ones((values == code).sum()),
+            f"{label}looks like a code for a missing value. {remedy}",
         )
-    table.cells = without_filler(table.cells)
-    table.cells = _without_summaries(table.cells, layout)
+
+
+def read_months(
+    table: RawTable, layout: Layout, reader: cells.NumberReader, subjects: pd.Series | None
+) -> pd.Series | None:
+    """The months of each visit, unless they would have to be counted for unknown subjects."""
+    column = table.cells[layout.clock]
+    if not layout.months and subjects is None:
+        return None
+    if layout.date:
+        dates = cells.read_dates(column, layout.date_format, layout.missing)
+        return times.months_since_first(times.dates_as_days(dates, column), "days", subjects)
+    # 0 is a baseline, whatever it stands for in other columns.
+    missing = [code for code in layout.codes(str(column.name)) if code not in (0, "0")]
+    if layout.months:
+        column = times.visit_codes_as_months(column)
+    complaint = (
+        "doesn't say when the visit was. Use numbers, or under months, codes such as bl, m06 or "
+        "month_12_arm_1. A column of dates goes under date."
+    )
+    clock = reader.read(column, missing, complaint=complaint)
+    codes = suspect_codes(clock.to_numpy(), codes=_CODES_FOR_TIMES)
+    cells.refuse(
+        column, clock.isin(codes), "looks like a code for an unknown time. Fill in the time."
+    )
+    if layout.months:
+        return clock
+    return times.months_since_first(clock, str(layout.time_unit), subjects)
+
+
+def read_visits(
+    table: RawTable,
+    layout: Layout,
+    problems: Problems,
+    unscreened: Iterable[str] = (),
+    usual: dict[str, Range] | None = None,
+) -> Visits:
+    """Read what can be read. A faulty column is reported and left out.
+
+    `usual` has a saved model's ranges, against which codes and decimal marks are judged.
+    """
+    notes, usual = tidy(table, layout.subject, layout.diagnosis), usual or {}
     if table.cells.empty:
         problems.check()
         raise InputError("The table has a header, but no rows.")
-
-    kinds = {name: kind for name, kind in layout.kinds.items() if name in table.cells}
-    for name in [name for name, kind in kinds.items() if kind == "either"]:
-        numeric = cells.mostly_numbers(labelled(table, name), layout.codes(name))
-        kinds[name] = "number" if numeric else "category"
-    numeric_columns = [
-        name for name in table.cells if kinds.get(name) == "number" or name == layout.months
-    ]
-    reader = cells.NumberReader(table.cells[numeric_columns], table.separator, layout.decimal)
+    kinds = {
+        name: _kind(table, name, layout.codes(name)) if kind == "either" else kind
+        for name, kind in layout.kinds.items()
+        if name in table.cells
+    }
+    clocks = (layout.months, layout.time)
+    numeric = [name for name in table.cells if kinds.get(name) == "number" or name in clocks]
+    reader = cells.NumberReader(table.cells[numeric], table.separator, layout.decimal)
 
     values, about = {}, {}
     for name, kind in kinds.items():
@@ -136,43 +175,41 @@ def read_visits(
             if kind == "category":
                 values[name] = cells.read_labels(labelled(table, name), layout.codes(name))
                 continue
-            column = reader.read(table.cells[name], layout.codes(name))
-            if name in screened and name not in layout.own_missing:
-                _screen_codes(column, screened[name])
+            column = reader.read(table.cells[name], layout.codes(name), usual.get(name))
+            if name not in unscreened and layout.own_missing.get(name) != []:
+                _screen_codes(column, table.labels.get(name, {}), usual.get(name))
             values[name] = column
 
     if layout.subject in table.cells:
         about["subject"] = cells.as_text(table.cells[layout.subject])
-    with problems.gather():
-        if layout.months in table.cells:
-            about["months"] = reader.read(cells.visit_codes_as_months(table.cells[layout.months]))
-        elif layout.date in table.cells and "subject" in about:
-            dates = cells.read_dates(table.cells[layout.date], layout.date_format, layout.missing)
-            about["months"] = _months_since_first(dates, about["subject"])
+    if layout.clock in table.cells:
+        with problems.gather():
+            if (months := read_months(table, layout, reader, about.get("subject"))) is not None:
+                about["months"] = months
     if layout.diagnosis and layout.diagnosis in table.cells:
         column = labelled(table, layout.diagnosis, layout.diagnoses)
         about["diagnosis"] = cells.read_labels(column, layout.missing, layout.diagnoses)
     rows = table.cells.index
-    return Visits(pd.DataFrame(about, rows), pd.DataFrame(values, rows), reader.n_limits)
+    notes += cells.limit_notes(reader.n_limits)
+    return Visits(pd.DataFrame(about, rows), pd.DataFrame(values, rows), notes)
 
 
-def fill_constants(visits: Visits, columns: list[str]) -> None:
-    """Sex is often typed at one visit only. Copy whatever never differs within a subject."""
-    if "subject" not in visits.about or "months" not in visits.about:
+def fill_constants(visits: Visits, columns: Iterable[str]) -> None:
+    """Head size is often typed at one visit only. Copy what a subject's own rows agree on."""
+    if "subject" not in visits.about:
         return
     for name in columns:
-        if name in visits.values and visits.values[name].hasnans:
-            by_subject = visits.values[name].groupby(visits.about["subject"])
-            if by_subject.nunique().max() == 1:
-                column = visits.values[name]
-                visits.values[name] = column.where(column.notna(), by_subject.transform("first"))
+        if name in visits.values and (column := visits.values[name]).hasnans:
+            by_subject = column.groupby(visits.about["subject"])
+            blank = column.isna() & (by_subject.transform("nunique") == 1)
+            visits.values[name] = column.mask(blank, by_subject.transform("first"))
 
 
 def stage_table(about: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
     """The columns of stages.csv."""
     table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
-    if "months" in table and (table["months"].dropna() % 1 == 0).all():
-        table["months"] = table["months"].astype("Int64")
-    return table.assign(
-        **table[["conformity", "progress"]].round(3) + 0.0
-    )  # + 0.0 turns -0.0 to 0.0
+    if "months" in table and pd.api.types.is_float_dtype(table["months"]):
+        with suppress(TypeError):  # some aren't whole
+            table["months"] = table["months"].astype("Int64")
+    rounded = table[["conformity", "progress"]].round(3) + 0.0  # turns -0.0 into 0.0
+    return table.assign(**rounded)

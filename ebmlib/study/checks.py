@@ -1,49 +1,90 @@
 """Checks of a table's values against what its study asks of them."""
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from ebmlib.errors import Problems, quoted
 from ebmlib.models.inputs import numbers
 from ebmlib.readers import cells
+from ebmlib.readers.identity import is_serial, labels_found, singles_out
 from ebmlib.readers.names import fold_text
 from ebmlib.study.settings import Study
 
+MAX_CATEGORIES = 100
 
-def check_values(study: Study, values: pd.DataFrame, problems: Problems) -> None:
-    for name, marker in study.biomarkers.items():
-        for column in (name if marker.log else None, marker.divide_by):
-            if column in values:
-                with problems.gather():
-                    numbers(values, column, positive=True)
+
+def _identifying(study: Study, values: pd.DataFrame, people: pd.Series) -> list[str]:
+    """The columns that single people out, among those that reports or the model would show."""
+    listed = [name for name, rule in [*study.conditions, *study.covariates.items()] if rule.levels]
+    shown = [*study.columns.covariates, *study.adjusters]
+    found = []
+    for name in values.columns.intersection([*shown, *listed]):
+        column = values[name]
+        if not is_numeric_dtype(column):
+            identifies = singles_out(column, people)
+        elif name in listed:  # nearly a number each, where ages and scores are often shared
+            identifies = column.nunique() > 0.9 * people.nunique() and singles_out(column, people)
+        else:
+            identifies = study.covariate(name).type != "number" and is_serial(column, people)
+        if identifies:
+            found.append(name)
+    return found
+
+
+def _check_covariates(study: Study, values: pd.DataFrame, problems: Problems) -> None:
     for name, condition in [*study.conditions, *study.covariates.items()]:
-        if name in values and values[name].dtype == object:
-            found = values[name].dropna().unique()
-            asked = [*condition.levels]
-            if not str(condition) and getattr(condition, "reference", None) is not None:
-                asked = [study.covariate(name).reference]  # type: ignore[list-item]
-            if asked and not set(map(fold_text, asked)) & set(map(fold_text, found)):
+        if name in values and not is_numeric_dtype(values[name]):
+            asked, reference = condition.levels, getattr(condition, "reference", None)
+            if not str(condition) and reference is not None:
+                asked = [reference]
+            found = set(map(fold_text, values[name].dropna().unique()))
+            if asked and not set(map(fold_text, asked)) & found:
                 problems.add(
-                    f"Column {name!r} never holds {quoted(asked)}. It holds {quoted(found)}."
+                    f"Column {name!r} never holds {quoted(asked)}. "
+                    f"It holds {labels_found(values[name])}."
                 )
-    for name in study.columns.covariates:
-        if name in values and values[name].dtype == object and values[name].nunique() > 100:
-            problems.add(f"Column {name!r} has over 100 categories, too many for a covariate.")
-        numeric = name in values and values[name].dtype != object
-        if numeric and isinstance(study.covariate(name).reference, str):
+    for name in values.columns.intersection(study.columns.covariates):
+        if not is_numeric_dtype(values[name]):
+            if values[name].nunique() > MAX_CATEGORIES:
+                problems.add(
+                    f"Column {name!r} has over {MAX_CATEGORIES} categories. Merge some of them."
+                )
+        elif isinstance(study.covariate(name).reference, str):
             problems.add(f"Column {name!r} holds numbers, so its reference must be a number.")
+
+
+def _check_outcomes(study: Study, values: pd.DataFrame, problems: Problems) -> None:
     for key, outcome in study.outcomes.items():
         with problems.gather():
             if outcome.time in values:
                 cells.refuse(values[outcome.time], values[outcome.time] < 0, "is a negative time.")
-            if outcome.event in values:
-                found = values[outcome.event].dropna().unique()
-                folded = set(map(fold_text, found))
-                if not (
-                    folded & outcome.happened
-                    if outcome.event_values
-                    else folded <= outcome.happened | {"0", "false", "no"}
-                ):
-                    problems.add(
-                        f"Column {outcome.event!r} holds {quoted(found)}. Say which of these "
-                        f"is the event, with event_values under [outcomes.{key}]."
-                    )
+        if outcome.event in values:
+            found = set(map(fold_text, values[outcome.event].dropna().unique()))
+            plain = found <= outcome.happened | {"0", "no"}
+            if not (found & outcome.happened if outcome.event_values else plain):
+                problems.add(
+                    f"Column {outcome.event!r} holds {labels_found(values[outcome.event])}. Say "
+                    f"which of these is the event, with event_values under [outcomes.{key}]."
+                )
+
+
+def check_values(study: Study, values: pd.DataFrame, people: pd.Series, problems: Problems) -> None:
+    admitted = pd.Series(True, values.index)
+    for name, rule in study.include.items():
+        if name in values:
+            admitted &= people.isin(people[rule.holds(values[name])])
+    analysed = values[admitted]
+    for name, marker in study.biomarkers.items():
+        for column in (name if marker.log else None, marker.divide_by):
+            if column in values:
+                with problems.gather():
+                    numbers(analysed, column, positive=True)
+    identifying = _identifying(study, values, people)
+    for name in identifying:
+        problems.add(
+            f"Column {name!r} singles people out, as an ID or a name does, and reports and models "
+            "would show it. Leave it out of the study, or merge its rare categories. If it is a "
+            'quantity, state type = "number" in its [covariates] section.'
+        )
+    _check_covariates(study, values.drop(columns=identifying), problems)
+    _check_outcomes(study, values, problems)

@@ -160,18 +160,23 @@ class Cohort:
         if reason := self.too_small(subgroup):
             raise InputError(reason)
         study, inputs = self.study, self._training.table
-        kinds = {name: "category" if inputs[name].dtype == object else "number" for name in inputs}
+        numeric = inputs.select_dtypes("number")
+        kinds = {name: "number" if name in numeric else "category" for name in inputs}
         layout = replace(self.layout, kinds=kinds, encoding=None)
         adni = study.adni.model_dump(exclude={"folder"}) if study.adni else None
         source = Source(study.name, subgroup, study.synthetic, layout, adni)
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
         return model.fit(self.X, self.groups, self.members(subgroup), source=source)
 
-    def stages(self, model: "OrderModel", subgroup: str = "all") -> pd.DataFrame:
-        """Every visit of the subgroup, as in stages.csv. A missing diagnosis is no bar here."""
+    def staged_rows(self, subgroup: str = "all") -> pd.Series:
+        """The visits of those whom the study includes. A missing diagnosis is no bar here."""
         rules = list(self._rules.values())[:-2]
         first = self.values[self.visits["elapsed"] == 0]
         chosen = pd.concat([self.members(subgroup, first), *rules], axis=1).all(axis=1)
-        rows = self.visits["person"].isin(self.visits["person"][chosen.index[chosen]])
+        return self.visits["person"].isin(self.visits["person"][chosen.index[chosen]])
+
+    def stages(self, model: "OrderModel", subgroup: str = "all") -> pd.DataFrame:
+        """Every visit of the subgroup, as in stages.csv."""
+        rows = self.staged_rows(subgroup)
         about = self.visits.loc[rows, ["subject", "months", "diagnosis"]]
         return stage_table(about, model.stage(self.values[rows]))

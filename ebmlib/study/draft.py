@@ -1,7 +1,8 @@
-"""A first study file for a table, with every guess marked as one."""
+"""A first study file for a table. A doubtful guess is left commented out."""
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -9,116 +10,171 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
-from ebmlib.readers import cells
-from ebmlib.readers.names import fold_text
+from ebmlib.readers import cells, identity, shapes
+from ebmlib.readers.headers import RawTable
+from ebmlib.readers.limits import MAX_BIOMARKERS
+from ebmlib.readers.names import named_like, words
 from ebmlib.readers.plausibility import suspect_codes
 from ebmlib.readers.tables import read_table
-from ebmlib.readers.visits import Layout, labelled, without_filler
+from ebmlib.readers.tidying import labelled, tidy
+from ebmlib.readers.visits import Layout
+from ebmlib.study import roles
+from ebmlib.study.doubts import HEAD_SIZE, doubts
 
-# Patterns for a whole column name, in lower case with spaces between its words
-_ROLES = {
-    "subject": r"(\w+ )?(rid|ptid|id|eid|pid|mrn)"
-    r"|(subj(ect)?|patient|participant|case|person) ?(id|no|nr|number|code)?",
-    "diagnosis": r"(\w+ )?(dx|diagnos\w+|group|class|category|status)( \w+)?",
-    "months": r"(\w+ )?months?( \w+)*|m|viscode2?",
-    "date": r"(?!.*(birth|dob|death))(\w+ )?\w*date( \w+)*",
-}
-_COVARIATE = (
-    r"(pt)?(age|sex|gender|male|female|educ\w*|apoe\w*|genotype|site|cent(re|er))( \w+)*"
-    r"|\w+ (of )?education"
-)
-_NOT_MEASURED = (
-    r"(\w+ )?(id|index|row\w*|visit|year|days?|time|futime|event|death|died|dead"
-    r"|phone|zip|icv|tiv|etiv)( \w+)?|unnamed.*|true ?stage"
-)
-_LABELS = {
-    "control": r"cn|nl|hc|cu|nc|ctl|ctrl|(healthy )?controls?|healthy"
-    r"|(cognitively )?(normal|unimpaired)|non ?demented|no|negative",
-    "intermediate": r"[el]?mci|smc|scd|mild.*|prodromal|intermediate|pre\w+|at risk",
-    "patient": r"ad|pd|hd|dementia|demented|alzheimer.*|patients?|cases?|impaired"
-    r"|diseased?|yes|positive",
-}
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+_PLAIN_CODES = {-99, -999, -9999, -99999, 9999, 99999, 999999}
+_HIGHEST_RATING = 100
 
 
 def _toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
 
 
-def _known_groups(labels: list[str]) -> dict[str, list[str]]:
-    return {
-        group: [label for label in labels if re.fullmatch(pattern, _words(fold_text(label)))]
-        for group, pattern in _LABELS.items()
-    }
+def _numbers(table: RawTable, reader: cells.NumberReader) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The columns of numbers, and the error for each that has a stray cell, here left blank."""
+    numbers, errors = {}, {}
+    for name, column in reader.cells.items():
+        try:
+            numbers[name] = reader.read(column)
+        except InputError as error:
+            text = cells.as_text(column).astype(object).str.replace(",", ".")
+            numbers[name] = pd.to_numeric(text, errors="coerce").replace([np.inf, -np.inf], np.nan)
+            errors[str(name)] = str(error)
+    return pd.DataFrame(numbers, table.cells.index, dtype=float), errors
 
 
-def _guess_roles(columns: dict[str, pd.Series]) -> dict[str, str]:
-    def named(role: str) -> list[str]:
-        return [name for name in columns if re.fullmatch(_ROLES[role], _words(name))]
-
-    few = {
-        name: list(cells.read_labels(column).dropna().unique())
-        for name, column in columns.items()
-        if 1 < column.nunique() <= 40
-    }
-    few = {name: labels for name, labels in few.items() if 1 < len(labels) <= 12}
-
-    def like_a_diagnosis(name: str) -> tuple[int, int]:
-        return 2 * (name in named("diagnosis")) + sum(
-            map(bool, _known_groups(few[name]).values())
-        ), -len(name)
-
-    roles = {"subject": max(named("subject"), key=lambda name: columns[name].nunique(), default="")}
-    best = max(few, key=like_a_diagnosis, default="")
-    roles["diagnosis"] = best if best and like_a_diagnosis(best)[0] >= 2 else ""
-    if roles["subject"] and cells.as_text(columns[roles["subject"]]).dropna().duplicated().any():
-        role = "months" if named("months") else "date"
-        roles[role] = next(iter(named(role)), "")
-    return roles
-
-
-def _diagnoses(labels: list[str]) -> list[str]:
-    groups, how = _known_groups(labels), "guessed from the labels"
-    if labels and all(label.isdigit() for label in labels):
-        ranked = sorted(labels, key=int)
-        groups = {"control": ranked[:1], "intermediate": ranked[1:-1], "patient": ranked[-1:]}
-        how = "guessed: the lowest code is taken as healthy. Check this"
-    lines = [
-        f"[diagnoses]  # {how}",
-        *(f"{group} = {_toml(found)}" for group, found in groups.items()),
+def _check_not_wide(header: list[str]) -> None:
+    visits = shapes.visit_columns(header)
+    counts = Counter(stem for stem, _ in visits.values())
+    spread = [name for name, (stem, _) in visits.items() if counts[stem] > 1]
+    said = [
+        name
+        for name in spread
+        if not visits[name][1].isdigit() or named_like(visits[name][0], roles.DIAGNOSIS)
     ]
+    if said and len(spread) > len(header) / 2:
+        raise InputError(shapes.wide_message(spread))
+
+
+def _check_not_long(table: RawTable, subject: str, numbers: pd.DataFrame) -> None:
+    """Long: a column of names that takes each subject through the same list, and little else."""
+    people = cells.as_text(table.cells[subject])
+    varying = numbers.columns[numbers.groupby(people).nunique().median() > 1]
+    measures = [name for name in varying if numbers[name].nunique() > 20]
+    for name in table.cells.columns.difference([*numbers, subject], sort=False):
+        labels = cells.as_text(table.cells[name])
+        each = labels.groupby(people).nunique().median()
+        other_role = named_like(name, f"{identity.VISIT}|{roles.DIAGNOSIS}")
+        if len(measures) <= 1 and each > max(1, labels.nunique() / 2) and not other_role:
+            raise InputError(shapes.long_message(name))
+
+
+def _columns(keys: dict[str, str], repeats: bool, covariates: list[str]) -> list[str]:
+    lines = ["[columns]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
+    if "subject" not in keys:
+        lines.append('# subject = "ID"  # none found, so each row counts as one subject')
+    elif repeats and not keys.keys() & {"months", "date", "time"}:
+        lines += [
+            "# TO DO: subjects repeat, but no column plainly puts their visits in order. Add",
+            '# months = "...", or date = "...", or time = "..." with time_unit = "years".',
+        ]
+    if "diagnosis" not in keys:
+        lines.append('# diagnosis = "..."  # TO DO: the column that tells controls from patients')
+    return [*lines, f"covariates = {_toml(covariates)}"]
+
+
+def _diagnoses(name: str, labels: list[str]) -> list[str]:
+    groups = roles.known_groups(name, labels)
+    lines = ["[diagnoses]", *(f"{group} = {_toml(found)}" for group, found in groups.items())]
     if left := [label for label in labels if not any(label in found for found in groups.values())]:
         lines.append(f"# TO DO: put each of {_toml(left)} in a group above, or under ignore.")
     return [*lines, "ignore = []  # labels to treat as no diagnosis"]
 
 
-def _biomarker(
-    name: str, column: pd.Series, reader: cells.NumberReader, head_size: str
-) -> list[str]:
-    lines = [f"[biomarkers.{_key(name)}]"]
-    try:
-        values = reader.read(column).dropna()
-    except InputError as error:
-        return [*lines, f"# TO DO: {error}"]
-    if codes := suspect_codes(values.to_numpy()):
-        lines.append(
-            f"missing = {_toml([int(code) for code in codes])}  # guessed: unlike the other values"
-        )
-        values = values[~values.isin(codes)]
-    if values.nunique() < 2:
-        return [f"# {_toml(name)} is left out: it is constant or empty."]
-    if values.min() > 0 and values.skew() > 1 and abs(np.log(values).skew()) < values.skew() / 2:
-        lines.append("log = true  # guessed: positive, with a long upper tail")
+def _missing(codes: list[float]) -> list[str]:
+    line = f"missing = {_toml([int(code) for code in codes])}"
+    if set(codes) <= _PLAIN_CODES:
+        return [f"{line}  # unlike the other values"] if codes else []
+    return [f"# {line}  # TO DO: use this if they are codes, or missing = [] if they are real"]
+
+
+def _steps(values: pd.Series, head_size: str | None) -> list[str]:
+    values, lines = values.dropna(), []
+    rating = values.nunique() <= 20 or ((values % 1 == 0).all() and values.max() <= _HIGHEST_RATING)
+    skewed = not rating and values.min() > 0 and values.skew() > 1
+    if skewed and abs(np.log(values).skew()) < values.skew() / 2:
+        lines.append("log = true  # positive, with a long upper tail")
     if head_size and values.median() > 500:
         lines.append(f"# divide_by = {_toml(head_size)}  # if this is a brain volume")
     return lines
+
+
+def _biomarkers(
+    numbers: pd.DataFrame,
+    doubted: dict[str, str],
+    codes: dict[str, list[float]],
+    errors: dict[str, str],
+) -> list[str]:
+    head_size = next((name for name in numbers if re.fullmatch(HEAD_SIZE, words(name))), None)
+    chosen = [name for name in numbers if name not in doubted]
+    lines = [
+        "# These columns look like measurements. Delete those that aren't biomarkers.",
+        "# Each may take label, unit, modality, log, divide_by, direction and adjust_for.",
+    ]
+    if len(chosen) > MAX_BIOMARKERS:
+        lines.append(
+            f"# TO DO: there are {len(chosen):,}, and the limit is {MAX_BIOMARKERS:,} biomarkers."
+        )
+    for name in chosen:
+        lines += [f"[biomarkers.{_key(name)}]", *_missing(codes[name])]
+        lines += (
+            [f"# TO DO: {errors[name]}"] if name in errors else _steps(numbers[name], head_size)
+        )
+    if doubted:
+        lines += ["", "# Doubtful, so left out:"]
+    return lines + [f"# [biomarkers.{_key(name)}]  # {why}" for name, why in doubted.items()]
+
+
+def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
+    numeric = [name for name in table.cells if cells.mostly_numbers(labelled(table, name))]
+    reader = cells.NumberReader(table.cells[numeric], table.separator, decimal)
+    numbers, errors = _numbers(table, reader)
+    subject = roles.guess_subject(table, numbers)
+    diagnosis, labels = roles.guess_diagnosis(
+        table, [name for name in table.cells if name != subject]
+    )
+    tidy(table, subject, diagnosis)  # a row of totals is known by these two
+    numbers = numbers.loc[table.cells.index]
+    people = cells.as_text(table.cells[subject]) if subject else numbers.index.to_series()
+    keys = {role: name for role, name in (("subject", subject), ("diagnosis", diagnosis)) if name}
+    repeats, line = people.dropna().duplicated().any(), None
+    if subject and repeats:
+        clock, line = roles.guess_clock(table, subject, reader, numbers)
+        keys |= clock
+        if not clock:
+            _check_not_long(table, subject, numbers)
+
+    codes = {name: suspect_codes(numbers[name].to_numpy()) for name in numbers}
+    covariates = roles.guess_covariates(table, numbers, people)
+    covariates = [name for name in covariates if name not in (subject, diagnosis)]
+    taken = {*covariates, *(name for key, name in keys.items() if key != "time_unit")}
+    rest = numbers.mask(numbers.isin(codes)).drop(columns=list(taken), errors="ignore")
+    groups = cells.read_labels(table.cells[diagnosis]) if diagnosis else None
+    unused = [name for name in table.cells if name not in taken and name not in rest]
+    return [
+        _columns(keys, repeats, covariates),
+        _diagnoses(diagnosis or "", labels),
+        *(
+            [f"[covariates.{_key(name)}]", *_missing(codes[name])]
+            for name in covariates
+            if codes.get(name)
+        ),
+        _biomarkers(rest, doubts(rest, people, groups, line), codes, errors),
+        [f"# Not used: {quoted(unused, 100)}"] if unused else [],
+    ]
 
 
 def draft_study(path: Path, layout: Layout) -> str:
@@ -131,28 +187,13 @@ def draft_study(path: Path, layout: Layout) -> str:
             f"[adni]\nfolder = {_toml(path.as_posix())}\n"
         )
     table = read_table(path, None, layout.sheet, layout.encoding)
-    table.cells = without_filler(table.cells)
+    tidy(table)
     if table.cells.empty or table.cells.shape[1] < 3:
         raise InputError("No table was found with a header, a diagnosis and two biomarkers.")
-    columns = {name: labelled(table, name) for name in table.cells}
-    roles = _guess_roles(columns)
-    rest = [name for name in columns if name not in roles.values()]
-    covariates = [name for name in rest if re.fullmatch(_COVARIATE, _words(name))]
-    not_measured = "|".join([_NOT_MEASURED, _ROLES["subject"], _ROLES["months"], _ROLES["date"]])
-    markers = [
-        name
-        for name in rest
-        if name not in covariates
-        and not re.fullmatch(not_measured, _words(name))
-        and cells.mostly_numbers(columns[name])
-    ]
-    unused = [name for name in rest if name not in covariates + markers]
-    head_size = next((name for name in unused if _words(name) in ("icv", "tiv", "e tiv")), "")
-    reader = cells.NumberReader(table.cells[markers], table.separator, layout.decimal)
-
-    lines = [
-        "# A draft study. Check each guess, settle each TO DO, then "
-        "run: ebm fit STUDY --out model.json",
+    _check_not_wide(list(table.cells))
+    top = [
+        "# A draft study, guessed from the table. Check it, settle each TO DO, then run:",
+        "# ebm fit STUDY --out model.json",
         f"name = {_toml(path.stem)}",
         f"table = {_toml(path.as_posix())}  # relative to this file",
         'model = "joint"  # or "paper", for the method of Young et al. 2014',
@@ -163,45 +204,11 @@ def draft_study(path: Path, layout: Layout) -> str:
             for key in ("sheet", "encoding", "decimal")
             if (value := getattr(layout, key))
         ),
-        "",
-        "[columns]  # guessed from the names",
     ]
-    for role, name in roles.items():
-        if name:
-            lines.append(f"{role} = {_toml(name)}")
-        elif role == "subject":
-            lines.append('# subject = "ID"  # none found, so each row counts as one subject')
-        elif role == "diagnosis":
-            lines.append(
-                'diagnosis = ""  # TO DO: name the column that tells controls from patients'
-            )
-        else:
-            lines.append('# TO DO: subjects repeat, so add months = "..." or date = "..."')
-    lines += [f"covariates = {_toml(covariates)}", ""]
-    found = (
-        cells.read_labels(columns[roles["diagnosis"]]).dropna().unique()
-        if roles["diagnosis"]
-        else []
-    )
-    lines += [*_diagnoses(sorted(found)), ""]
-    for name in covariates:
-        if cells.mostly_numbers(columns[name]):
-            values = pd.to_numeric(cells.as_text(columns[name]).astype(object), errors="coerce")
-            if codes := suspect_codes(values.to_numpy(float)):
-                lines += [
-                    f"[covariates.{_key(name)}]",
-                    f"missing = {_toml([int(code) for code in codes])}  # guessed",
-                    "",
-                ]
-    lines += [
-        "# Guessed: every other column of numbers is a biomarker. Delete those that aren't.",
-        "# Each may take label, unit, modality, log, divide_by, "
-        'direction and adjust_for = ["Age"].',
+    hint = [
+        "# A subgroup gets an order of its own:",
+        "# [subgroups.older]",
+        "# Age = { at_least = 70 }",
     ]
-    for name in markers:
-        lines += _biomarker(name, table.cells[name], reader, head_size)
-    if unused:
-        lines += ["", f"# Not used: {quoted(unused, 100)}"]
-    lines += ["", "# A subgroup gets an order of its own:"]
-    lines += ["# [subgroups.older]", "# Age = { at_least = 70 }"]
-    return "\n".join(lines) + "\n"
+    sections = [top, *_sections(table, layout.decimal), hint]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"

@@ -1,37 +1,37 @@
 """From a study and its table to a cohort, with every problem reported at once."""
 
-import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.errors import Problems
 from ebmlib.files import checksum
-from ebmlib.models.preprocessing import STEPS
+from ebmlib.models import units
+from ebmlib.models.preprocessing import STEPS, preprocess
 from ebmlib.readers import cells
-from ebmlib.readers.visits import Layout, fill_constants, read_visits
+from ebmlib.readers.identity import labels_found
+from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, read_visits
 from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.settings import GROUPS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
+from ebmlib.study.timeline import check_rows_are_subjects, timeline
 
 if TYPE_CHECKING:
     from ebmlib.models.base import OrderModel
 
-_PLACE = re.compile("site|cent(re|er)|scanner|batch", re.IGNORECASE)  # numbered, yet categories
 
-
-def _layout(study: Study) -> Layout:
+def _layout(study: Study, model: "OrderModel | None") -> Layout:
     markers = study.biomarkers.values()
-    adjusters = [name for marker in markers for name in marker.adjust_for]
     kinds = {name: "either" for name, _ in study.conditions}
-    for name in [*study.columns.covariates, *adjusters]:
-        kinds[name] = study.covariate(name).type or (
-            "category" if _PLACE.search(name) else "either"
-        )
+    for name in [*study.columns.covariates, *study.adjusters]:
+        kinds[name] = study.covariate(name).type or "either"
+    for recipe in model.recipes_ if model else ():
+        kinds |= dict.fromkeys(recipe.slopes, "number") | dict.fromkeys(recipe.offsets, "category")
     kinds |= {outcome.event: "category" for outcome in study.outcomes.values()}
     numeric = [
         *study.biomarkers,
@@ -57,48 +57,38 @@ def _groups(study: Study, diagnosis: pd.Series) -> pd.Series:
         diagnosis.rename(study.columns.diagnosis),
         ~listed,
         f"is a diagnosis that the study doesn't list. The labels found are "
-        f"{quoted(sorted(diagnosis.dropna().unique()), 30)}. Put each under control, "
+        f"{labels_found(diagnosis, 30)}. Put each under control, "
         "intermediate, patient or ignore in [diagnoses].",
     )
     return diagnosis.map(group_of)
 
 
-def _timeline(study: Study, about: pd.DataFrame) -> pd.DataFrame:
-    """Subject, months, a number per subject, and the months since that subject's baseline."""
-    columns = study.columns
-    subject = about["subject"] if columns.subject else about.index.to_series()
-    months = about["months"] if columns.months or columns.date else pd.Series(0.0, about.index)
-    cells.refuse(
-        subject.rename(columns.subject),
-        subject.isna(),
-        "can't name a subject. Fill in the ID, or delete the row.",
-    )
-    person = pd.Series(pd.factorize(subject, sort=True)[0], about.index)
-    only_visit = ~person.duplicated(keep=False)
-    months = months.mask(months.isna() & only_visit, 0.0)
-    cells.refuse(
-        months.rename(columns.months or columns.date),
-        months.isna(),
-        "can't place a visit. Fill it in, or delete the row.",
-    )
-    line = pd.DataFrame({"subject": subject, "months": months, "person": person})
-    line = line.sort_values(["person", "months"], kind="stable")
-    again = line.duplicated(["person", "months"]).to_numpy()
-    if again.any():
-        place = again.argmax()
-        remedy = (
-            "Keep one."
-            if columns.months or columns.date
-            else "Keep one, or name the months or date column."
-        )
-        raise InputError(
-            f"Column {columns.subject!r}, rows {line.index[place - 1]} and {line.index[place]}: "
-            f"a duplicate, with the same subject and visit twice ({again.sum()} in all). {remedy}"
-        )
-    # Month 0 is the baseline where there is one, so that a screening visit before it isn't.
-    by_person = line["months"].groupby(line["person"])
-    has_zero = (line["months"] == 0).groupby(line["person"]).transform("any")
-    return line.assign(elapsed=line["months"] - by_person.transform("min").mask(has_zero, 0))
+def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
+    """Fill in what a stage rests on subject by subject, and other columns if they seem fixed."""
+    markers = study.biomarkers.values()
+    measures = {*study.biomarkers, *(marker.same_batch for marker in markers)}
+    inputs = {*study.adjusters, *(marker.divide_by for marker in markers)}
+
+    def seems_fixed(name: str) -> bool:
+        by_person = visits.values[name].groupby(people)
+        varies = by_person.nunique()[by_person.count() > 1] > 1
+        return bool(varies.sum() <= max(1, len(varies) / 20))
+
+    others = [name for name in visits.values if name not in measures]
+    fill_constants(visits, [name for name in others if name in inputs or seems_fixed(name)])
+
+
+def _for_staging(cohort: Cohort, model: "OrderModel") -> Cohort:
+    """The cohort as a saved model can stage it, without values far outside its training data."""
+    if model.check_units:
+        staged = cohort.values[cohort.staged_rows()]
+        units.check_ranges(staged, model.ranges_, "If it is right, fit a model to this cohort.")
+        wild = units.wild_cells(staged, model.ranges_)
+        notes = cohort.notes + units.wild_notes(wild.sort_index(), model.ranges_)
+        values = units.without(cohort.values, wild.reindex(cohort.values.index, fill_value=False))
+        cohort = replace(cohort, values=values, notes=notes)
+    preprocess(model.recipes_, cohort.values[cohort.staged_rows()])
+    return cohort
 
 
 def _as_saved(study: Study, model: "OrderModel") -> Study:
@@ -156,34 +146,35 @@ def load_cohort(
     if model:
         settings = _as_saved(settings, model)
 
-    layout = _layout(settings)
-    times = [outcome.time for outcome in settings.outcomes.values()]
+    layout = _layout(settings, model)
     with problems.fatal():
-        required = [*layout.identifiers, *layout.kinds]
-        visits = read_visits(
-            source, layout, problems, required, dict.fromkeys(set(layout.kinds) - set(times))
-        )
-    measures = {
-        name for key, marker in settings.biomarkers.items() for name in (key, marker.same_batch)
-    }
-    fill_constants(visits, [name for name in visits.values if name not in measures])
-    check_values(settings, visits.values, problems)
-
+        raw = open_table(source, layout, problems, [*layout.identifiers, *layout.kinds])
+        times = [outcome.time for outcome in settings.outcomes.values()]
+        visits = read_visits(raw, layout, problems, times, dict(model.ranges_) if model else None)
     about, line = visits.about, None
+    people = about["subject"] if "subject" in about else about.index.to_series()
+    _fill(settings, visits, people)
+    check_values(settings, visits.values, people, problems)
+
     with problems.gather():
         if "diagnosis" in about:
             about["group"] = _groups(settings, about["diagnosis"])
     with problems.gather():
-        if about.columns.isin(["subject", "months"]).sum() == len(layout.identifiers) - 1:
-            line = _timeline(settings, about)
+        if not layout.subject:
+            measures = visits.values.filter(list(settings.biomarkers))
+            check_rows_are_subjects(source, raw.header, layout, measures)
+        if ("subject" in about or not layout.subject) and ("months" in about or not layout.clock):
+            line = timeline(layout, visits)
     problems.check()
     assert line is not None
 
     checksums = {file: checksum(file) for file in files}
     tidy = line.join(about[["diagnosis", "group"]])
-    notes += cells.limit_notes(visits.n_limits)
-    cohort = Cohort(settings, layout, tidy, visits.values.loc[line.index], notes, checksums)
+    values = visits.values.loc[line.index]
+    cohort = Cohort(settings, layout, tidy, values, notes + visits.notes, checksums)
     with problems.fatal():
-        # This checks the training table, and later visits, which may bring an unknown site.
-        (model or cohort).preprocess(cohort.values)
+        if model:
+            cohort = _for_staging(cohort, model)
+        else:  # this checks the training table, and later visits, which may bring an unknown site
+            cohort.preprocess(values[cohort.staged_rows()])
     return cohort

@@ -7,18 +7,38 @@ from typing import Any
 import pandas as pd
 
 from ebmlib.errors import Problems
+from ebmlib.models import units
 from ebmlib.models.learned import Learned
-from ebmlib.models.units import check_ranges
-from ebmlib.readers.visits import Layout, Visits, fill_constants, read_visits, stage_table
+from ebmlib.readers import cells
+from ebmlib.readers.identity import case_clash
+from ebmlib.readers.names import fold_name
+from ebmlib.readers.visits import (
+    Layout,
+    Visits,
+    fill_constants,
+    open_table,
+    read_visits,
+    stage_table,
+)
+
+# Copied to the stages where the table lacks the training table's column, or that had none
+_USUAL_NAMES = {
+    "subject": ["subject", "id"],
+    "months": ["months", "month"],
+    "diagnosis": ["diagnosis"],
+}
+_REMEDY = "If it is right as it is, use --trust-units."
 
 
-def _layout(learned: Learned) -> Layout:
-    if learned.source:
-        return learned.source.layout
+def _layout(learned: Learned, options: dict[str, Any]) -> Layout:
+    """The training table's layout, but for what belonged to that one file."""
     numeric = dict(learned.ranges)
     kinds = {str(name): "number" if name in numeric else "category" for name in learned.columns}
-    usual = {role: role for role in ("subject", "months", "diagnosis") if role not in kinds}
-    return Layout(kinds, **usual)  # type: ignore[arg-type]
+    saved = learned.source.layout if learned.source else Layout(kinds)
+    given: dict[str, Any] = {"sheet": None, "decimal": None}
+    given |= {key: value for key, value in options.items() if value}
+    given["missing"] = [*saved.missing, *given.get("missing", [])]
+    return replace(saved, **given)
 
 
 def _adni_table(learned: Learned, folder: Path) -> pd.DataFrame:
@@ -31,21 +51,47 @@ def _adni_table(learned: Learned, folder: Path) -> pd.DataFrame:
     return read_download(Download(folder), options, learned.columns)[0]
 
 
+def _read(
+    learned: Learned, source: Path | pd.DataFrame, layout: Layout, problems: Problems
+) -> Visits:
+    taken = set(map(fold_name, [*layout.kinds, *layout.identifiers]))
+    spare = [name for names in _USUAL_NAMES.values() for name in names if name not in taken]
+    table = open_table(source, layout, problems, list(layout.kinds), spare)
+    found = {
+        role: next((name for name in names if name in spare and name in table.cells), None)
+        for role, names in _USUAL_NAMES.items()
+    }
+    if layout.subject not in table.cells:
+        layout = replace(layout, subject=found["subject"])
+    if layout.diagnosis not in table.cells:
+        layout = replace(layout, diagnosis=found["diagnosis"])
+    usual = {str(name): outline for name, outline in learned.ranges}
+    visits = read_visits(table, layout, problems, usual=usual)
+    if "months" not in visits.about and found["months"]:
+        place = int("subject" in visits.about)
+        visits.about.insert(place, "months", cells.as_text(table.cells[found["months"]]))
+    return visits
+
+
 def stage_file(
     learned: Learned, path: Path, check_units: bool = True, **options: Any
-) -> tuple[pd.DataFrame, Visits]:
-    """The rows of stages.csv, and the table as read. `options` override the study's for reading."""
-    layout = replace(_layout(learned), **{key: value for key, value in options.items() if value})
-    problems = Problems(path.name)
-    usual = {str(name): outline for name, outline in learned.ranges if check_units}
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of stages.csv, and notes for the user. `options` say how to read the file."""
+    layout, problems = _layout(learned, options), Problems(path.name)
     with problems.fatal():
         source = _adni_table(learned, path) if path.is_dir() else path
-        visits = read_visits(source, layout, problems, list(layout.kinds), dict(usual))
+        visits = _read(learned, source, layout, problems)
     problems.check()
+    notes = visits.notes
+    if "subject" in visits.about and (clash := case_clash(visits.about["subject"])):
+        notes.append(clash)
     with problems.fatal():
         fill_constants(visits, [name for name in layout.kinds if name not in learned.names])
         table = visits.values[list(map(str, learned.columns))].set_axis(learned.columns, axis=1)
         if check_units:
-            check_ranges(table, learned.ranges, however_few=True)
+            units.check_ranges(table, learned.ranges, _REMEDY)
+            wild = units.wild_cells(table, learned.ranges)
+            table = units.without(table, wild)
+            notes += units.wild_notes(wild, learned.ranges, "left out, unless you --trust-units")
         stages = learned.staging.stages(table, n_jobs=-1)
-    return stage_table(visits.about, stages), visits
+    return stage_table(visits.about, stages), notes

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ebmlib.errors import quoted
 from ebmlib.models.preprocessing import STEPS
 from ebmlib.readers.adni.joining import Options
 from ebmlib.readers.limits import MAX_BIOMARKERS
-from ebmlib.readers.names import fold_name, fold_text
+from ebmlib.readers.names import fold_text
 
 GROUPS = ("control", "intermediate", "patient")
 Value = str | bool | int | float
@@ -87,9 +86,11 @@ class Biomarker(Section):
 
 class Columns(Section):
     subject: str | None = None
-    diagnosis: str
+    diagnosis: str = Field(min_length=1)
     months: str | None = None
     date: str | None = None
+    time: str | None = None
+    time_unit: Unit | None = None
     covariates: list[str] = []
 
 
@@ -178,6 +179,10 @@ class Study(Section):
         return [item for rule in rules for item in rule.items()]
 
     @property
+    def adjusters(self) -> list[str]:
+        return [name for marker in self.biomarkers.values() for name in marker.adjust_for]
+
+    @property
     def steps(self) -> dict[str, dict[str, Any]]:
         """The preprocessing, as the estimators take it."""
         return {
@@ -225,58 +230,3 @@ class Study(Section):
     def group_name(self, group: str) -> str:
         labels = getattr(self.diagnoses, group)
         return self.diagnoses.names.get(group) or (str(labels[0]) if labels else group)  # type: ignore[call-overload]
-
-    def inconsistencies(self) -> list[str]:
-        columns, found = self.columns, []
-        labels = [
-            fold_text(label)
-            for key in (*GROUPS, "ignore")
-            for label in set(map(fold_text, getattr(self.diagnoses, key)))
-        ]
-        if twice := sorted({label for label in labels if labels.count(label) > 1}):
-            found.append(f"diagnoses: {quoted(twice)} is listed under two groups. Keep one.")
-        if len({self.group_name(group) for group in GROUPS}) < 3:
-            found.append("diagnoses.names: each group needs a name of its own.")
-        if columns.months and columns.date:
-            found.append("columns: give months or date, not both.")
-        if (columns.months or columns.date) and not columns.subject:
-            found.append("columns: visits need a subject column, to tell whose they are.")
-        adjusters = [name for marker in self.biomarkers.values() for name in marker.adjust_for]
-        for role in ("subject", "diagnosis"):
-            if getattr(columns, role) in [*self.biomarkers, *columns.covariates, *adjusters]:
-                found.append(f"columns.{role}: this column can't be a biomarker or covariate too.")
-        if columns.subject in dict(self.conditions):
-            found.append(
-                "subgroups, include: conditions are shown in reports, so they can't list IDs."
-            )
-        for what, names in (
-            ("biomarkers", self.biomarkers),
-            ("subgroups", ["all", *self.subgroups]),
-        ):
-            if len({fold_name(name) for name in names}) < len(names):
-                found.append(f"{what}: two have the same name, or one is the built-in 'all'.")
-        shown = [
-            self.label(name) for name in dict.fromkeys([*self.biomarkers, *columns.covariates])
-        ]
-        if twice := sorted({label for label in shown if shown.count(label) > 1}):
-            found.append(f"label: {quoted(twice)} is used twice. Give each column its own.")
-        for column, condition in self.conditions:
-            if not str(condition):
-                found.append(
-                    f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}."
-                )
-        spans = self.analysis.stage_groups or []
-        stages = [
-            stage for low, high in spans for stage in range(low, min(high, MAX_BIOMARKERS) + 1)
-        ]
-        if spans and stages != list(range(len(self.biomarkers) + 1)):
-            found.append(
-                f"analysis.stage_groups: the spans must cover stages 0 to {len(self.biomarkers)} "
-                "once each, in order."
-            )
-        modalities = {None, *(marker.modality for marker in self.biomarkers.values())}
-        if self.analysis.reversal_modality not in modalities:
-            found.append("analysis.reversal_modality: no biomarker has this modality.")
-        if self.truth and sorted(self.truth.order) != sorted(self.biomarkers):
-            found.append("truth.order: it must list each biomarker once.")
-        return found

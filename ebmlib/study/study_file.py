@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.readers.limits import MAX_STUDY_BYTES, check_limit
-from ebmlib.readers.tables import decode
 from ebmlib.study import bundled
+from ebmlib.study.consistency import inconsistencies
 from ebmlib.study.settings import Covariate, Section, Study
 
 
@@ -32,7 +32,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         )
     check_limit("bytes", path.stat().st_size, MAX_STUDY_BYTES)
     try:
-        return tomllib.loads(decode(path.read_bytes()))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))  # Notepad may add a BOM
+    except UnicodeDecodeError as error:
+        raise InputError(
+            "A study file must be UTF-8 text. Open it in an editor, and save it as UTF-8."
+        ) from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"This isn't valid TOML: {error}. Text goes in straight quotes, and paths use /. "
@@ -56,7 +60,9 @@ def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(error: Any) -> str:
-    where = ".".join(str(part) for part in error["loc"] if part not in ("str", "int", "float"))
+    where = ".".join(
+        str(part) for part in error["loc"] if part not in ("str", "bool", "int", "float")
+    )
     if error["type"] == "extra_forbidden":
         sections: list[type[Section]] = [Covariate, *Section.__subclasses__()]
         keys = {key for section in sections for key in section.model_fields}
@@ -92,7 +98,7 @@ def read_study(source: Path | dict[str, Any], problems: Problems) -> Study:
                 problems.add(_describe(error))
             if not all([_drop(content, error["loc"]) for error in invalid.errors()]):
                 problems.check()
-    for message in study.inconsistencies():
+    for message in inconsistencies(study):
         problems.add(message)
     return study
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ebmlib.batch.commands import add_reading_options
+from ebmlib.batch.commands.reading import advising_options
 from ebmlib.errors import Problems
 
 HELP = "print a draft study file"
@@ -13,7 +14,7 @@ HELP = "print a draft study file"
 def add_arguments(parser: ArgumentParser) -> None:
     add_reading_options(parser)
     parser.add_argument(
-        "table", type=Path, help="CSV, TSV, Excel, Parquet, SPSS or Stata; or an ADNI folder"
+        "table", type=Path, help="CSV, TSV, Excel, Parquet, SPSS, Stata or SAS; or an ADNI folder"
     )
 
 
@@ -21,5 +22,5 @@ def main(table: Path, **reading: Any) -> None:
     from ebmlib.readers.visits import Layout
     from ebmlib.study.draft import draft_study
 
-    with Problems(table.name).fatal():
+    with advising_options(), Problems(table.name).fatal():
         print(draft_study(table, Layout({}, **reading)), end="")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ebmlib.batch.commands import add_reading_options, tell
+from ebmlib.batch.commands.reading import advising_options
 
 HELP = "stage a table's rows, as CSV on standard output"
 
@@ -18,6 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     parser.add_argument(
+        "--missing", action="append", metavar="CODE", help="a code for no value; may be repeated"
+    )
+    parser.add_argument(
         "--trust-units", action="store_true", help="accept values far from the training data's"
     )
 
@@ -25,13 +29,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(model: Path, table: Path, trust_units: bool, **reading: Any) -> None:
     from ebmlib.files import to_csv
     from ebmlib.models.model_file import read_model
-    from ebmlib.readers.cells import limit_notes
     from ebmlib.study.new_rows import stage_file
 
     learned = read_model(model)
-    stages, visits = stage_file(learned, table, not trust_units, **reading)
+    with advising_options():
+        stages, notes = stage_file(learned, table, not trust_units, **reading)
     sys.stdout.write(to_csv(stages))
-    tell(*limit_notes(visits.n_limits))
+    tell(*(f"warning: {note}" for note in notes))
+    tell(*(f"warning: when the model was fitted: {message}" for message in learned.warnings))
     if n_empty := stages["stage"].isna().sum():
         tell(f"{n_empty} row(s) have no measurement, and so no stage.")
     if learned.synthetic:

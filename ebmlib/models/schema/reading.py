@@ -12,7 +12,7 @@ KEYS[Source] = [
     Key("layout", lambda part: restore(Layout, part)),
 ]
 KEYS[Layout] = [
-    *plain("kinds subject diagnosis months date diagnoses missing own_missing"),
+    *plain("kinds subject diagnosis months date time time_unit diagnoses missing own_missing"),
     *plain("decimal date_format sheet encoding"),
 ]
 
@@ -25,5 +25,16 @@ def read_ranges(pairs: list[Any]) -> list[tuple[Any, Range]]:
     return [(name, Range(*usual)) for name, usual in pairs]
 
 
+def _fenced(usual: Range) -> Range:
+    """Format 1 has only the 5th and 95th percentiles, so the extremes are taken to lie beyond."""
+    span = usual.high - usual.low
+    lowest = usual.low - span / 2 if usual.signed else max(usual.low - span / 4, usual.low / 2)
+    return usual.fenced(lowest, usual.high + max(usual.high - usual.median, span / 4))
+
+
 def from_format_1(content: Content) -> Content:
-    return content
+    study = content["study"]
+    if study:
+        study = study | {"layout": study["layout"] | {"time": None, "time_unit": None}}
+    ranges = [[name, list(_fenced(Range(*usual)))] for name, usual in content["ranges"]]
+    return content | {"study": study, "ranges": ranges}

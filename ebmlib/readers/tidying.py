@@ -1,0 +1,58 @@
+"""What spreadsheets and statistics packages add to a table: filler, totals, errors and labels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.readers import cells
+from ebmlib.readers.headers import RawTable
+from ebmlib.readers.names import fold_name, fold_text
+
+_SUMMARIES = ["total", "grand total", "sum", "mean", "average", "median", "sd", "min", "max"]
+_ERRORS = ["#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#N/A", "#SPILL!", "#CALC!"]
+
+
+def _without_filler(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop empty rows, and headers repeated where files were pasted together."""
+    empty = repeated = np.arange(len(table))
+    for name, column in table.items():
+        empty = empty[cells.as_text(column.iloc[empty]).isna().to_numpy()]
+        text = cells.as_text(column.iloc[repeated]).str.lower()
+        repeated = repeated[text.isin([fold_name(name), str(name).lower()]).to_numpy()]
+    filler = np.union1d(empty, repeated)
+    return table.drop(table.index[filler]) if len(filler) else table
+
+
+def _without_summaries(table: pd.DataFrame, subject: Any, diagnosis: Any) -> pd.DataFrame:
+    """Drop the totals and means that spreadsheets carry beneath their subjects."""
+    if subject not in table:
+        return table
+    last = table.tail(10)
+    summary = cells.as_text(last[subject]).str.lower().str.rstrip(":").isin(_SUMMARIES)
+    if diagnosis in last:
+        summary &= cells.as_text(last[diagnosis]).isna()
+    return table.drop(last.index[summary]) if summary.any() else table
+
+
+def tidy(table: RawTable, subject: str | None = None, diagnosis: str | None = None) -> list[str]:
+    """Drop the rows that aren't visits, and blank the error cells. Gives notes for the user."""
+    table.cells, notes = _without_summaries(_without_filler(table.cells), subject, diagnosis), []
+    for name, column in table.cells.items():
+        if not pd.api.types.is_string_dtype(column.dtype):
+            continue
+        if (broken := column.isin(_ERRORS)).any():
+            table.cells = table.cells.assign(**{str(name): column.mask(broken)})
+            notes.append(
+                f"{name}: {broken.sum()} spreadsheet error(s), such as {column[broken].iloc[0]} "
+                f"in row {broken.idxmax()}, were read as missing."
+            )
+    return notes
+
+
+def labelled(table: RawTable, name: str, known: list[Any] | None = None) -> pd.Series:
+    """An SPSS or Stata column by its value labels, unless the study names its codes."""
+    column, labels = table.cells[name], table.labels.get(name, {})
+    named = set(map(fold_text, known or []))
+    labels = {code: label for code, label in labels.items() if fold_text(code) not in named}
+    return column.astype(object).replace(labels) if labels else column

@@ -1,0 +1,58 @@
+"""Keys of a study that are each valid, but contradict one another."""
+
+from ebmlib.errors import quoted
+from ebmlib.readers.limits import MAX_BIOMARKERS
+from ebmlib.readers.names import fold_name, fold_text
+from ebmlib.study.settings import GROUPS, Study
+
+
+def inconsistencies(study: Study) -> list[str]:
+    columns, found = study.columns, []
+    labels = [
+        fold_text(label)
+        for key in (*GROUPS, "ignore")
+        for label in set(map(fold_text, getattr(study.diagnoses, key)))
+    ]
+    if twice := sorted({label for label in labels if labels.count(label) > 1}):
+        found.append(f"diagnoses: {quoted(twice)} is listed under two groups. Keep one.")
+    if len({study.group_name(group) for group in GROUPS}) < 3:
+        found.append("diagnoses.names: each group needs a name of its own.")
+    clocks = [name for name in (columns.months, columns.date, columns.time) if name]
+    if len(clocks) > 1:
+        found.append("columns: give just one of months, date and time.")
+    if bool(columns.time) != bool(columns.time_unit):
+        found.append("columns: time and time_unit go together. Give both, or neither.")
+    if clocks and not columns.subject:
+        found.append("columns: visits need a subject column, to tell whose they are.")
+    for role in ("subject", "diagnosis"):
+        if getattr(columns, role) in [*study.biomarkers, *columns.covariates, *study.adjusters]:
+            found.append(f"columns.{role}: this column can't be a biomarker or covariate too.")
+    if columns.subject in dict(study.conditions):
+        found.append("subgroups, include: conditions are shown in reports, so they can't list IDs.")
+    for what, names in (
+        ("biomarkers", study.biomarkers),
+        ("subgroups", ["all", *study.subgroups]),
+    ):
+        if len({fold_name(name) for name in names}) < len(names):
+            found.append(f"{what}: two have the same name, or one is the built-in 'all'.")
+    shown = [study.label(name) for name in dict.fromkeys([*study.biomarkers, *columns.covariates])]
+    if twice := sorted({label for label in shown if shown.count(label) > 1}):
+        found.append(f"label: {quoted(twice)} is used twice. Give each column its own.")
+    for column, condition in study.conditions:
+        if not str(condition):
+            found.append(f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}.")
+    spans = study.analysis.stage_groups or []
+    stages = [
+        stage for low, high in spans for stage in range(max(low, -1), min(high, MAX_BIOMARKERS) + 1)
+    ]
+    if spans and stages != list(range(len(study.biomarkers) + 1)):
+        found.append(
+            f"analysis.stage_groups: the spans must cover stages 0 to {len(study.biomarkers)} "
+            "once each, in order."
+        )
+    modalities = {None, *(marker.modality for marker in study.biomarkers.values())}
+    if study.analysis.reversal_modality not in modalities:
+        found.append("analysis.reversal_modality: no biomarker has this modality.")
+    if study.truth and sorted(study.truth.order) != sorted(study.biomarkers):
+        found.append("truth.order: it must list each biomarker once.")
+    return found

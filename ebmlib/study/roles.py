@@ -1,0 +1,120 @@
+"""Guessing which of a table's columns hold the subject, the time, the diagnosis and covariates."""
+
+import re
+from contextlib import suppress
+
+import pandas as pd
+
+from ebmlib.errors import InputError
+from ebmlib.readers import cells, identity, times
+from ebmlib.readers.headers import RawTable
+from ebmlib.readers.names import fold_name, named_like, words
+from ebmlib.readers.shapes import is_first_visit, visit_columns
+from ebmlib.readers.tidying import labelled
+from ebmlib.readers.visits import Layout, Visits, read_months
+from ebmlib.study.timeline import timeline
+
+# Patterns for a name in lower case, with spaces between its words
+DIAGNOSIS = r"dx\w*|diagnos\w+|group|class|category|status"
+_AFFECTED = r"(is )?(diseased?|affected|case)"  # where yes means a patient
+_DATE = r"(?!.*(birth|dob|death|onset))(\w+ )*\w*date( \w+)*"
+_COVARIATES = [
+    r"(baseline |bl )?(pt)?age( (at )?(baseline|bl|visit|scan|exam|years|yrs))?",
+    r"(pt)?(sex|gender|male|female|m f)",
+    r"(pt)?educ\w*( years)?|\w+ (of )?education",
+    r"apo ?e\w*( \w+)?|genotype",
+    r"(study )?(site|cent(re|er))( ?(id|no|code|name))?",
+]
+_LABELS = {
+    "control": r"cn|nl|hc|cu|nc|ctl|ctrl|(healthy )?controls?|healthy|benign"
+    r"|(cognitively )?(normal|unimpaired)|non ?demented",
+    "intermediate": r"[el]?mci|smc|scd|mild cognitive impairment|prodromal|intermediate"
+    r"|pre ?(clinical|manifest|symptomatic|hd)|at risk",
+    "patient": r"ad|pd|hd|dementia|demented|alzheimer.*|patients?|cases?|impaired|diseased?"
+    r"|malignant",
+}
+_ANSWERS = {"control": "no|false|0", "intermediate": "maybe", "patient": "yes|true|1"}
+_MOST_DIAGNOSES = 12
+
+
+def known_groups(name: str, labels: list[str]) -> dict[str, list[str]]:
+    """The labels whose meaning is plain. That of a code never is."""
+    patterns = _ANSWERS if re.fullmatch(_AFFECTED, words(name)) else {}
+    return {
+        group: [
+            label
+            for label in labels
+            if re.fullmatch(pattern, words(fold_name(label)))
+            or (patterns and re.fullmatch(patterns[group], label.lower()))
+        ]
+        for group, pattern in _LABELS.items()
+    }
+
+
+def guess_subject(table: RawTable, numbers: pd.DataFrame) -> str | None:
+    fractional = numbers.columns[(numbers % 1 > 0).any()]
+    others = table.cells.drop(columns=fractional)
+    measures = numbers.loc[:, numbers.nunique() > _MOST_DIAGNOSES]
+    if repeating := identity.repeating_ids(others, measures):
+        return repeating[0]
+    named = [name for name in others if identity.names_person(name)]
+    return next((name for name in named if others[name].nunique() > len(others) / 2), None)
+
+
+def guess_clock(
+    table: RawTable, subject: str, reader: cells.NumberReader, numbers: pd.DataFrame
+) -> tuple[dict[str, str], pd.DataFrame | None]:
+    """The keys of the first column that puts every subject's visits in a believable order."""
+    names = [name for name in table.cells if name != subject]
+    months, dates, others = [], [], []
+    for name in sorted(names, key=len):
+        unit = next((unit for unit, word in times.UNIT_WORDS.items() if named_like(name, word)), "")
+        if unit == "months":
+            months.append({"months": name})
+        elif re.fullmatch(_DATE, words(name)):
+            dates.append({"date": name})
+        elif unit:
+            others.append({"time": name, "time_unit": unit})
+    subjects = cells.as_text(table.cells[subject])
+    others.sort(key=lambda keys: named_like(keys["time"], "age"))  # ages are often rounded
+    for keys in [*months, *dates, *others]:
+        layout = Layout({}, subject, **keys)  # type: ignore[arg-type]
+        with suppress(InputError):
+            about = {"subject": subjects, "months": read_months(table, layout, reader, subjects)}
+            return keys, timeline(layout, Visits(pd.DataFrame(about), numbers, []))
+    return {}, None
+
+
+def guess_diagnosis(table: RawTable, names: list[str]) -> tuple[str | None, list[str]]:
+    """The column and its labels: one with plain labels, or else one that is named as such."""
+    later = [name for name, (_, visit) in visit_columns(names).items() if not is_first_visit(visit)]
+    ranked = []
+    for name in names:
+        if name in later or table.cells[name].nunique() > 4 * _MOST_DIAGNOSES:
+            continue
+        column = cells.read_labels(labelled(table, name))
+        labels = sorted(column.dropna().unique())
+        if not 1 < len(labels) <= _MOST_DIAGNOSES or identity.singles_out(column):
+            continue
+        groups = known_groups(name, labels)
+        plain = bool(groups["control"] and groups["patient"])
+        if plain or named_like(name, DIAGNOSIS):
+            rank = plain, named_like(name, r"dx\w*|diagnos\w+"), named_like(name, DIAGNOSIS)
+            ranked.append((rank, -len(name), name, labels))
+    return max(ranked)[2:] if ranked else (None, [])
+
+
+def guess_covariates(table: RawTable, numbers: pd.DataFrame, people: pd.Series) -> list[str]:
+    """One column each for age, sex, education, genotype and site, if it singles nobody out."""
+
+    def is_safe(name: str, pattern: str) -> bool:
+        if name in numbers and "site" not in pattern:
+            return bool(numbers[name].nunique() > 1 and numbers[name].median() < 120)
+        labels = cells.read_labels(labelled(table, name))
+        return 1 < labels.nunique() <= 100 and not identity.singles_out(labels, people)
+
+    found = []
+    for pattern in _COVARIATES:
+        named = [name for name in table.cells if re.fullmatch(pattern, words(name))]
+        found += [name for name in sorted(named, key=len) if is_safe(name, pattern)][:1]
+    return [name for name in table.cells if name in found]
