@@ -258,6 +258,9 @@ def assert_holds(new, old):
     if isinstance(old, dict):
         for key in old:
             assert_holds(new[key], old[key])
+    elif isinstance(old, list):  # a later format may add to a list's end
+        for place, item in enumerate(old):
+            assert_holds(new[place], item)
     else:
         assert new == old
 

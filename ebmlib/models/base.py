@@ -24,7 +24,7 @@ from ebmlib.models.model_file import write_model
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.staging import Staging
 from ebmlib.models.training_table import TrainingTable, check_training
-from ebmlib.models.units import Ranges
+from ebmlib.models.units import Ranges, screened
 from ebmlib.parallel import Seed, draw_seed, run_all
 
 _KEPT_ORDERS = 1000
@@ -276,6 +276,9 @@ class OrderModel(BaseEstimator):
     def _inputs(self, X: Any) -> pd.DataFrame:
         return self._learned.inputs(X, self.check_units)
 
+    def _to_stage(self, X: Any) -> pd.DataFrame:
+        return screened(self._inputs(X), self.ranges_) if self.check_units else self._inputs(X)
+
     def _by_row(self, values: np.ndarray, table: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(values.T, table.index, self._learned.names)[self.order_]
 
@@ -286,12 +289,12 @@ class OrderModel(BaseEstimator):
 
     def log_ratios(self, X: Any) -> pd.DataFrame:
         """Each value's evidence for its event, log(p1 / p0). It is 0 for a missing value."""
-        table, staging = self._inputs(X), self._learned.staging
+        table, staging = self._to_stage(X), self._learned.staging
         return self._by_row(staging.distributions.log_ratio(staging.scaled(table)), table)
 
     def stage(self, X: Any) -> pd.DataFrame:
         """Each row's stage, its 90% interval, the biomarkers observed and its conformity."""
-        return self._learned.staging.stages(self._inputs(X), self.n_jobs)
+        return self._learned.staging.stages(self._to_stage(X), self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:
         """Stages from 0 to N. If a row has no measurement, they are floats and its own is NaN."""
@@ -302,7 +305,7 @@ class OrderModel(BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """P(stage) as (subjects, N + 1)."""
-        return self._learned.staging.posterior(self._inputs(X), self.n_jobs)
+        return self._learned.staging.posterior(self._to_stage(X), self.n_jobs)
 
     def conformity(self, X: Any) -> np.ndarray:
         """Log evidence that a row follows the order, against events that happen independently."""

@@ -9,7 +9,7 @@ import pandas as pd
 from ebmlib.core.diagnostics import Samples
 from ebmlib.models.inputs import as_table, match_columns
 from ebmlib.models.staging import Staging
-from ebmlib.models.units import screened
+from ebmlib.models.units import check_columns
 from ebmlib.readers.plausibility import Range
 from ebmlib.readers.visits import Layout
 
@@ -73,4 +73,6 @@ class Learned:
     def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
         """The model's columns from a DataFrame, by name, or from an array, by position."""
         table = match_columns(as_table(X, self.columns), self.columns)
-        return screened(table, self.ranges, self.source is not None) if check_units else table
+        if check_units:
+            check_columns(table, self.ranges, from_study=self.source is not None)
+        return table

@@ -57,13 +57,16 @@ def wild_notes(wild: pd.DataFrame, ranges: Ranges, fate: str = "left out") -> li
     return notes
 
 
-def screened(table: pd.DataFrame, ranges: Ranges, from_study: bool) -> pd.DataFrame:
+def check_columns(table: pd.DataFrame, ranges: Ranges, from_study: bool) -> None:
+    """For a Python caller. A handful of rows may be someone asking "what if?", and so pass."""
+    check_ranges(table, ranges, _IN_PYTHON, SOME_ROWS if from_study else MANY_ROWS)
+
+
+def screened(table: pd.DataFrame, ranges: Ranges) -> pd.DataFrame:
     """A Python caller's table without its wild values, of which it is warned.
 
-    A handful of rows may be someone asking "what if?", so they are never refused, and a row that
-    has nothing but wild values is staged as it is.
+    A row that has nothing else can only be a "what if?", and stays as it is.
     """
-    check_ranges(table, ranges, _IN_PYTHON, SOME_ROWS if from_study else MANY_ROWS)
     wild = wild_cells(table, ranges)
     if not wild.any(axis=None):
         return table
@@ -74,5 +77,5 @@ def screened(table: pd.DataFrame, ranges: Ranges, from_study: bool) -> pd.DataFr
     kept = wild & ~dropped
     notes = wild_notes(dropped, ranges, "left out, unless you set check_units=False")
     for note in notes + wild_notes(kept, ranges, "used, as their rows have no other"):
-        warnings.warn(note, FitWarning, stacklevel=5)
+        warnings.warn(note, FitWarning, stacklevel=4)
     return without(table, dropped)

@@ -29,19 +29,20 @@ class Range(NamedTuple):
     def fenced(self, lowest: float, highest: float) -> "Range":
         """With a floor and a ceiling that leave room for patients worse than any that were seen.
 
-        The room is a span or two. For positive values it is also the ratio of the extreme to the
-        median, twice over, which follows a long upper tail and keeps clear of zero.
+        The room is a span or two. For positive values it also follows the ratio of the extreme to
+        the median, which allows for a long upper tail and keeps clear of zero.
         """
         width = (highest - lowest) or abs(highest) or 1
         span = (self.high - self.low) or width
         floor, ceiling = lowest - 2 * width, highest + 2 * width
         if not self.signed:
-            growth = min(highest / self.median, 3) ** 2 if self.median > 0 else 9
-            floor, ceiling = lowest - span, max(highest + 1.5 * span, max(highest, width) * growth)
-            if self.whole and self.high <= _HIGHEST_SCORE:
-                floor = 0  # a score can be very poor
+            ratio = highest / self.median if self.median > 0 else 3
+            floor, growth = lowest - span, max(min(ratio, 3) ** 2, ratio)
+            if self.whole and self.high <= _HIGHEST_SCORE:  # it can be very poor, but has no tail
+                floor, growth = 0, min(ratio, 4)
             elif lowest > self.median / 10:
-                floor = max(floor, lowest * min(lowest / self.median, 0.9) ** 2)
+                floor = max(floor, lowest * np.clip((lowest / self.median) ** 2, 0.1, 0.8))
+            ceiling = max(highest + 1.5 * span, max(highest, width) * growth)
         return self._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
 
 

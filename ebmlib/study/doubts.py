@@ -1,5 +1,8 @@
 """Why a column of numbers may not be a biomarker."""
 
+from collections import defaultdict
+
+import numpy as np
 import pandas as pd
 
 from ebmlib.readers import identity
@@ -9,14 +12,16 @@ from ebmlib.study.roles import DIAGNOSIS
 
 HEAD_SIZE = "icv|e? ?tiv"
 _NAMED_LIKE = {
-    "an ID": r"id|index|row\w*|unnamed|phone|zip|postcode|code|number|no|nr",
+    "an ID": r"id|index|row\w*|unnamed|phone|zip|postcode|code|(number|no|nr)$",
     "a time": r"visit|viscode2?|wave|session|years?|yrs?|months?|weeks?|days?|(fu|surv)?time"
     r"|\w*date|dob|delay|duration|follow ?up|^t$",
-    "an outcome": r"event|death|died|dead|conver\w+|progress\w+|surviv\w+|censor\w*|outcome|onset"
+    "an outcome": r"event|death|died|dead|conv|convert(ed|er|ers)?|conversion|progress\w+|surviv\w+|censor\w*|outcome|onset"
     rf"|stage|{DIAGNOSIS}",
     "background": r"(pt)?age\w*|sex|gender|(pt)?educ\w*|apo ?e\d?|race|ethnic\w*|marital|height"
     rf"|ses|income|site|cent(re|er)|scanner|batch|complete|arm|{HEAD_SIZE}",
 }
+_VOLUME = rf"\w*(brain|vol|volume)|tbv|{HEAD_SIZE}"  # in cubic millimetres, these run to millions
+_MOST_VISITS = 8
 _FEWEST_VALUES = 6
 _FEWEST_FOLLOWED = 5
 
@@ -35,7 +40,8 @@ def _by_values(values: pd.Series, people: pd.Series, diagnosis: pd.Series | None
         return f"{top:g} may be a code for a missing value"
     if identity.is_serial(values, people) or identity.is_serial(values, values.index.to_series()):
         return "it numbers the subjects or the rows"
-    if whole and known.median() >= 1e6 and identity.singles_out(known, people):
+    volume = named_like(str(values.name), _VOLUME)
+    if whole and known.median() >= 1e6 and not volume and identity.singles_out(known, people):
         return "its long numbers may be IDs or dates"
     return None
 
@@ -53,6 +59,23 @@ def _over_visits(values: pd.Series, line: pd.DataFrame) -> str | None:
     return None
 
 
+def _later_visits(numbers: pd.DataFrame) -> list[str]:
+    """Columns like `TAU_m12`, and those like `TAU_2` that follow their stem's first closely."""
+    later, numbered = [], defaultdict(list)
+    for name, (stem, visit) in visit_columns(numbers).items():
+        if visit.isdigit():
+            numbered[stem].append((int(visit), name))
+        elif not is_first_visit(visit):
+            later.append(name)
+    for siblings in numbered.values():
+        first, *rest = (name for _, name in sorted(siblings))
+        if len(siblings) <= _MOST_VISITS:
+            with np.errstate(all="ignore"):  # a constant column has no correlation
+                alike = numbers[[first, *rest]].corr()[first][rest] > 0.5
+            later += list(alike.index[alike])
+    return later
+
+
 def doubts(
     numbers: pd.DataFrame,
     people: pd.Series,
@@ -63,14 +86,14 @@ def doubts(
 
     How well a column separates the groups has no say, as that would flatter cross-validation.
     """
-    visits, found = visit_columns(numbers), {}
+    later, found = _later_visits(numbers), {}
     first_with: dict[bytes, str] = {}
     for name in numbers:
         values = numbers[name]
         reason = _by_values(values, people, diagnosis)
         if line is not None:
             reason = reason or _over_visits(values, line)
-        if name in visits and not is_first_visit(visits[name][1]):
+        if name in later:
             reason = reason or "it may come from a later visit"
         for what, pattern in _NAMED_LIKE.items():
             if named_like(name, pattern) or (what == "an ID" and identity.names_person(name)):

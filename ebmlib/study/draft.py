@@ -72,7 +72,11 @@ def _check_not_long(table: RawTable, subject: str, numbers: pd.DataFrame) -> Non
             raise InputError(shapes.long_message(name))
 
 
-def _columns(keys: dict[str, str], repeats: bool, covariates: list[str]) -> list[str]:
+def _columns(
+    keys: dict[str, str], labels: list[str], repeats: bool, covariates: list[str]
+) -> list[str]:
+    keys = dict(keys)
+    diagnosis = keys.pop("diagnosis", "...")
     lines = ["[columns]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
     if "subject" not in keys:
         lines.append('# subject = "ID"  # none found, so each row counts as one subject')
@@ -81,9 +85,10 @@ def _columns(keys: dict[str, str], repeats: bool, covariates: list[str]) -> list
             "# TO DO: subjects repeat, but no column plainly puts their visits in order. Add",
             '# months = "...", or date = "...", or time = "..." with time_unit = "years".',
         ]
-    if "diagnosis" not in keys:
-        lines.append('# diagnosis = "..."  # TO DO: the column that tells controls from patients')
-    return [*lines, f"covariates = {_toml(covariates)}"]
+    line = f"diagnosis = {_toml(diagnosis)}"
+    if not roles.is_plain(diagnosis, labels) and not named_like(diagnosis, roles.SURELY_DIAGNOSIS):
+        line = f"# {line}  # TO DO: name the column that tells controls from patients"
+    return [*lines, line, f"covariates = {_toml(covariates)}"]
 
 
 def _diagnoses(name: str, labels: list[str]) -> list[str]:
@@ -165,7 +170,7 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
     groups = cells.read_labels(table.cells[diagnosis]) if diagnosis else None
     unused = [name for name in table.cells if name not in taken and name not in rest]
     return [
-        _columns(keys, repeats, covariates),
+        _columns(keys, labels, repeats, covariates),
         _diagnoses(diagnosis or "", labels),
         *(
             [f"[covariates.{_key(name)}]", *_missing(codes[name])]

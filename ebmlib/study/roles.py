@@ -15,7 +15,8 @@ from ebmlib.readers.visits import Layout, Visits, read_months
 from ebmlib.study.timeline import timeline
 
 # Patterns for a name in lower case, with spaces between its words
-DIAGNOSIS = r"dx\w*|diagnos\w+|group|class|category|status"
+SURELY_DIAGNOSIS = r"dx\w*|diagnos\w+"
+DIAGNOSIS = f"{SURELY_DIAGNOSIS}|group|class|category|status"
 _AFFECTED = r"(is )?(diseased?|affected|case)"  # where yes means a patient
 _DATE = r"(?!.*(birth|dob|death|onset))(\w+ )*\w*date( \w+)*"
 _COVARIATES = [
@@ -85,6 +86,12 @@ def guess_clock(
     return {}, None
 
 
+def is_plain(name: str, labels: list[str]) -> bool:
+    """Whether the labels say who the controls and the patients are."""
+    groups = known_groups(name, labels)
+    return bool(groups["control"] and groups["patient"])
+
+
 def guess_diagnosis(table: RawTable, names: list[str]) -> tuple[str | None, list[str]]:
     """The column and its labels: one with plain labels, or else one that is named as such."""
     later = [name for name, (_, visit) in visit_columns(names).items() if not is_first_visit(visit)]
@@ -96,10 +103,9 @@ def guess_diagnosis(table: RawTable, names: list[str]) -> tuple[str | None, list
         labels = sorted(column.dropna().unique())
         if not 1 < len(labels) <= _MOST_DIAGNOSES or identity.singles_out(column):
             continue
-        groups = known_groups(name, labels)
-        plain = bool(groups["control"] and groups["patient"])
+        plain = is_plain(name, labels)
         if plain or named_like(name, DIAGNOSIS):
-            rank = plain, named_like(name, r"dx\w*|diagnos\w+"), named_like(name, DIAGNOSIS)
+            rank = plain, named_like(name, SURELY_DIAGNOSIS), named_like(name, DIAGNOSIS)
             ranked.append((rank, -len(name), name, labels))
     return max(ranked)[2:] if ranked else (None, [])
 
