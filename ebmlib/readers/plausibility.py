@@ -36,12 +36,13 @@ class Range(NamedTuple):
         span = (self.high - self.low) or width
         floor, ceiling = lowest - 2 * width, highest + 2 * width
         if not self.signed:
-            ratio = highest / self.median if self.median > 0 else 3
+            median = self.median or span / 100  # below a long tail, it may have been rounded to 0
+            ratio = highest / median
             floor, growth = lowest - span, max(min(ratio, 3) ** 2, ratio)
             if self.whole and self.high <= _HIGHEST_SCORE:  # it can be very poor, but has no tail
                 floor, growth = 0, min(ratio, 4)
-            elif lowest > self.median / 10:
-                floor = max(floor, lowest * np.clip((lowest / self.median) ** 2, 0.1, 0.8))
+            elif lowest > median / 10:
+                floor = max(floor, lowest * np.clip((lowest / median) ** 2, 0.1, 0.8))
             ceiling = max(highest + 1.5 * span, max(highest, width) * growth)
         return self._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
 

@@ -15,7 +15,8 @@ _NAMED_LIKE = {
     "an ID": r"id|index|row\w*|unnamed|phone|zip|postcode|code|(number|no|nr)$",
     "a time": r"visit|viscode2?|wave|session|years?|yrs?|months?|weeks?|days?|(fu|surv)?time"
     r"|\w*date|dob|delay|duration|follow ?up|^t$",
-    "an outcome": r"event|death|died|dead|conv|convert(ed|er|ers)?|conversion|progress\w+|surviv\w+|censor\w*|outcome|onset"
+    "an outcome": r"event|death|died|dead|conv|convert(ed|er|ers)?|conversion"
+    r"|progress\w+|surviv\w+|censor\w*|outcome|onset"
     rf"|stage|{DIAGNOSIS}",
     "background": r"(pt)?age\w*|sex|gender|(pt)?educ\w*|apo ?e\d?|race|ethnic\w*|marital|height"
     rf"|ses|income|site|cent(re|er)|scanner|batch|complete|arm|{HEAD_SIZE}",
