@@ -18,6 +18,7 @@ SECTIONS = {
     "fit": speed_library.fit,
     "bootstrap": speed_library.bootstrap,
     "joint": speed_library.joint,
+    "joint-wide": speed_library.joint_wide,
     "search": speed_library.search,
     "scaling": speed_commands.scaling,
     "stage": speed_commands.stage,

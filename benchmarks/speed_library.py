@@ -1,7 +1,8 @@
-"""Speed through Python. Each section yields rows of: work, ebmlib, beside, ratio."""
+"""Speed through Python, by CPU time. Each section yields rows of: work, ebmlib, beside, ratio."""
 
 import time
 import warnings
+from itertools import product
 
 import cohorts
 import numpy as np
@@ -16,9 +17,9 @@ warnings.simplefilter("ignore", ebmlib.FitWarning)
 
 
 def timed(task, *arguments, **options):
-    start = time.perf_counter()
+    start = time.process_time()
     result = task(*arguments, **options)
-    return time.perf_counter() - start, result
+    return time.process_time() - start, result
 
 
 def paper_sized(seed, count, families=cohorts.SPORADIC):
@@ -83,80 +84,78 @@ def sampler(seed, _):
 
 
 def fit(seed, _):
-    model, times, suite = ebmlib.EventBasedModel(n_jobs=1), [], paper_sized(seed, 8)
+    model, times = ebmlib.EventBasedModel(n_resamples=0, n_jobs=1), []
+    suite = paper_sized(seed, 12)
     model.fit(suite[0].values, suite[0].diagnosis)  # loads the compiled code
     for cohort in suite:
-        order_only = timed(lambda c: model.refit(model.training(c.values, c.diagnosis), 0), cohort)[
-            0
-        ]
+        training = timed(model.training, cohort.values, cohort.diagnosis)
+        order_only = training[0] + timed(model.refit, training[1], 0)[0]
         whole = timed(model.fit, cohort.values, cohort.diagnosis)[0]
         times.append((order_only, whole, timed(peers.pyebm_order, cohort)[0], model.converged_))
     order_only, whole, peer, converged = np.transpose(times)
     for work, ours in (
         ("Mixtures and best order", order_only),
-        (f"`EventBasedModel.fit` ({converged.sum():.0f} of 8 converged)", whole),
+        (f"A fit with MCMC and no resamples ({converged.sum():.0f} of 12 converged)", whole),
     ):
-        ratios = peer / ours
-        beside = f"`pyebm.ebm.fit`: {np.median(peer):.1f} s"
         yield (
-            f"{work}, 285 x 14, one core",
+            f"{work}, 285 x 14",
             f"{np.median(ours) * 1000:.0f} ms",
-            beside,
-            f"{np.median(ratios):,.0f}x (least {ratios.min():,.0f}x)",
+            f"`pyebm.ebm.fit`: {np.median(peer):.1f} s",
+            f"{np.median(peer / ours):,.0f}x (least {min(peer / ours):,.0f}x)",
         )
 
 
 def bootstrap(seed, _):
-    (cohort,) = paper_sized(seed, 1)
-    model = ebmlib.EventBasedModel().fit(cohort.values, cohort.diagnosis)
-    ours = timed(ebmlib.bootstrap, model, cohort.values, cohort.diagnosis, n_jobs=1)[0]
-    peer = timed(peers.pyebm_order, cohort, n_resamples=3)[0] / 3 * 100
+    suite = paper_sized(seed, 2)
+    model = ebmlib.EventBasedModel().fit(suite[0].values, suite[0].diagnosis)
+    ours = np.mean([timed(model.fit, cohort.values, cohort.diagnosis)[0] for cohort in suite])
+    # Three resamples are four fits, and a hundred are 101.
+    peer = (
+        np.mean([timed(peers.pyebm_order, cohort, n_resamples=3)[0] for cohort in suite]) * 101 / 4
+    )
     yield (
-        "100 bootstrap refits, one core",
+        "A default `EventBasedModel.fit`, with 100 resamples",
         f"{ours:.2f} s",
-        f"pyebm, scaled from 3: {peer:,.0f} s",
+        f"pyebm's bootstrap, scaled from 3: {peer:,.0f} s",
         f"{peer / ours:,.0f}x",
     )
 
 
 def joint(seed, _):
-    # pysaebm can't fit missing values, so that family is left out. The sizes take turns.
+    """Every family at every size. pysaebm can't fit missing values, so that family is left out."""
     suites = {
-        "sporadic": [
-            cohorts.sporadic(family, (120, 285, 800)[index % 3], seed + index)
-            for index, family in enumerate(cohorts.SPORADIC[:3])
-        ],
-        "clean controls": [
-            cohorts.clean_controls(family, (50, 200, 500)[index % 3], seed + index)
-            for index, family in enumerate(cohorts.CLEAN_CONTROLS)
-        ],
+        "sporadic": (cohorts.sporadic, cohorts.SPORADIC[:3], (120, 285, 800)),
+        "clean controls": (cohorts.clean_controls, cohorts.CLEAN_CONTROLS, (50, 200, 500)),
     }
-    first = suites["clean controls"][0]
-    ebmlib.JointEventBasedModel(max_draws=10).fit(first.values, first.diagnosis)
+    first, model = cohorts.sporadic("step", 100, seed), ebmlib.JointEventBasedModel()
+    model.fit(first.values, first.diagnosis)
     peers.pysaebm_order(first, 600)  # both compile on first use
-    for name, suite in suites.items():
-        model, times = ebmlib.JointEventBasedModel(), []
-        for cohort in suite:
-            started = time.process_time()
-            wall = timed(model.fit, cohort.values, cohort.diagnosis)[0]
-            times.append(
-                (
-                    wall,
-                    time.process_time() - started,
-                    timed(peers.pysaebm_order, cohort)[0],
-                    model.converged_,
-                )
-            )
-        wall, cpu, peer, converged = np.mean(times, axis=0)
-        work = (
-            f"`JointEventBasedModel.fit`, {name}, mean of {len(suite)} ({converged:.0%} converged)"
-        )
+    for name, (draw, families, sizes) in suites.items():
+        times = []
+        for index, (family, size) in enumerate(product(families, sizes)):
+            cohort = draw(family, size, seed + index)
+            ours = timed(model.fit, cohort.values, cohort.diagnosis)[0]
+            times.append((ours, timed(peers.pysaebm_order, cohort)[0], model.converged_))
+        ours, peer, converged = np.mean(times, axis=0)
         yield (
-            work,
-            f"{wall:.2f} s ({cpu:.2f} s of CPU)",
-            f"pysaebm: {peer:.1f} s",
-            f"{peer / wall:.1f}x ({peer / cpu:.1f}x by CPU)",
+            f"`JointEventBasedModel.fit`, {name}: mean of {len(times)}, {converged:.0%} converged",
+            f"{ours:.2f} s",
+            f"pysaebm, 10,000 iterations: {peer:.1f} s",
+            f"{peer / ours:.1f}x",
         )
+
+
+def joint_wide(seed, _):
+    model, seconds = ebmlib.JointEventBasedModel(), {}
+    for n_events in (5, 20, 200):  # the first loads the compiled code
+        cohort = cohorts.sporadic("step", 2000, seed, n_events)
+        seconds[n_events] = timed(model.fit, cohort.values, cohort.diagnosis)[0]
+    yield (
+        f"`JointEventBasedModel.fit`, 2,000 x 200, {'' if model.converged_ else 'not '}converged",
+        f"{seconds[200]:.0f} s",
+        f"2,000 x 20: {seconds[20]:.1f} s",
+        f"{seconds[200] / seconds[20]:.0f} times as long",
+    )
 
 
 def numpy_likelihood(log_ratio, order):

@@ -69,3 +69,12 @@ def test_no_component_is_wider_than_its_group(toy, mixture):
     assert (fitted["normal_sd"] - sds.loc["CN"]).max() < 1e-9
     assert (fitted["abnormal_sd"] - sds.loc["AD"]).max() < 1e-9
     assert fitted["cut_point"].to_numpy() == pytest.approx(1.75, abs=0.45)
+
+
+def test_the_robust_means_stay_outside_their_groups_and_no_sd_collapses(toy):
+    X = toy.X.assign(marker_2=np.exp(toy.X["marker_2"] / 2), marker_4=1 * (toy.stage >= 4))
+    fitted = ebmlib.EventBasedModel(n_resamples=0).fit(X, toy.diagnosis).mixtures_
+    means = X.groupby(toy.diagnosis).mean()
+    assert (fitted["normal_mean"] - means.loc["CN"]).max() < 1e-9
+    assert (fitted["abnormal_mean"] - means.loc["AD"]).min() > -1e-9
+    assert fitted.loc["marker_4", ["normal_sd", "abnormal_sd"]].tolist() == pytest.approx([0.5] * 2)

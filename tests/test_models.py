@@ -1,5 +1,6 @@
 """What holds for both estimators, above all on the inputs that break other tools."""
 
+import hashlib
 import json
 import pickle
 from pathlib import Path
@@ -289,3 +290,55 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, spoil, message):
     (tmp_path / "model.json").write_text(spoil((FIXTURES / "format_1_paper.json").read_text()))
     with pytest.raises(InputError, match=message):
         ebmlib.load(tmp_path / "model.json")
+
+
+def test_groups_may_have_several_labels_and_other_columns_may_be_left_out(estimator, toy):
+    labels = toy.diagnosis.mask((toy.diagnosis == "CN") & (toy.X.index % 2 == 0), "SMC")
+    model = estimator(biomarkers=list(toy.X)).set_params(control=["CN", "SMC"])
+    model.fit(toy.X.assign(note="text"), labels)
+    plain = estimator().fit(toy.X, toy.diagnosis)
+    pd.testing.assert_frame_equal(model.stage(toy.X), plain.stage(toy.X))
+
+
+def test_a_stated_direction_is_kept_and_others_are_inferred(estimator, toy):
+    X = toy.X.assign(marker_1=-toy.X["marker_1"])
+    with pytest.warns(FitWarning, match="not clearly separate .* 'marker_3'"):
+        model = estimator(directions={"marker_3": "down"}).fit(X, toy.diagnosis)
+    directions = model.summary_["direction"].sort_index().tolist()
+    assert directions == ["down", "up", "down", "up", "up"]
+
+
+def test_progress_refines_the_stage_and_the_curves_follow_the_data(estimator, toy):
+    model = estimator().fit(toy.X, toy.diagnosis)
+    progress = model.stage(toy.X)["progress"]
+    assert progress.between(0, 5).all()
+    assert progress.nunique() > 100
+    assert (progress - toy.stage).abs().mean() < 0.4
+    curves = model.curves([0, 5]).groupby("progress")[["value", "value_low", "value_high"]].mean()
+    assert curves.to_numpy() == pytest.approx(np.add.outer([0, 3.5], [0, -1.645, 1.645]), abs=0.3)
+
+
+def test_draws_and_ratios_are_in_the_order_shown(estimator, toy):
+    model = estimator().fit(toy.X.iloc[:, ::-1], toy.diagnosis)
+    assert np.median(model.draws_, axis=0).tolist() == [0, 1, 2, 3, 4]
+    happened = toy.stage[:, None] > np.arange(5)
+    assert ((model.log_ratios(toy.X) > 0) == happened).mean(axis=None) > 0.9
+
+
+def test_a_model_file_is_plain_json_with_its_checksum_and_no_subjects_row(estimator, toy, tmp_path):
+    X = toy.X.set_axis([f"ID{row}x" for row in toy.X.index])
+    estimator().fit(X, toy.diagnosis.to_numpy()).save(tmp_path / "model.json")
+    text = (tmp_path / "model.json").read_text()
+    envelope = json.loads(text)
+    assert list(envelope) == ["format", "format_version", "ebmlib_version", "checksum", "model"]
+    canonical = json.dumps(envelope["model"], sort_keys=True).encode()
+    assert envelope["checksum"] == hashlib.sha256(canonical).hexdigest()
+    assert "ID1" not in text
+    held = X.map(lambda value: f"{value:.10f}"[:-1] in text)
+    assert held.sum().max() <= 1  # the controls' median
+
+
+def test_a_format_1_paper_model_keeps_its_diagram_and_says_what_it_lacks():
+    model = ebmlib.load(FIXTURES / "format_1_paper.json")
+    pd.testing.assert_frame_equal(model.mcmc_variance_, model.positional_variance_)
+    assert (model.n_resamples, len(model.evidence_), model.thresholds_) == (0, 0, {})
