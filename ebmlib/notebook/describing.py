@@ -1,4 +1,4 @@
-"""Tables that describe a cohort by diagnostic group."""
+"""Tables that describe a cohort by diagnostic group or by stage."""
 
 import pandas as pd
 
@@ -36,3 +36,9 @@ def missing_by_group(cohort: Cohort, members: pd.Series) -> pd.DataFrame:
         },
         [cohort.study.label(name) for name in cohort.study.biomarkers],
     )
+
+
+def by_stage(values: pd.DataFrame, stage: pd.Series) -> pd.DataFrame:
+    """Each biomarker's median at each stage, where enough subjects have it."""
+    grouped = values.groupby(stage.rename("stage"))
+    return grouped.median().where(grouped.count() >= MIN_SHOWN)

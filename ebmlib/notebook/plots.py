@@ -154,6 +154,15 @@ def stage_shares(
     whole_numbers(ax.xaxis)
 
 
+def stage_posterior(ax: Axes, probability: np.ndarray, staged: pd.Series, title: str) -> None:
+    ax.bar(range(len(probability)), probability, color=BLUE)
+    if staged["n_observed"]:
+        title += ": stage {stage:.0f} (90%: {stage_low:.0f} to {stage_high:.0f})".format(**staged)
+    limits = (-0.7, len(probability) - 0.3)
+    ax.set(title=title, xlabel="Stage", ylabel="Probability", xlim=limits, ylim=(0, 1))
+    whole_numbers(ax.xaxis)
+
+
 def stage_against_stage(
     ax: Axes, first: pd.Series, second: pd.Series, ringed: pd.Series | None = None
 ) -> int:
