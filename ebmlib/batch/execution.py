@@ -61,6 +61,7 @@ class Kernel(AsyncKernelManager):
             "MKL_NUM_THREADS",
         ]
         self.environment = os.environ | dict.fromkeys(limits, str(cores))
+        self.environment["TMPDIR"] = scratch  # a kernel is killed, and can't clear up after itself
         self.last_client: Any = None
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
