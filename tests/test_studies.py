@@ -18,15 +18,15 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 @pytest.fixture(scope="module", params=bundled.STUDIES)
 def out(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("results") / request.param
-    start = NotebookClient.async_start_new_kernel_client
+    start = NotebookClient.start_new_kernel_client
 
-    async def with_a_person(client):
-        kernel = await start(client)
+    def with_a_person(client):
+        kernel = start(client)
         kernel.allow_stdin = True
         return kernel
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(NotebookClient, "async_start_new_kernel_client", with_a_person)
+        patch.setattr(NotebookClient, "start_new_kernel_client", with_a_person)
         result = ebm("run", request.param, "--subgroup", "all", "--out", folder)
     # An error or anything on a notebook's stderr would be here, as would a bar.
     assert [line for line in result.err.splitlines() if not line.startswith("Ran ")] == []
