@@ -20,7 +20,7 @@ from ebmlib.readers import limits
 from ebmlib.readers.headers import HEADER_ROWS, Names, RawTable, find_header, places_of
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_END = "end of file"
+_END = "end-of-file"  # one cell under any separator
 
 
 def _unpacked(path: Path) -> bytes:

@@ -142,7 +142,7 @@ def read_months(
     )
     if layout.months:
         return clock
-    return times.months_since_first(clock, str(layout.time_unit), subjects)
+    return times.months_since_first(clock, layout.time_unit or "months", subjects)
 
 
 def read_visits(
