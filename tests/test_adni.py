@@ -329,6 +329,13 @@ def test_csf_cut_points_stand_only_beside_those_of_their_own_assay(visits, tmp_p
     assert ("pg/ml by Elecsys" in report) == (assay == "elecsys")
 
 
+def test_a_saved_model_needs_its_own_assay(visits, tmp_path):
+    model = download(tmp_path, adnimerge(visits) | alzbio3(visits)).fit()
+    assert len(ebmlib.load_cohort({"adni": {"folder": str(tmp_path)}}, model=model).X) == 325
+    with pytest.raises(ebmlib.InputError, match="fitted to CSF by alzbio3"):
+        ebmlib.load_cohort({"adni": {"folder": str(tmp_path), "assay": "elecsys"}}, model=model)
+
+
 def test_a_missing_table_is_named(tmp_path):
     with pytest.raises(ebmlib.InputError, match="lacks 'DXSUM'"):
         download(tmp_path, {})

@@ -248,6 +248,11 @@ class OrderModel(BaseEstimator):
         return self._learned.ranges
 
     @property
+    def source_(self) -> Source | None:
+        """The study that the model was fitted from, if any."""
+        return self._learned.source
+
+    @property
     def synthetic_(self) -> bool:
         """Whether the model was fitted from a synthetic study."""
         return self._learned.synthetic

@@ -17,7 +17,7 @@ from ebmlib.notebook.page import Page, show_fit_warnings
 from ebmlib.notebook.validation import cross_validations
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
-from ebmlib.study.loading import load_cohort
+from ebmlib.study.loading import load_cohort, without_wild_values
 from ebmlib.study.settings import GROUPS
 
 
@@ -118,6 +118,9 @@ class Analysis(Page):
                 + ("." if self.saved else ", with their own order.")
             )
         model = self.saved or self.fit()
+        if not self.saved:  # later visits weren't fitted, so they are screened as a new table's are
+            noted, self.cohort = self.cohort.notes, without_wild_values(self.cohort, model)
+            self.warn(*self.cohort.notes[len(noted) :])
         self.model_name = f"{model.kind} model"
         return model
 
@@ -137,7 +140,8 @@ class Analysis(Page):
 
     def save_results(self) -> None:
         """Write order.csv, model.json, and stages.csv, the one file that holds subjects' rows."""
-        results.save(self, self.model, self.labels, self.cohort.stages(self.model, self.subgroup))
+        model = self.model  # first, since it screens the cohort
+        results.save(self, model, self.labels, self.cohort.stages(model, self.subgroup))
 
 
 def side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

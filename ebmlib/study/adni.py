@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from ebmlib.errors import InputError
+from ebmlib.models.learned import Source
 from ebmlib.readers.adni.download import Download
 from ebmlib.readers.adni.joining import ATROPHY, CSF, read_download
 from ebmlib.study.settings import Study
@@ -48,3 +50,12 @@ def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[s
             f"analysis uses the {len(study.biomarkers)} cross-sectional biomarkers."
         )
     return study, table, notes, download.used
+
+
+def check_assay(study: Study, source: Source | None) -> None:
+    """Refuse a saved model from the other assay, which reads on another scale."""
+    if study.adni and source and source.adni and source.adni["assay"] != study.adni.assay:
+        raise InputError(
+            f"The saved model was fitted to CSF by {source.adni['assay']}, and this study reads "
+            f"{study.adni.assay}. Set `assay` under [adni] to the model's."
+        )

@@ -78,15 +78,20 @@ def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
     fill_constants(visits, [name for name in others if name in inputs or seems_fixed(name)])
 
 
+def without_wild_values(cohort: Cohort, model: "OrderModel") -> Cohort:
+    """The cohort without values far outside the model's training data, and with notes on them."""
+    wild = units.wild_cells(cohort.values[cohort.staged_rows()], model.ranges_)
+    notes = cohort.notes + units.wild_notes(wild.sort_index(), model.ranges_)
+    values = units.without(cohort.values, wild.reindex(cohort.values.index, fill_value=False))
+    return replace(cohort, values=values, notes=notes)
+
+
 def _for_staging(cohort: Cohort, model: "OrderModel") -> Cohort:
     """The cohort as a saved model can stage it, without values far outside its training data."""
     if model.check_units:
         staged = cohort.values[cohort.staged_rows()]
         units.check_ranges(staged, model.ranges_, "If it is right, fit a model to this cohort.")
-        wild = units.wild_cells(staged, model.ranges_)
-        notes = cohort.notes + units.wild_notes(wild.sort_index(), model.ranges_)
-        values = units.without(cohort.values, wild.reindex(cohort.values.index, fill_value=False))
-        cohort = replace(cohort, values=values, notes=notes)
+        cohort = without_wild_values(cohort, model)
     preprocess(model.recipes_, cohort.values[cohort.staged_rows()])
     return cohort
 
@@ -127,11 +132,12 @@ def load_cohort(
     if table is not None:
         source = table if isinstance(table, pd.DataFrame) else Path(table)
     elif settings.adni:
-        from ebmlib.study.adni import open_download
+        from ebmlib.study.adni import check_assay, open_download
 
         problems.source = settings.adni.folder
         with problems.fatal():
             settings, source, notes, used = open_download(settings, folder)
+            check_assay(settings, model.source_ if model else None)
         files += used
     else:
         if not settings.table:
