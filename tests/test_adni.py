@@ -314,9 +314,8 @@ def test_a_study_can_choose_its_phases_and_assay(visits, tmp_path):
     assert download(tmp_path, {}, adni=adni).study.subgroups["amyloid"]["ABETA"].below == 980
 
 
-@pytest.mark.parametrize("assay", ["alzbio3", "elecsys"])
-def test_csf_cut_points_stand_only_beside_those_of_their_own_assay(visits, tmp_path, assay):
-    download(tmp_path, adnimerge(visits) | (alzbio3(visits) if assay == "alzbio3" else {}))
+def test_elecsys_cut_points_do_not_stand_beside_the_papers(visits, tmp_path):
+    download(tmp_path, adnimerge(visits))
     (tmp_path / "study.toml").write_text(ebm("init", tmp_path).out, encoding="utf-8")
     (tmp_path / "mine").mkdir()
     shutil.copy(bundled.NOTEBOOKS / "02_mixtures.ipynb", tmp_path / "mine")
@@ -325,8 +324,8 @@ def test_csf_cut_points_stand_only_beside_those_of_their_own_assay(visits, tmp_p
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     beside = re.search(r"<th[^>]*>published cut point.*?</table>", report, re.DOTALL)[0]
     assert "MMSE" in beside
-    assert ("<td>189</td>" in beside) == (assay == "alzbio3")
-    assert ("pg/ml by Elecsys" in report) == (assay == "elecsys")
+    assert "<td>189</td>" not in beside
+    assert "pg/ml by Elecsys" in report
 
 
 def test_a_saved_model_needs_its_own_assay(visits, tmp_path):

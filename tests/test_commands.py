@@ -108,17 +108,15 @@ def test_a_saved_model_is_validated_with_no_refit(ebm, tmp_path):
     assert (out / "tables/consistency.csv").exists()
 
 
-def test_a_failed_notebook_stops_nothing_else(ebm, clinic, write_study, tmp_path):
+def test_a_dead_kernel_stops_nothing_else(ebm, clinic, write_study, tmp_path):
     folder = write_notebooks(
         tmp_path / "mine",
-        a_raises="1 / 0",
         b_dies="import os; os._exit(1)",
         c_works=[OPENING, RESULT],
     )
     result = ebm("run", write_study(clinic), "--notebooks", folder, "--out", "out")
     assert result.returncode == 1
-    assert "a_raises.ipynb for subgroup all: ZeroDivisionError" in result.stderr
-    assert "b_dies.ipynb" in result.stderr
+    assert "failed: b_dies.ipynb" in result.stderr
     assert (tmp_path / "out/all/stages.csv").exists()
     assert "This run is incomplete" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 

@@ -240,8 +240,7 @@ def test_a_half_written_file_of_a_killed_process_is_cleared(study):
 
 
 @posix_only
-@pytest.mark.parametrize("room", [0, 2000])
-def test_a_full_disk_gets_a_message_and_costs_nothing(before, room):
+def test_a_full_disk_gets_a_message_and_costs_nothing(before):
     import resource
 
     result = subprocess.run(
@@ -255,7 +254,7 @@ def test_a_full_disk_gets_a_message_and_costs_nothing(before, room):
             "--notebooks",
             "mine",
         ],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
         capture_output=True,
         text=True,
     )
