@@ -1,11 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.datasets import load_rossi
+from scipy.stats import binomtest
+from simulations import RATIO, clinic_visits, concordance_cover, cox_cover, saved_threshold_cover
+from sklearn.metrics import roc_auc_score
 
 import ebmlib
 from ebmlib import outcomes
 from ebmlib.outcomes import change, hazards
+from ebmlib.outcomes.risk import risk
 
 GROUP = {"CN": "control", "MCI": "intermediate", "AD": "patient", "": None}
 
@@ -29,6 +36,10 @@ def endpoint_of(history):
         ({0: "MCI", 12: "", 24: "MCI"}, "stable", "stable", 24, False),
         ({0: "MCI", 9: "MCI", 24: ""}, "stable", "lost", 9, False),
         ({0: "MCI", 8.9: "MCI"}, "lost", "lost", 8.9, False),
+        ({0: "MCI", 60: "AD"}, "unknown", "unknown", 60, True),
+        ({0: "MCI", 10: "MCI", 60: "AD"}, "stable", "unknown", 60, True),
+        ({0: "MCI", 12: "", 20: "AD", 30: "MCI"}, "unknown", "converter", 20, True),
+        ({0: "MCI", 60: "MCI"}, "stable", "stable", 60, False),
         ({0: "MCI"}, "lost", "lost", 0, False),
         ({0: "CN", 12: "CN", 24: "AD"}, "stable", "converter", 24, True),
         ({0: "CN", 36: "MCI"}, "unknown", "unknown", 36, True),
@@ -45,6 +56,70 @@ def test_the_landmark_drops_early_events_and_restarts_the_clock():
         "", "", pd.Series([6, 12.5, 24, 40]), pd.Series([True, True, True, False]), window=3
     )
     assert endpoint.after(12).time.tolist() == [12, 28]
+
+
+def test_the_landmark_keeps_only_those_seen_without_the_event():
+    assert endpoint_of({0: "MCI", 24: "AD"}).after(12).time.empty
+    assert endpoint_of({0: "MCI", 11: "MCI", 24: "AD"}).after(12).time.tolist() == [12]
+
+
+def test_nobody_is_stable_on_their_baseline_alone():
+    assert endpoint_of({0: "MCI"}).classes(2).item() == "lost"
+
+
+@given(st.integers(0, 1000), st.floats(0, 2.9))
+def test_with_nobody_lost_the_risk_is_the_share_who_converted(seed, lateness):
+    endpoint, _, _ = clinic_visits(seed, 60, lateness=lateness)
+    for months in (12, 24, 36):
+        share = np.mean(endpoint.event & (endpoint.time <= months + 3))
+        assert risk(endpoint, months) == pytest.approx(share, abs=1e-5)
+
+
+@given(st.integers(0, 1000))
+def test_on_schedule_the_risk_is_kaplan_and_meiers(seed):
+    endpoint, _, _ = clinic_visits(seed, 80, lateness=0, leaving=0.2)
+    free = KaplanMeierFitter().fit(endpoint.time, endpoint.event)
+    assert risk(endpoint, 36) == pytest.approx(1 - free.predict(36), abs=1e-5)
+
+
+def test_late_missed_and_lost_visits_leave_the_estimates_true():
+    endpoint, stage, time = clinic_visits(0, 8000, lateness=2.5, leaving=0.2, missing=0.15)
+    table = outcomes.conversion_table(endpoint, stage, [18, 24, 36, 48]).set_index("months")
+    risks, truth = table["kaplan_meier_risk"], [np.mean(time <= 24), np.mean(time <= 36)]
+    assert risks[[24, 36]].tolist() == pytest.approx(truth, abs=0.015)
+    assert risks[[18, 48]].isna().all()  # between the visits, and after the last
+    assert table.at[36, "weighted_auc"] == pytest.approx(
+        roc_auc_score(time <= 36, stage), abs=0.015
+    )
+    assert (table.filter(regex="^n_").sum(axis=1) == 8000).all()
+
+    data = endpoint.frame(stage.to_frame("stage"))
+    curve = KaplanMeierFitter().fit(data["_time"], data["_event"])
+    assert 1 - curve.predict(39) == pytest.approx(truth[1], abs=0.02)
+    for own in (endpoint, endpoint.after(12)):
+        ratio = hazards.cox_table(own, stage.to_frame("stage")).table.at[0, "hazard_ratio"]
+        assert ratio == pytest.approx(RATIO, abs=0.025)
+
+
+def test_cox_and_concordance_intervals_hold_with_few_events():
+    untidy = {"n": 30, "lateness": 2, "leaving": 0.15, "missing": 0.1}
+    result = cox_cover(25, **untidy)
+    assert result["events"] < 10
+    assert result["cover"] >= 0.85
+    assert result["rejected"] <= 0.15
+    assert concordance_cover(25, **untidy) >= 0.9
+
+
+@pytest.mark.parametrize(("n_patients", "misdiagnosed"), [(3, 0.2), (60, 0)])
+def test_intervals_hold_with_three_patients_and_near_perfect_separation(n_patients, misdiagnosed):
+    assert saved_threshold_cover(60, n_patients, 4, misdiagnosed).min() >= 0.93
+
+
+def test_accuracies_have_the_exact_binomial_intervals():
+    result = outcomes.accuracy(pd.Series([0, 0, 1, 3, 2, 3, 4]), pd.Series([0] * 4 + [1] * 3), 2)
+    for name, right, n in (("sensitivity", 3, 3), ("specificity", 3, 4)):
+        exact = binomtest(right, n).proportion_ci()
+        assert (result[f"{name}_low"], result[f"{name}_high"]) == pytest.approx(tuple(exact))
 
 
 def test_thresholds_by_counting():
@@ -92,6 +167,108 @@ def test_cox_declines_too_few_events_and_perfect_separation():
     separated = hazards.cox_table(outcomes.Endpoint("", "", time, time <= 20), predictors)
     assert separated.table["variable"].tolist() == ["stage"]
     assert "'safe' has no finite hazard ratio" in separated.notes[0]
+
+
+@pytest.fixture
+def rossi():
+    table = load_rossi().rename(columns={"prio": "stage"})
+    return outcomes.Endpoint("", "", table["week"], table["arrest"] == 1), table
+
+
+def test_each_ratio_has_its_own_counts(rossi):
+    endpoint, table = rossi
+    known = table.index % 4 > 0
+    result = hazards.cox_table(endpoint, table[["stage"]].assign(age=table["age"].where(known)))
+    everyone, complete = [432, 114], [324, table["arrest"][known].sum()]
+    assert result.table[["n", "n_events"]].to_numpy().tolist() == [everyone, complete]
+    assert result.table[["adjusted_n", "adjusted_n_events"]].to_numpy().tolist() == [complete] * 2
+    assert f"108 subject(s), with {114 - complete[1]} event(s), lack 'age'" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "note"),
+    [
+        ("age * 12", "is collinear with 'age',"),
+        ("1 - fin", "is collinear with 'fin',"),
+        ("age + 10 * fin", "is collinear with 'age', 'fin',"),
+        ("stage * 2", "is collinear with 'stage',"),
+        ("age.where(arrest == 0)", "is known for too few subjects"),
+    ],
+)
+def test_one_useless_covariate_is_named_and_the_rest_adjust(rossi, formula, note):
+    endpoint, table = rossi
+    good = table[["stage", "age", "fin", "mar"]]
+    predictors = good.assign(extra=table.eval(formula))[["stage", "age", "fin", "extra", "mar"]]
+    result = hazards.cox_table(endpoint, predictors)
+    assert result.notes[0].startswith(f"'extra' {note}")
+    pd.testing.assert_series_equal(
+        result.model.params_, hazards.cox_table(endpoint, good).model.params_
+    )
+
+
+def test_an_outcome_is_adjusted_for_baseline_diagnosis():
+    rng = np.random.default_rng(0)
+    sick = pd.Series(rng.random(600) < 0.5)
+    stage = (rng.integers(4, size=600) + 4 * sick).to_frame("stage")
+    time = pd.Series(rng.exponential(np.where(sick, 10, 60)))
+    death = outcomes.Endpoint("death", "Death", time.clip(upper=50), time < 50)
+    result = hazards.cox_table(death, stage, diagnosis=sick)
+    row = result.table.iloc[0]
+    assert row["adjusted_hazard_ratio_low"] < 1 < row["adjusted_hazard_ratio_high"]
+    assert row["hazard_ratio_low"] > 1.2
+    plain = CoxPHFitter().fit(
+        death.frame(stage.assign(sick=sick.astype(int))), "_time", "_event", strata="sick"
+    )
+    assert row["adjusted_hazard_ratio"] == pytest.approx(plain.hazard_ratios_["stage"])
+
+
+def test_an_effect_that_fades_fails_the_test_of_proportionality():
+    rng = np.random.default_rng(0)
+    stage, group = (pd.Series(rng.integers(size, size=400)) for size in (6, 2))
+    early = rng.exponential(60 / 1.8**stage)
+    time = pd.Series(np.where(early < 4, early, 4 + rng.exponential(20, 400)))
+    endpoint = outcomes.Endpoint("", "", time, time > 0)
+    result = hazards.cox_table(endpoint, stage.to_frame("stage"), diagnosis=group)
+    assert result.proportionality()["stage"] < 0.001
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 0, 12, 30]), st.booleans(), st.integers(0, 3)), min_size=1
+    )
+)
+def test_any_endpoint_gives_numbers_or_blanks(rows):
+    time, event, stage = (pd.Series(column) for column in zip(*rows * 3, strict=True))
+    endpoint = outcomes.Endpoint("", "", time.astype(float), event)
+    table = outcomes.conversion_table(endpoint, stage, [12]).iloc[0]
+    assert table["n_converters"] == (event & (time <= 12)).sum()
+    assert pd.isna(table["weighted_auc"]) == (min(table["n_converters"], table["n_stable"]) == 0)
+    result = hazards.cox_table(endpoint, stage.to_frame("stage"))
+    assert len(result.table) or result.notes
+
+
+def test_a_biomarker_of_pure_noise_stays_out_of_the_band(toy):
+    X = toy.X.assign(noise=np.random.default_rng(0).normal(size=len(toy.X)))
+    with pytest.warns(ebmlib.FitWarning, match="noise"):
+        model = ebmlib.EventBasedModel().fit(X, toy.diagnosis)
+    assert change.blocks(model) == [(position, position) for position in range(1, 7)]
+    assert not change.too_wide([(1, 3), (4, 4), (5, 6)])
+    assert change.too_wide([(1, 1), (2, 6)])
+
+
+def test_the_nearest_usable_visit_inside_the_window_is_paired(clinic, write_study):
+    well = clinic[clinic["DX"] == "CN"].head(4)
+    sick = well.assign(A=24, B=2400, Tau=300)
+    later = [
+        well.assign(Month=[9.5, 8.9, 8, 8]),
+        sick.assign(Month=[13, 15.1, 15, 14]),
+        well.tail(1).assign(Month=12, A=np.nan, B=np.nan),
+    ]
+    table = pd.concat([clinic.assign(Month=0), *later])
+    cohort = ebmlib.load_cohort(write_study(table, columns='months = "Month"'))
+    stages = change.paired_visits(cohort, cohort.fit(), cohort.X.index, 12).stages
+    assert cohort.visits["subject"][stages.index].tolist() == well["ID"].iloc[[0, 2, 3]].tolist()
+    assert stages["follow_up"].tolist() == [3, 3, 3]
 
 
 def test_blocks_join_only_events_that_trade_places(toy):

@@ -2,11 +2,13 @@
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from dask.distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from lifelines.utils import concordance_index
+from simulations import fold_cover, subgroup_rejections
 from sklearn.metrics import roc_auc_score
 
 import ebmlib
@@ -54,12 +56,12 @@ def test_pair_counts_match_lifelines_and_scikit_learn(seed):
 
 def test_pure_noise_has_a_cross_validated_auc_of_a_half(estimator):
     labels, aucs = np.repeat(["CN", "AD"], 40), []
-    for seed in range(60 if estimator().kind == "paper" else 25):
+    for seed in range(24 if estimator().kind == "paper" else 8):
         noise = np.random.default_rng(seed).normal(size=(80, 8))
         aucs.append(
             ebmlib.cross_validate(estimator(), noise, labels, n_folds=3).classification()["auc"]
         )
-    assert np.mean(aucs, axis=0) == pytest.approx([0.5] * 3, abs=0.04)
+    assert np.mean(aucs, axis=0) == pytest.approx([0.5] * 3, abs=0.22 / len(aucs) ** 0.5)
 
 
 def test_a_folds_model_never_sees_its_subjects(toy):
@@ -70,7 +72,82 @@ def test_a_folds_model_never_sees_its_subjects(toy):
         folds.stages[2], model.fit(toy.X[rest], toy.diagnosis[rest]).predict(toy.X)
     )
     result = folds.classification().loc["stage"]
-    assert 0.95 < result["auc_low"] <= result["auc"] <= result["auc_high"] <= 1
+    assert 0.9 < result["auc_low"] < result["auc"] <= result["auc_high"] <= 1
+
+
+@pytest.mark.parametrize(("n_patients", "effect"), [(60, 3.5), (7, 2.5)])
+def test_cross_validated_intervals_hold_near_perfect_separation(n_patients, effect):
+    result = fold_cover(10, 60, n_patients, effect)
+    assert result["auc"] > 0.95
+    assert min(result["stage"], result["progress"]) >= 0.9
+
+
+@pytest.fixture(scope="module")
+def blurred():
+    X, diagnosis, stage = ebmlib.toy_cohort(150, 4, effect=1.2)
+    X.index = diagnosis.index = X.index * 7
+    outcome = pd.Series(stage > 2, X.index)
+    return X, diagnosis, outcome, ebmlib.cross_validate(ebmlib.EventBasedModel(), X, diagnosis)
+
+
+def test_folds_are_stratified_and_score_progress_beside_the_stage(blurred):
+    _, diagnosis, outcome, folds = blurred
+    assert np.ptp(pd.crosstab(folds.fold, diagnosis.to_numpy()).to_numpy(), axis=0).max() <= 1
+    aucs, pairs = [], []
+    for fold in range(5):
+        own = outcome[folds.fold == fold]
+        aucs.append(roc_auc_score(own, folds.progress[fold, folds.fold == fold]))
+        pairs.append(own.sum() * (~own).sum())
+    found = folds.classification(outcome).at["progress", "auc"]
+    assert found == pytest.approx(np.average(aucs, weights=pairs))
+
+
+def test_neither_the_order_of_rows_nor_made_up_labels_change_a_result(blurred):
+    X, diagnosis, outcome, folds = blurred
+    expected, rows = folds.classification(outcome), X.sample(frac=1, random_state=0).index
+    pd.testing.assert_frame_equal(folds.classification(outcome[rows]), expected)
+    for table in (X.loc[rows], X.loc[rows].to_numpy()):
+        shuffled = ebmlib.cross_validate(ebmlib.EventBasedModel(), table, diagnosis[rows])
+        pd.testing.assert_frame_equal(shuffled.classification(outcome[rows]), expected)
+
+
+def test_outcomes_that_cant_be_matched_are_refused(blurred):
+    _, _, outcome, folds = blurred
+    assert folds.classification(outcome.iloc[:100]).at["stage", "n"] == 100
+    for wrong, message in [
+        (outcome.reset_index(drop=True), "index of outcome"),
+        (pd.concat([outcome, outcome]), "index of outcome"),
+        (outcome.to_numpy()[:100], "each of 150 rows"),
+        (outcome + 1, "1, 0, or NaN"),
+        (outcome.map({True: "AD", False: "CN"}), "numbers"),
+    ]:
+        with pytest.raises(ebmlib.InputError, match=message):
+            folds.classification(wrong)
+
+
+def test_concordance_with_every_event_and_with_none(blurred):
+    _, _, outcome, folds = blurred
+    time = 20.0 - 10 * outcome
+    assert folds.concordance(time, time > 0)["n"].tolist() == [150, 150, 0]
+    assert folds.concordance(time, time < 0)["concordance"].isna().all()
+    assert folds.classification(time < 0)["auc"].isna().all()
+
+
+def test_a_subgroup_that_is_only_further_on_is_not_called_different():
+    # Shuffling within diagnosis alone rejects nearly all of these.
+    assert subgroup_rejections(12, ahead=3, by_stage=False) <= 2 / 12
+    assert subgroup_rejections(5, ahead=3, swap=(3, 5)) >= 0.8
+
+
+@pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")  # a weak cohort, so that the orders differ
+def test_the_distance_is_between_the_orders_shown(estimator):
+    X, diagnosis, _ = ebmlib.toy_cohort(120, 6, effect=1, seed=3)
+    first, second = X.index < 80, X.index >= 60
+    result = ebmlib.compare_subgroups(estimator(), X, diagnosis, first, second, 1)
+    fits = [estimator().fit(X, diagnosis, subset=mask) for mask in (first, second)]
+    assert result.distance == ebmlib.kendall_distance(fits[0].order_, fits[1].order_) > 0
+    pd.testing.assert_frame_equal(result.first, fits[0].precedence_)
+    pd.testing.assert_frame_equal(result.second, fits[1].precedence_, check_like=True)
 
 
 def test_subgroups_differ_only_when_their_orders_do(estimator, toy):

@@ -42,8 +42,8 @@ def consistency(
     caption += ", which is too wide to judge falls by." if too_wide(spans) else "."
     if watched:
         caption += (
-            f" Rings mark subjects in whom a biomarker of the modality {modality} went from "
-            "abnormal to normal."
+            f" A ringed dot holds at least one subject in whom a biomarker of the modality "
+            f"{modality} went from abnormal to normal."
         )
     return figure, caption
 

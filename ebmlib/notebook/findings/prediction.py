@@ -80,12 +80,13 @@ def concordance(study: Study, endpoint: Endpoint, table: pd.DataFrame) -> str:
     """`table` is from `held_out.concordance`."""
     rows = table.set_index("method")
     own = f"stage, {study.model} model"
-    if own in rows.index:
-        text = f"cross-validated concordance is {with_interval(rows.loc[own], 'concordance')}"
-        if "logistic regression" in rows.index:
-            plain = rows.at["logistic regression", "concordance"]
-            text += f" for the stage and {plain:.2f} for a logistic regression"
-    else:
-        text = f"concordance ({rows.index[0]}) is {with_interval(rows.iloc[0], 'concordance')}"
+    row = rows.loc[own] if own in rows.index else rows.iloc[0]
+    how = "cross-validated" if own in rows.index else rows.index[0].removeprefix("stage, ")
+    text = f"the stage's concordance ({how}) is {with_interval(row, 'concordance')}"
+    if row["concordance_low"] <= 0.5 <= row["concordance_high"]:
+        text += ", which chance could give"
+    if "logistic regression" in rows.index:
+        plain = rows.at["logistic regression", "concordance"]
+        text += f", beside {plain:.2f} for a logistic regression"
     mixed = "" if endpoint.is_conversion else ", not adjusted for baseline diagnosis"
     return f"{endpoint.title}: {text}, from {endpoint.event.sum()} events{mixed}{caveat(study)}."

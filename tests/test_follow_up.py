@@ -1,0 +1,186 @@
+"""What notebooks 05 to 07 say and draw, on cohorts that test their wording."""
+
+import re
+from contextlib import suppress
+from types import SimpleNamespace
+
+import matplotlib
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+from running import ebm
+
+import ebmlib
+from ebmlib import outcomes
+from ebmlib.notebook import page, validation
+
+DEATH = '[outcomes.death]\ntime = "T"\nevent = "E"\n'
+QUICK = "[analysis]\nhorizons = [12, 24]\nresamples = 10\nfolds = 3\n"
+MONTHS = 'months = "Month"\n'
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a notebook's cells here, which spares a kernel. Gives its words, names and tables."""
+    said = []
+    monkeypatch.setattr(
+        page, "display", lambda shown, **_: said.append(shown.get("text/plain", ""))
+    )
+    monkeypatch.setattr(validation, "_BOTH_MODELS_UP_TO", 0)
+    matplotlib.use("agg")
+
+    def run(number, study, model_file=""):
+        (path,) = ROOT.glob(f"notebooks/{number}_*.ipynb")
+        names = {"study": study, "subgroup": "all", "model_file": model_file}
+        names["output_dir"] = tmp_path / "out"
+        said.clear()
+        with suppress(SystemExit), matplotlib.rc_context():
+            for cell in nbformat.read(path, 4).cells:
+                if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", []):
+                    exec(cell.source, names)
+        return SimpleNamespace(
+            text="\n".join(said),
+            findings=[text for text in said if text.startswith("Finding")],
+            names=names,
+            table=lambda name: pd.read_csv(tmp_path / f"out/all/tables/{name}.csv"),
+        )
+
+    return run
+
+
+def with_visits(clinic, seed=0):
+    """Two later visits, off schedule. The higher a subject's A, the sooner MCI becomes AD."""
+    rng, visits = np.random.default_rng(seed), [clinic.assign(Month=0.0)]
+    converts = rng.exponential(30 * 0.6 ** (clinic["A"] - 21))
+    for month in (12, 24):
+        months = (month + rng.uniform(-2, 2, len(clinic))).round(1)
+        worse = (clinic["DX"] == "MCI") & (converts < months)
+        visits.append(clinic.assign(Month=months, DX=clinic["DX"].mask(worse, "AD")))
+    return pd.concat(visits)
+
+
+def test_with_no_follow_up_the_notebooks_say_so(run):
+    for number in ("06", "07"):
+        assert "here is no follow-up" in run(number, "csf").text
+
+
+def test_findings_on_a_real_cohort_claim_no_more_than_it_shows(run):
+    result = run("07", "pbc")
+    ratios = {text.split(": ")[1]: text for text in result.findings if "hazard ratio" in text}
+    assert "compatible with no effect" in ratios["Histology 3 to Histology 4"]
+    assert "adjusted for baseline diagnosis, Age and Male" in ratios["Death"]
+    assert "no effect" not in ratios["Death"]
+    assert "thresholds chosen in sample" in result.text
+    assert "looks ahead to" not in result.text
+
+
+def test_a_finding_carries_its_landmark_and_figure_4_ends_with_follow_up(run, clinic, write_study):
+    table = with_visits(clinic.assign(AgeInDays=clinic["Age"] * 365))
+    table = table[(table["A"] < 22.5) | (table["Month"] < 15) | (table["DX"] == "CN")]
+    columns = MONTHS + 'covariates = ["Age", "AgeInDays"]'
+    result = run("07", write_study(table, columns=columns, more=f"needs_follow_up = true\n{QUICK}"))
+    (finding,) = (text for text in result.findings if "hazard ratio" in text)
+    assert re.search(r"from \d+ events.*looks ahead to a later visit", finding)
+    assert "'AgeInDays' is collinear with 'Age'" in result.text
+    assert "CN to MCI or AD: 0 events" in result.text
+    assert "Age = " in result.text
+    assert "AgeInDays = " not in result.text
+
+    endpoint, stage = result.names["endpoints"][0], result.names["stage"]
+    ends = endpoint.time.groupby(stage).max().tolist()
+    assert min(ends) < 15 < max(ends)
+    for ax in result.names["figure"].axes[:2]:  # observed, then predicted
+        assert [line.get_xdata()[-1] for line in ax.lines] == ends
+
+
+def test_the_landmark_ratio_stands_in_the_same_sentence(run):
+    result = run("07", "synthetic-adni")
+    later = result.table("cox_landmark")["adjusted_hazard_ratio"]
+    findings = [text for text in result.findings if "hazard ratio" in text]
+    for finding, ratio in zip(findings, later, strict=True):
+        assert f"from month 12 the ratio is {ratio:.2f} (95% interval" in finding
+        assert ". " not in finding
+    assert ["too few for a stable" in finding for finding in findings] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("time", "event", "words"),
+    [
+        ("index % 4 * 10", "index % 3 == 0", "the hazard ratio per stage"),
+        ("index + 1", "index < 0", "0 events, and a Cox model needs 5"),
+        ("index % 30 + 1", "index >= 0", "from 90 events"),
+        ("18", "index >= 0", "Everyone has the event at the same time"),
+        ("18", "index % 2 == 0", "from 45 events"),
+        ("0", "index % 2 == 0", "nobody was followed for it"),
+    ],
+    ids=["at time zero", "none", "all", "all at once", "ties", "no follow-up"],
+)
+def test_degenerate_outcomes_run_through(run, clinic, write_study, time, event, words):
+    table = clinic.assign(T=clinic.eval(time), E=clinic.eval(event))
+    result = run("07", write_study(table, more=DEATH + QUICK))
+    assert words in result.text
+    assert not re.search(r"\bnan\b", result.text)
+
+
+def test_a_band_that_excuses_most_falls_is_called_too_wide(run, clinic, write_study):
+    rng = np.random.default_rng(0)
+    together = 5 * (clinic["A"] > 21.5)
+    A, B, Tau = (20 + together + rng.normal(size=90) for _ in range(3))
+    table = with_visits(clinic.assign(A=A, B=B, Tau=Tau))
+    result = run("06", write_study(table, columns=MONTHS))
+    assert "too wide to judge" in result.text
+    assert "too uncertain to judge" in result.findings[0]
+
+
+@pytest.fixture
+def elsewhere(clinic, write_study, tmp_path):
+    """A saved model, and another cohort with three patients, whose A runs higher."""
+    study = write_study(with_visits(clinic), columns=MONTHS, more=QUICK)
+    assert ebm("fit", study, "--out", tmp_path / "model.json").status == 0
+    other = clinic.drop(clinic.index[clinic["DX"] == "AD"][3:])
+    write_study(with_visits(other.assign(A=other["A"] + 1), 1), columns=MONTHS, more=QUICK)
+    return study, tmp_path / "model.json"
+
+
+def test_a_saved_model_is_judged_at_its_own_thresholds(elsewhere, tmp_path):
+    study, path = elsewhere
+    model = ebmlib.load(path)
+    cohort = ebmlib.load_cohort(study, model=model)
+    calls = [outcomes.PATIENTS, *(f"conversion from intermediate by {m} months" for m in (12, 24))]
+    assert set(model.thresholds_) == set(calls)
+    # Thresholds that this cohort would not choose.
+    kept = {call: best % 3 + 1 for call, best in outcomes.thresholds(cohort, model).items()}
+    model.keep_thresholds(kept).save(path)
+
+    done = ebm("run", study, "--model", path, "--out", tmp_path / "run", "--jobs", 1)
+    assert done.status == 0, done.err
+    groups, later = (
+        pd.read_csv(tmp_path / f"run/all/tables/{name}.csv").dropna(subset="auc")
+        for name in ("accuracy", "conversion")
+    )
+    assert [*groups["threshold"], *later["threshold"]] == [kept[call] for call in calls]
+    patients = model.predict(cohort.X[cohort.groups == "patient"])
+    assert groups.at[0, "sensitivity"] == pytest.approx(np.mean(patients >= kept[calls[0]]))
+    for table in (groups, later):
+        for name in ("auc", "balanced_accuracy", "sensitivity", "specificity"):
+            assert (table[f"{name}_high"] - table[f"{name}_low"] > 0.1).all()
+    assert "3 patients against" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert ebmlib.load(tmp_path / "run/all/model.json").thresholds_ == kept
+
+
+def test_a_saved_model_with_no_threshold_gets_aucs_only(run, clinic, write_study, tmp_path):
+    study, path = (
+        write_study(with_visits(clinic), columns=MONTHS, more=QUICK),
+        tmp_path / "bare.json",
+    )
+    ebmlib.load_cohort(study).fit().save(path)
+    result = run("07", study, path)
+    table = result.table("conversion").dropna(subset="auc_low")
+    assert len(table) == 2
+    assert table[["threshold", "balanced_accuracy"]].isna().all(axis=None)
+    assert "holds no threshold at 12, 24 months" in result.text
+    result = run("05", study, path)
+    assert list(result.table("accuracy")) == ["auc", "auc_low", "auc_high"]
+    assert "holds no threshold" in result.findings[-1]
