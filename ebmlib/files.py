@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 _FORMULA = r"(?:\s*[=+\-@]|[\t\r])"
 _NEGATIVE_NUMBER = r"-[\d.]+"
@@ -52,15 +54,21 @@ def _defused(cells: pd.Series) -> pd.Series:
     return text.mask(risky.fillna(False), "'" + text)
 
 
+def _fields(cells: pd.Series) -> pa.Array:
+    """A column as CSV fields. Writing each distinct value once is far quicker than pandas' way."""
+    numeric = pd.api.types.is_numeric_dtype(cells)
+    codes, distinct = pd.factorize(cells if numeric else cells.astype("string[pyarrow]"))
+    text = pd.Series(distinct).astype(str) if numeric else _defused(pd.Series(distinct))
+    text = text.mask(text.str.contains('[",\r\n]'), '"' + text.str.replace('"', '""') + '"')
+    return pa.array(text, pa.string()).take(pa.array(codes, mask=codes < 0)).fill_null("")
+
+
 def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
-    columns = [
-        cells if pd.api.types.is_numeric_dtype(cells) else _defused(cells)
-        for _, cells in table.items()
-    ]
-    names = list(_defused(table.columns.to_series()))
-    safe = pd.concat(columns, axis=1, ignore_index=True)
-    return str(safe.to_csv(index=False, header=header and names, lineterminator="\n"))
+    rows = pc.binary_join_element_wise(*(_fields(cells) for _, cells in table.items()), ",")
+    names = ",".join(_fields(table.columns.to_series()).to_pylist())
+    lines = [names, *rows.to_pylist()] if header else rows.to_pylist()
+    return "".join((line or '""') + "\n" for line in lines)
 
 
 def folder_name(name: str) -> str:

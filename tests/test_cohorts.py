@@ -334,3 +334,22 @@ def test_a_study_file_of_the_first_release_opens_whole(clinic):
     assert len(cohort.X) == 90
     assert set(cohort.X["SITEID"]) == {"1", "2", "30"}
     assert cohort.values["ICV"].eq(1500).all()
+
+
+def test_baseline_is_month_zero_even_after_a_screening_visit(clinic):
+    assert set(load(followed(clinic, (-1, 0, 12)), MONTHS).baseline["months"]) == {0}
+
+
+def test_only_a_covariate_that_is_fixed_is_filled_in(clinic):
+    table = followed(clinic).assign(Sex=[None, "F", "F"] * 90, Mood=[1, 2, 3] * 90)
+    table = typed(typed(table, "Sex", "M"), "Mood", None, None)
+    baseline = load(table, MONTHS | {"covariates": ["Sex", "Mood"]}).X
+    assert baseline["Sex"].tolist() == ["M"] + ["F"] * 89
+    assert baseline["Mood"].isna().sum() == 1
+
+
+def test_ignored_labels_and_incomplete_cases_are_excluded(clinic):
+    table = typed(typed(clinic, "A", 20, None), "DX", "FTD")
+    diagnoses = study()["diagnoses"] | {"ignore": ["ftd"]}
+    assert len(load(table, diagnoses=diagnoses).X) == 89
+    assert len(load(table, diagnoses=diagnoses, complete_cases=True).X) == 88

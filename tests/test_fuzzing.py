@@ -17,6 +17,7 @@ import ebmlib
 from ebmlib import InputError
 from ebmlib.models.model_file import read_model
 from ebmlib.readers import cells
+from ebmlib.readers.dates import read_dates
 from ebmlib.readers.tables import read_table
 from ebmlib.readers.visits import Layout
 from ebmlib.study.draft import draft_study
@@ -72,7 +73,7 @@ def test_cells(column, mark, form):
         assert not np.isinf(cells.NumberReader(column.to_frame(), ";", mark).read(column)).any()
     for date_format in (None, f"%{form}"):
         with suppress(InputError):
-            assert cells.read_dates(column, date_format).dtype.kind == "M"
+            assert read_dates(column, date_format).dtype.kind == "M"
 
 
 @fuzz

@@ -195,3 +195,9 @@ def test_months_are_copied_whatever_the_model_was_trained_with(stage, clinic, tm
     assert stage(table.drop(columns="Month")).rows["months"].tolist() == table["Month"].tolist()
     quick_fit(load(table, {"months": "Month"})).save(tmp_path / "model.json")
     assert stage(table.assign(Month=None)).rows["months"].isna().all()
+
+
+def test_a_closing_total_is_skipped_aloud_and_a_subject_named_max_is_not(stage, clinic):
+    result = stage(clinic[:3].drop(columns="DX").assign(ID=["Max", "Eva", "Mean"]))
+    assert result.rows["subject"].tolist() == ["Max", "Eva"]
+    assert "Row 4 was skipped" in result.err

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import ebmlib
 from ebmlib import InputError, files
 from ebmlib.readers import cells, limits, tables
+from ebmlib.readers.dates import read_dates
 from ebmlib.readers.visits import Layout
 from ebmlib.study.draft import draft_study
 
@@ -184,7 +185,7 @@ def test_an_open_decimal_mark_is_asked_for():
     ],
 )
 def test_dates(texts, date_format):
-    assert cells.read_dates(pd.Series(texts), date_format).tolist() == [
+    assert read_dates(pd.Series(texts), date_format).tolist() == [
         pd.Timestamp(2011, 4, 3),
         pd.Timestamp(2011, 4, 25),
     ]
@@ -270,3 +271,10 @@ def test_a_file_larger_than_one_read_block(clinic, write_study):
     table = pd.concat([clinic] * 200, ignore_index=True).assign(Notes="x" * 1000)
     cohort = ebmlib.load_cohort(write_study(table.assign(ID=table.index)))
     assert cohort.X["A"].sum() == pytest.approx(table["A"].sum())
+
+
+@given(st.lists(st.text('ab ,"\n', min_size=1) | st.none(), max_size=5), st.floats(allow_nan=False))
+def test_csv_is_written_as_pandas_writes_it(texts, number):
+    table = pd.DataFrame({"a,b": pd.Series(texts, dtype=object)}).assign(x=number, y=True, z=np.nan)
+    table["n"] = pd.array([7, None] * 3, "Int64")[: len(table)]
+    assert files.to_csv(table) == csv(table, lineterminator="\n")

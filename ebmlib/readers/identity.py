@@ -52,7 +52,7 @@ def is_serial(values: pd.Series, people: pd.Series) -> bool:
 def case_clash(subjects: pd.Series) -> str | None:
     """A message, if two IDs differ only as a slip in typing would make them."""
     distinct = subjects.dropna().drop_duplicates()
-    folded = distinct.str.upper().str.replace(" ", "").str.removesuffix(".0")
+    folded = distinct.str.upper().str.replace(r"\s", "", regex=True).str.removesuffix(".0")
     if (folded == distinct).all() or not (again := folded.duplicated()).any():
         return None
     rows = folded.index[(folded == folded[again].iloc[0]).to_numpy(bool)]

@@ -24,20 +24,25 @@ def _without_filler(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(table.index[filler]) if len(filler) else table
 
 
-def _without_summaries(table: pd.DataFrame, subject: Any, diagnosis: Any) -> pd.DataFrame:
-    """Drop the totals and means that spreadsheets carry beneath their subjects."""
+def _summary_rows(table: pd.DataFrame, subject: str | None, diagnosis: str | None) -> pd.Index:
+    """The totals and means that spreadsheets carry beneath their subjects."""
     if subject not in table:
-        return table
+        return table.index[:0]
     last = table.tail(10)
-    summary = cells.as_text(last[subject]).str.lower().str.rstrip(":").isin(_SUMMARIES)
+    names = cells.as_text(last[subject]).str.lower().str.rstrip(":")
+    summary = names.isin(_SUMMARIES)
     if diagnosis in last:
         summary &= cells.as_text(last[diagnosis]).isna()
-    return table.drop(last.index[summary]) if summary.any() else table
+    beneath = (summary | names.isna())[::-1].cummin()[::-1]  # higher up, Max is someone's name
+    return last.index[summary & beneath]
 
 
 def tidy(table: RawTable, subject: str | None = None, diagnosis: str | None = None) -> list[str]:
     """Drop the rows that aren't visits, and blank the error cells. Gives notes for the user."""
-    table.cells, notes = _without_summaries(_without_filler(table.cells), subject, diagnosis), []
+    table.cells, notes = _without_filler(table.cells), []
+    if len(summaries := _summary_rows(table.cells, subject, diagnosis)):
+        table.cells = table.cells.drop(summaries)
+        notes.append(f"Row {', '.join(map(str, summaries))} was skipped as a total or summary.")
     for name, column in table.cells.items():
         if not pd.api.types.is_string_dtype(column.dtype):
             continue

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.readers import cells, times
+from ebmlib.readers.dates import read_dates
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.plausibility import MISSING_CODES, Range, suspect_codes
 from ebmlib.readers.shapes import shape_of
@@ -125,7 +126,7 @@ def read_months(
     if not layout.months and subjects is None:
         return None
     if layout.date:
-        dates = cells.read_dates(column, layout.date_format, layout.missing)
+        dates = read_dates(column, layout.date_format, layout.missing)
         return times.months_since_first(times.dates_as_days(dates, column), "days", subjects)
     # 0 is a baseline, whatever it stands for in other columns.
     missing = [code for code in layout.codes(str(column.name)) if code not in (0, "0")]

@@ -48,7 +48,7 @@ def timeline(layout: Layout, visits: Visits) -> pd.DataFrame:
     cells.refuse(
         subject.rename(layout.subject),
         subject.isna(),
-        "can't name a subject. Fill in the ID, or delete the row.",
+        "can't name a subject. Fill in the ID. If the row holds units or notes, delete it.",
     )
     if layout.subject and (clash := identity.case_clash(subject.rename(layout.subject))):
         raise InputError(clash)

@@ -9,6 +9,7 @@ import pandas as pd
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.files import checksum
 from ebmlib.readers import cells
+from ebmlib.readers.dates import read_dates
 from ebmlib.readers.tables import read_table
 
 KEY = ["Subject", "Month"]
@@ -84,7 +85,7 @@ class Download:
             for column in raw.columns.intersection(wanted):
                 missing = _MISSING.get(column, [-4, -1])
                 if column == "EXAMDATE":
-                    result[column] = cells.read_dates(raw[column], missing=missing)
+                    result[column] = read_dates(raw[column], missing=missing)
                 elif column in labels or (
                     column in extras and not cells.mostly_numbers(raw[column])
                 ):
