@@ -67,8 +67,8 @@ def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
     rows = pc.binary_join_element_wise(*(_fields(cells) for _, cells in table.items()), ",")
     names = ",".join(_fields(table.columns.to_series()).to_pylist())
-    lines = [names, *rows.to_pylist()] if header else rows.to_pylist()
-    return "".join((line or '""') + "\n" for line in lines)
+    lines = pc.if_else(pc.equal(rows, ""), '""', rows).to_pylist()  # readers skip an empty line
+    return "\n".join([names, *lines, ""] if header else [*lines, ""])
 
 
 def folder_name(name: str) -> str:
