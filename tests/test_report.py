@@ -12,17 +12,17 @@ from running import OPENING, contents, ebm, write_notebooks
 import ebmlib
 from ebmlib.study import bundled
 
-N_TABLES, N_COLUMNS = 5, 24
+N_TABLES, N_COLUMNS = 5, 16
 TABLES = f"""
 import pandas as pd
 analysis.model_name = "joint model"
 for table in range({N_TABLES}):
-    rows = range(1 + 9 * table)
+    rows = range(1 + 20 * table)
     cells = {{
         f"Heading{{column}}": [f"{{subgroup}}T{{table}}R{{row}}C{{column}}." for row in rows]
         for column in range({N_COLUMNS})
     }}
-    cells["Long " + "W" * 150] = "M" * 100 + "End"
+    cells["Long " + "W" * 150] = ["M" * 100 + "End", *[""] * (len(rows) - 1)]
     caption = f"Caption {{subgroup}} {{table}}."
     analysis.show_table(pd.DataFrame(cells), caption, report=True, by="paper model")
 analysis.finding("Second.")
@@ -89,12 +89,12 @@ def test_print_keeps_every_column_and_subgroup_and_each_caption_with_its_table(r
     for subgroup in ("all", "apoe"):
         for table in range(N_TABLES):
             for column in range(N_COLUMNS):
-                assert any(f"{subgroup}T{table}R{9 * table}C{column}." in page for page in pages)
-            for page in pages:  # each part starts with a caption, and repeats the first column
-                assert page.count(f"Caption{subgroup}{table}.") == page.count(
-                    f"{subgroup}T{table}R0C0."
-                )
-    assert "".join(pages).count("End") == 2 * sum(1 + 9 * table for table in range(N_TABLES))
+                assert any(f"{subgroup}T{table}R{20 * table}C{column}." in page for page in pages)
+            for page in pages:  # each row is on a page with its caption and its first column
+                rows = set(re.findall(rf"{subgroup}T{table}R\d+", page))
+                assert bool(rows) == (f"Caption{subgroup}{table}." in page)
+                assert all(f"{row}C0." in page for row in rows)
+    assert "".join(pages).count("M" * 100 + "End") == 2 * N_TABLES
 
 
 def test_a_saved_models_warnings_are_in_the_report(clinic, write_study, tmp_path):

@@ -12,6 +12,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import ebmlib
+from ebmlib.batch import printing
 from ebmlib.files import checksum
 from ebmlib.models.learned import Learned
 from ebmlib.models.model_file import read_model
@@ -19,8 +20,6 @@ from ebmlib.study.cohort import Cohort
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "numba", "scikit-learn", "lifelines", "matplotlib"]
 _LIBRARIES += ["papermill"]
-# In characters of a printed table. A longer cell is wrapped.
-_PAGE_WIDTH, _LONGEST_CELL, _CELL_PADDING = 118, 24, 2
 
 
 def _chapters(folder: Path) -> list[dict[str, Any]]:
@@ -65,20 +64,6 @@ def _orders(cohort: Cohort, folders: dict[str, Path], saved: Learned | None) -> 
     return [["biomarker", *table], *map(list, table.itertuples())]
 
 
-def _printed_parts(rows: list[list[str]], n_keys: int) -> list[list[list[str]]]:
-    """A table cut into runs of columns that each fit on A4, and each start with its keys."""
-    widths = [
-        _CELL_PADDING + min(_LONGEST_CELL, max(map(len, [*heading.split(), *cells, ""])))
-        for heading, *cells in zip(*rows, strict=True)
-    ]
-    parts = [list(range(min(n_keys + 1, len(widths))))]
-    for column in range(n_keys + 1, len(widths)):
-        if sum(widths[index] for index in [*parts[-1], column]) > _PAGE_WIDTH:
-            parts.append(list(range(n_keys)))
-        parts[-1].append(column)
-    return [[[row[index] for index in part] for row in rows] for part in parts]
-
-
 def render(
     cohort: Cohort, folders: dict[str, Path], failed: list[str], model_file: Path | None
 ) -> str:
@@ -108,8 +93,8 @@ def render(
         chapters=chapters,
         remarks=remarks,
         orders=_orders(cohort, folders, saved),
-        printed_parts=_printed_parts,
-        longest_cell=_LONGEST_CELL,
+        printed_parts=printing.parts,
+        longest_cell=printing.LONGEST_CELL,
         failed=failed,
         checksums=cohort.checksums | ({model_file: checksum(model_file)} if model_file else {}),
         today=date.today(),

@@ -126,8 +126,8 @@ class Page:
             caption += f" The first {len(shown)} of {len(table)} rows."
         headed = shown.rename(columns=table_text.heading)
         grid = headed.to_html(index=False, border=0)
-        marks = {"kind": "table", "caption": caption, "n_keys": table.index.nlevels}
-        marks |= {"rows": [list(headed), *headed.to_numpy().tolist()]}
+        rows = [list(headed), *headed.to_numpy().tolist()]
+        marks = {"kind": "table", "caption": caption, "rows": rows}
         display(
             {
                 "text/plain": f"{caption}\n{shown.to_string(index=False)}",
