@@ -41,8 +41,10 @@ def _chapters(folder: Path) -> list[dict[str, Any]]:
             if "ebmlib" in output.get("metadata", {})
         ]
         shown = [item for item in marked if item["kind"] in ("table", "figure")]
+        leading = [item for item in shown if item.get("lead")]
+        shown = [item for item in shown if not item.get("lead")]
         title = titles[0] if titles else path.stem
-        chapters.append({"title": title, "marked": marked, "shown": shown})
+        chapters.append({"title": title, "marked": marked, "shown": shown, "leading": leading})
     return chapters
 
 

@@ -164,9 +164,18 @@ class Page:
         return joined.get("baseline", pd.DataFrame())
 
     def figure(
-        self, figure: Figure, caption: str, name: str, made_up: bool = False, by: str | None = None
+        self,
+        figure: Figure,
+        caption: str,
+        name: str,
+        made_up: bool = False,
+        by: str | None = None,
+        lead: bool = False,
     ) -> None:
-        """Show a figure, and save it as PNG and PDF. Unless `made_up`, it goes into the report."""
+        """Show a figure, and save it as PNG and PDF. Unless `made_up`, it goes into the report.
+
+        With `lead`, it stands at the report's head and not in its chapter.
+        """
         if stamp := self._stamp(made_up, by):
             figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35", style="italic")
         png, pdf = (self.folder / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf"))
@@ -177,11 +186,9 @@ class Page:
             figure.savefig(scratch, metadata={"CreationDate": None})
         plt.close(figure)
         width = round(figure.get_figwidth() * 110)
-        marks = (
-            {}
-            if made_up
-            else {"ebmlib": {"kind": "figure", "name": name, "caption": caption, "width": width}}
-        )
+        caption = f"{caption} [{stamp}]" if stamp else caption
+        marks = {"kind": "figure", "name": name, "caption": caption, "width": width, "lead": lead}
         image = {"image/png": base64.b64encode(png.read_bytes()).decode(), "text/plain": caption}
-        display(image, raw=True, metadata={"image/png": {"width": width}} | marks)
+        metadata = {"image/png": {"width": width}} | ({} if made_up else {"ebmlib": marks})
+        display(image, raw=True, metadata=metadata)
         display({"text/html": _html(f"<p><i>{escape(caption)}</i></p>")}, raw=True)

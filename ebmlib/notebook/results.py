@@ -14,7 +14,7 @@ def order_table(model: OrderModel, labels: dict[str, str]) -> pd.DataFrame:
 
 
 def save(page: Page, model: OrderModel, labels: dict[str, str], stages: pd.DataFrame) -> None:
-    page.write_table(order_table(model, labels), "order.csv")
+    page.write_table(order_table(model, labels).assign(model=model.kind), "order.csv")
     model.save(page.folder / "model.json")
     if not (page.folder / ".gitignore").exists():
         write_text(page.folder / ".gitignore", "stages.csv\n")
