@@ -231,7 +231,7 @@ def test_conformity_matches_its_formula():
     ("modules", "unwanted"),
     [
         (
-            "ebmlib.core.mcmc, ebmlib.core.mixtures, ebmlib.joint.sampler",
+            "ebmlib.core.mcmc, ebmlib.core.mixtures, ebmlib.joint.fitting",
             "pandas matplotlib sklearn",
         ),
         ("ebmlib.models.model_file, ebmlib.study.new_rows", "sklearn matplotlib seaborn lifelines"),

@@ -1,1 +1,1 @@
-"""The joint model's numerical core: densities, priors, moves, the sampler and staging."""
+"""The joint model on arrays. docs/joint-model.md has its equations, and how it is fitted."""

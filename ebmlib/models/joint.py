@@ -1,20 +1,26 @@
 """The joint model's estimator."""
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ebmlib.core.likelihood import misfit_share
-from ebmlib.core.scaling import Scaled
-from ebmlib.joint import sampler
-from ebmlib.joint.posterior import Posterior
+from ebmlib.core.orders import positions, scatter
+from ebmlib.core.scaling import SEPARATION_Z, Scaled
+from ebmlib.joint.distributions import JointDistributions
+from ebmlib.joint.ensemble import summarise
+from ebmlib.joint.fitting import fit_joint, orders_of
+from ebmlib.joint.parameters import N_GROUPS
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
 
 
 class JointEventBasedModel(OrderModel):
-    """Samples distributions, event times and the groups' stages together.
+    """Fits distributions, event times and the groups' stages together, on many resamples.
 
-    The parameters are those of `EventBasedModel`, without `mixture`.
+    The parameters are those of `EventBasedModel`, without `mixture` and `n_resamples`.
+    A draw is a resample, so `max_draws` caps their number in each of four series.
     """
 
     kind = "joint"
@@ -22,13 +28,26 @@ class JointEventBasedModel(OrderModel):
     def _learn(
         self, scaled: Scaled, training: TrainingTable, seed: int, thorough: bool
     ) -> Estimate:
-        groups, subset, stated = training.groups, training.subset, training.directions != 0
-        limits = self.n_jobs, self.max_draws
-        posterior, order, samples = sampler.fit_joint(
-            scaled, groups, subset, stated, seed, thorough, *limits
+        groups, subset, n_events = training.groups, training.subset, len(scaled.values)
+        vectors, samples, evidence = fit_joint(
+            scaled, groups, subset, seed, thorough, self.n_jobs, self.max_draws
         )
-        misfits = misfit_share(posterior.log_ratio(scaled.values[:, subset]), order)
-        return Estimate(posterior, order, samples, misfit_share=misfits)
+        ensemble = summarise(vectors, n_events, np.bincount(groups[subset], minlength=N_GROUPS))
+        order = np.argsort(positions(orders_of(vectors, n_events)).mean(axis=0), kind="stable")
+        if samples is None:
+            return Estimate(ensemble, order)
+        # A biomarker that never changes fits as well as one that changes after everyone seen.
+        weak = scaled.separation < SEPARATION_Z
+        orders = scatter(samples.orders, weak, np.random.default_rng(seed))
+        log_ratio = np.where(weak[:, None], 0, ensemble.log_ratio(scaled.values[:, subset]))
+        misfits = misfit_share(log_ratio, order)
+        return Estimate(ensemble, order, samples._replace(orders=orders), None, evidence, misfits)
+
+    @property
+    def _distributions(self) -> JointDistributions:
+        distributions = self._learned.staging.distributions
+        assert isinstance(distributions, JointDistributions)
+        return distributions
 
     @property
     def event_times_(self) -> pd.DataFrame:
@@ -36,7 +55,17 @@ class JointEventBasedModel(OrderModel):
 
         Time runs from 0 to N, in proportion to the share of subjects who lie before it.
         """
-        posterior = self._learned.staging.distributions
-        assert isinstance(posterior, Posterior)
-        low, time, high = posterior.times
-        return self._by_event(time=time, time_low=low, time_high=high, duration=posterior.durations)
+        (low, time, high), durations = self._distributions.times, self._distributions.durations
+        return self._by_event(time=time, time_low=low, time_high=high, duration=durations)
+
+    def curves(self, points: ArrayLike) -> pd.DataFrame:
+        """Each biomarker's median and 5-95% band, after preprocessing, at `points` of progress."""
+        staging, progress = self._learned.staging, np.atleast_1d(np.asarray(points, float))
+        bands = (
+            self._distributions.bands(progress) * staging.unit[:, None] + staging.centre[:, None]
+        )
+        low, value, high = np.sort(bands, axis=0)[:, staging.order].reshape(3, -1)
+        rows = pd.MultiIndex.from_product([self.order_, progress], names=["biomarker", "progress"])
+        return pd.DataFrame(
+            {"value": value, "value_low": low, "value_high": high}, rows
+        ).reset_index()

@@ -9,7 +9,8 @@ import pandas as pd
 from ebmlib.core.likelihood import conformity
 from ebmlib.core.mixtures import Mixtures
 from ebmlib.core.orders import central_interval
-from ebmlib.joint.posterior import Posterior
+from ebmlib.joint.ensemble import Ensemble
+from ebmlib.joint.format_1 import Format1Posterior
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.parallel import run_all
 
@@ -23,7 +24,7 @@ class Staging:
     recipes: list[Recipe]
     centre: np.ndarray
     unit: np.ndarray
-    distributions: Mixtures | Posterior
+    distributions: Mixtures | Ensemble | Format1Posterior
     order: np.ndarray
 
     def scaled(self, table: pd.DataFrame, strict: bool = True) -> np.ndarray:

@@ -1,0 +1,56 @@
+"""Subjects as the likelihood takes them, and how a resample of them is drawn."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ebmlib.core.compiling import LANES
+from ebmlib.joint.parameters import N_GROUPS
+
+DRAWN_SHARE = 0.5
+MOST_DRAWN = 3000  # from one part; past this, more subjects go into the pool and not into each fit
+_BLOCK = 256  # subjects, whose tables then fit the processor's cache
+_LARGEST = 1e6  # scaled values are cut here, so that their squares stay finite
+
+
+class Subjects(NamedTuple):
+    """One part's subjects, in equal blocks. Padding has nothing seen and is in no group."""
+
+    signed_logs: np.ndarray  # (blocks, biomarkers, subjects)
+    seen: np.ndarray  # 1 or 0, of the same shape
+    membership: np.ndarray  # (blocks, groups, subjects): 1 or 0
+    weight: float  # how many of the cohort each one stands for
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    """The form in which values are kept, since the transform needs nothing else."""
+    return np.asarray(np.sign(values) * np.log1p(np.minimum(np.abs(values), _LARGEST)))
+
+
+def _in_blocks(table: np.ndarray) -> np.ndarray:
+    n_rows, count = table.shape
+    n_blocks = max(math.ceil(count / _BLOCK), 1)
+    size = math.ceil(count / (n_blocks * LANES)) * LANES
+    filled = np.zeros((n_rows, n_blocks * size), np.float32)
+    filled[:, :count] = table
+    return np.ascontiguousarray(filled.reshape(n_rows, n_blocks, size).swapaxes(0, 1))
+
+
+def lay_out(values: np.ndarray, groups: np.ndarray, weight: float = 1.0) -> Subjects:
+    """Arrange scaled values, given as (biomarkers, subjects)."""
+    seen, membership = ~np.isnan(values), groups == np.arange(N_GROUPS)[:, None]
+    logs = signed_log(np.where(seen, values, 0))
+    return Subjects(_in_blocks(logs), _in_blocks(seen), _in_blocks(membership), weight)
+
+
+def draw_rows(
+    rows: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """A share of each group's `rows`, without replacement, and the weight of each drawn row."""
+    share, drawn = min(DRAWN_SHARE, MOST_DRAWN / len(rows)), []
+    for group in range(N_GROUPS):
+        members = rows[groups[rows] == group]
+        count = max(math.floor(share * len(members) + rng.random()), 1)
+        drawn.append(rng.permutation(members)[:count])
+    return np.concatenate(drawn), 1 / DRAWN_SHARE
