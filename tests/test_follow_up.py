@@ -74,6 +74,9 @@ def test_findings_on_a_real_cohort_claim_no_more_than_it_shows(run):
     assert "no effect" not in ratios["Death"]
     assert "thresholds chosen in sample" in result.text
     assert "looks ahead to" not in result.text
+    kept = result.names["model"].thresholds_
+    chosen = result.table("outcome_conversion").set_index("months")["threshold"]
+    assert [kept[f"outcome death by {months} months"] for months in chosen.index] == list(chosen)
 
 
 def test_a_finding_carries_its_landmark_and_figure_4_ends_with_follow_up(run, clinic, write_study):

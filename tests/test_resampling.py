@@ -135,8 +135,9 @@ def test_concordance_with_every_event_and_with_none(blurred):
 
 def test_a_subgroup_that_is_only_further_on_is_not_called_different():
     # Shuffling within diagnosis alone rejects nearly all of these.
-    assert subgroup_rejections(12, ahead=3, by_stage=False) <= 2 / 12
-    assert subgroup_rejections(5, ahead=3, swap=(3, 5)) >= 0.8
+    assert subgroup_rejections(8, ahead=3, by_stage=False) <= 1 / 8
+    assert subgroup_rejections(6, unmeasured=True) <= 1 / 6
+    assert subgroup_rejections(4, ahead=3, swap=(3, 5)) == 1
 
 
 @pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")  # a weak cohort, so that the orders differ
