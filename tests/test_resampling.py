@@ -206,4 +206,4 @@ def test_a_dask_cluster_gives_the_serial_results():
             distributed = everything(-1)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     for one, other in zip(serial, distributed, strict=True):
-        assert np.array_equal(one, other)
+        np.testing.assert_array_equal(one, other)
