@@ -60,15 +60,19 @@ def _fields(cells: pd.Series) -> pa.Array:
     codes, distinct = pd.factorize(cells if numeric else cells.astype("string[pyarrow]"))
     text = pd.Series(distinct).astype(str) if numeric else _defused(pd.Series(distinct))
     text = text.mask(text.str.contains('[",\r\n]'), '"' + text.str.replace('"', '""') + '"')
-    return pa.array(text, pa.string()).take(pa.array(codes, mask=codes < 0)).fill_null("")
+    fields = pa.chunked_array(pa.array(text, pa.string())).combine_chunks()
+    return fields.take(pa.array(codes, mask=codes < 0)).fill_null("")
 
 
 def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """CSV in which text that a spreadsheet would run as a formula has a leading apostrophe."""
     rows = pc.binary_join_element_wise(*(_fields(cells) for _, cells in table.items()), ",")
     names = ",".join(_fields(table.columns.to_series()).to_pylist())
-    lines = pc.if_else(pc.equal(rows, ""), '""', rows).to_pylist()  # readers skip an empty line
-    return "\n".join([names, *lines, ""] if header else [*lines, ""])
+    rows = pc.if_else(pc.equal(rows, ""), '""', rows)  # readers skip an empty line
+    lines = pa.concat_arrays(
+        [pa.array([names] if header else [], pa.string()), rows, pa.array([""])]
+    )
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py())
 
 
 def folder_name(name: str) -> str:

@@ -106,3 +106,7 @@ def test_a_workbook_with_two_tables_needs_its_sheet(clinic, tmp_path):
     assert "Say which, with --sheet" in ebm("init", tmp_path / "book.xlsx").err
     draft = tomllib.loads(ebm("init", tmp_path / "book.xlsx", "--sheet", "new").out)
     assert list(ebmlib.load_cohort(draft).covariates) == ["Age"]
+
+
+def test_a_table_without_numbers(init, clinic):
+    assert "biomarkers" not in tomllib.loads(init(clinic[["ID", "DX", "Site"]]).out)

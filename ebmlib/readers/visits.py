@@ -210,7 +210,7 @@ def stage_table(about: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
     """The columns of stages.csv."""
     table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
     if "months" in table and pd.api.types.is_float_dtype(table["months"]):
-        with suppress(TypeError):  # some aren't whole
+        with suppress(TypeError), np.errstate(invalid="ignore"):  # some aren't whole
             table["months"] = table["months"].astype("Int64")
     rounded = table[["conformity", "progress"]].round(3) + 0.0  # turns -0.0 into 0.0
     return table.assign(**rounded)

@@ -109,8 +109,8 @@ def _missing(codes: list[float]) -> list[str]:
 def _steps(values: pd.Series, head_size: str | None) -> list[str]:
     values, lines = values.dropna(), []
     rating = values.nunique() <= 20 or ((values % 1 == 0).all() and values.max() <= _HIGHEST_RATING)
-    skewed = not rating and values.min() > 0 and values.skew() > 1
-    if skewed and abs(np.log(values).skew()) < values.skew() / 2:
+    skew = 0 if rating or not values.min() > 0 else (values / values.max()).skew()
+    if skew > 1 and abs(np.log(values).skew()) < skew / 2:
         lines.append("log = true  # positive, with a long upper tail")
     if head_size and values.median() > 500:
         lines.append(f"# divide_by = {_toml(head_size)}  # if this is a brain volume")
@@ -166,7 +166,9 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
     covariates = roles.guess_covariates(table, numbers, people)
     covariates = [name for name in covariates if name not in (subject, diagnosis)]
     taken = {*covariates, *(name for key, name in keys.items() if key != "time_unit")}
-    rest = numbers.mask(numbers.isin(codes)).drop(columns=list(taken), errors="ignore")
+    rest = pd.DataFrame(
+        {name: numbers[name].mask(numbers[name].isin(codes[name])) for name in numbers}, dtype=float
+    ).drop(columns=list(taken), errors="ignore")
     groups = cells.read_labels(table.cells[diagnosis]) if diagnosis else None
     unused = [name for name in table.cells if name not in taken and name not in rest]
     return [
