@@ -23,7 +23,7 @@ def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> li
     for name, count in zip(names[scaled.n_wild > 0], scaled.n_wild[scaled.n_wild > 0], strict=True):
         found.append(
             f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} spreads from both "
-            "groups. They are left out of the fit, but staged. Check them for typing errors."
+            "groups. They are left out of the fit. Check them for typing errors."
         )
     if (weak := scaled.separation < SEPARATION_Z).any():
         found.append(
