@@ -8,13 +8,14 @@ import numpy as np
 
 from ebmlib.joint.cells import Cells, completion, fill_cells, log_shares, time_grid
 from ebmlib.joint.distributions import JointDistributions, untransformed
-from ebmlib.joint.likelihood import weigh_all
+from ebmlib.joint.likelihood import log_likelihoods, weigh_all
 from ebmlib.joint.parameters import (
     LOCATION,
     LOG_EFFECT,
     LOG_RATIO,
     LOG_SCALE,
     N_GROUPS,
+    N_TERMS,
     SKEW,
     TAILS,
     Parameters,
@@ -81,7 +82,7 @@ class Ensemble(JointDistributions):
 
     def _cells(self) -> Iterator[tuple[Cells, np.ndarray]]:
         for fit, markers in enumerate(self.markers):
-            one, no_spreads = slice(fit, fit + 1), np.zeros((1, N_GROUPS, 6))
+            one, no_spreads = slice(fit, fit + 1), np.zeros((1, N_GROUPS, N_TERMS))
             parameters = Parameters(
                 markers, self.logit_times[one], no_spreads, self.log_widths[one]
             )
@@ -113,7 +114,7 @@ class Ensemble(JointDistributions):
 
     def log_density(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         subjects = lay_out(values, np.zeros(values.shape[1], int))
-        fits = [weigh_all(subjects, cells, np.empty((0, 0)))[0] for cells, _ in self._cells()]
+        fits = [log_likelihoods(subjects, cells) for cells, _ in self._cells()]
         return np.asarray(np.logaddexp.reduce(fits)[: values.shape[1]] - np.log(len(fits)))
 
     def log_ratio(self, values: np.ndarray) -> np.ndarray:

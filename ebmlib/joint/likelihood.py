@@ -274,3 +274,8 @@ def weigh_all(
                 for j in range(size if outcome else 0):
                     expected[row, block, j] += outcome * weighed.posterior[cell, j]
     return fits.ravel(), expected.reshape(len(outcomes), n_blocks * size)
+
+
+def log_likelihoods(subjects: Subjects, cells: Cells) -> np.ndarray:
+    """Each subject's, followed by the padding's."""
+    return np.asarray(weigh_all(subjects, cells, np.empty((0, 0)))[0])

@@ -28,7 +28,7 @@ _SHORTENINGS, _SHORTER, _SUFFICIENT = 12, 0.35, 1e-4  # of a backtracking line s
 
 class Problem(NamedTuple):
     part: Subjects  # those whose order is wanted
-    rest: Subjects  # the others, who have times of their own; it has no blocks without a subgroup
+    rest: Subjects  # the others, who have times of their own; unused without a subgroup
     prior: Prior
     at_once: bool  # whether the first part's events keep one time between them
 

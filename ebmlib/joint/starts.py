@@ -16,6 +16,7 @@ from ebmlib.joint.parameters import (
     LOG_EFFECT,
     LOG_SCALE,
     N_FACTORS,
+    N_GROUPS,
     SPREAD_MEANS,
     Parameters,
     Prior,
@@ -45,7 +46,9 @@ class Drawn(NamedTuple):
 
 def guess_variances(parts: list[Drawn], prior: Prior) -> np.ndarray:
     n_events = len(parts[0].values)
-    counts = np.array([part.weight * np.bincount(part.groups, minlength=3) for part in parts])
+    counts = np.array(
+        [part.weight * np.bincount(part.groups, minlength=N_GROUPS) for part in parts]
+    )
     information = Parameters(
         np.tile(counts.sum() * _MARKER_INFORMATION, (n_events, 1)),
         np.outer(counts.sum(axis=1), np.full(n_events, _TIME_INFORMATION)),

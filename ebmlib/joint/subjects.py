@@ -1,4 +1,4 @@
-"""Subjects as the likelihood takes them, and how a resample of them is drawn."""
+"""Subjects as the likelihood takes them."""
 
 import math
 from typing import NamedTuple
@@ -8,8 +8,6 @@ import numpy as np
 from ebmlib.core.compiling import LANES
 from ebmlib.joint.parameters import N_GROUPS
 
-DRAWN_SHARE = 0.5
-MOST_DRAWN = 3000  # from one part; past this, more subjects go into the pool and not into each fit
 _BLOCK = 256  # subjects, whose tables then fit the processor's cache
 _LARGEST = 1e6  # scaled values are cut here, so that their squares stay finite
 
@@ -42,15 +40,3 @@ def lay_out(values: np.ndarray, groups: np.ndarray, weight: float = 1.0) -> Subj
     seen, membership = ~np.isnan(values), groups == np.arange(N_GROUPS)[:, None]
     logs = signed_log(np.where(seen, values, 0))
     return Subjects(_in_blocks(logs), _in_blocks(seen), _in_blocks(membership), weight)
-
-
-def draw_rows(
-    rows: np.ndarray, groups: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """A share of each group's `rows`, without replacement, and the weight of each drawn row."""
-    share, drawn = min(DRAWN_SHARE, MOST_DRAWN / len(rows)), []
-    for group in range(N_GROUPS):
-        members = rows[groups[rows] == group]
-        count = max(math.floor(share * len(members) + rng.random()), 1)
-        drawn.append(rng.permutation(members)[:count])
-    return np.concatenate(drawn), 1 / DRAWN_SHARE

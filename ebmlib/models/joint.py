@@ -5,12 +5,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ebmlib.core.likelihood import misfit_share
-from ebmlib.core.orders import positions, scatter
+from ebmlib.core.orders import scatter
 from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.joint.distributions import JointDistributions
 from ebmlib.joint.ensemble import summarise
-from ebmlib.joint.fitting import fit_joint, orders_of
+from ebmlib.joint.fitting import fit_joint, fit_quickly
 from ebmlib.joint.parameters import N_GROUPS
+from ebmlib.joint.resample import new_pool
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
@@ -28,12 +29,14 @@ class JointEventBasedModel(OrderModel):
     def _learn(
         self, scaled: Scaled, training: TrainingTable, seed: int, thorough: bool
     ) -> Estimate:
-        groups, subset, n_events = training.groups, training.subset, len(scaled.values)
-        vectors, samples, evidence = fit_joint(
-            scaled, groups, subset, seed, thorough, self.n_jobs, self.max_draws
+        groups, subset = training.groups, training.subset
+        pool = new_pool(scaled, groups, subset)
+        vectors, order, samples, evidence = (
+            fit_joint(pool, seed, self.n_jobs, self.max_draws)
+            if thorough
+            else fit_quickly(pool, seed)
         )
-        ensemble = summarise(vectors, n_events, np.bincount(groups[subset], minlength=N_GROUPS))
-        order = np.argsort(positions(orders_of(vectors, n_events)).mean(axis=0), kind="stable")
+        ensemble = summarise(vectors, len(order), np.bincount(groups[subset], minlength=N_GROUPS))
         if samples is None:
             return Estimate(ensemble, order)
         # A biomarker that never changes fits as well as one that changes after everyone seen.

@@ -1,0 +1,274 @@
+"""The joint model's engine, against SciPy and against simulations with a known truth."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import ebmlib
+from ebmlib import FitWarning, JointEventBasedModel
+from ebmlib.core.scaling import scale
+from ebmlib.joint import resample
+from ebmlib.joint.cells import completion, fill_cells, time_grid
+from ebmlib.joint.likelihood import log_likelihoods
+from ebmlib.joint.optimiser import Problem, climb, log_posterior
+from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prior, split
+from ebmlib.joint.subjects import lay_out
+from ebmlib.joint.ties import find_intervals
+
+FIXTURES = Path(__file__).parent / "fixtures"
+N_EVENTS = 4
+ROUGH = pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")  # weak or capped, on purpose
+
+
+def quick(X, y, subset=None, max_draws=8):
+    return JointEventBasedModel(n_jobs=1, max_draws=max_draws).fit(X, y, subset)
+
+
+def some_subjects(count, rng):
+    values = rng.normal(1, 1.3, (N_EVENTS, count))
+    values[rng.random(values.shape) < 0.2] = np.nan
+    values[0] = rng.normal(1, 1.3, count)
+    return values, rng.integers(3, size=count)
+
+
+def some_parameters(prior, rng):
+    return prior.means + 0.6 * prior.sds * rng.normal(size=len(prior.means))
+
+
+def reference(vector, part, values, groups):
+    """Each subject's log-likelihood, as docs/joint-model.md writes it."""
+    markers, logit_times, spreads, log_width = split(vector, N_EVENTS)
+    skew, tails, location, log_scale, log_effect, log_ratio = markers[:, :LOADINGS].T
+    grid, effect = time_grid(N_EVENTS), np.exp(log_effect)
+    done = special.expit((grid[:, None] - special.expit(logit_times[part])) / np.exp(log_width))
+    done = np.vstack([np.zeros(N_EVENTS), done, np.ones(N_EVENTS), np.full(N_EVENTS, 0.5)])
+    means = location + effect * np.exp(log_scale) * done
+    sds = np.exp(log_scale + log_ratio * (done - 0.5))
+    sds[-1] *= np.sqrt(1.3 + effect**2 / 4)
+    covariance = np.eye(N_EVENTS) + markers[:, LOADINGS:] @ markers[:, LOADINGS:].T
+    correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
+    place = 2 * grid - 1
+    terms = np.array([place, place**2 - 1 / 3, place**3 - 0.6 * place])
+    fits = []
+    for row, group in zip(values.T, groups, strict=True):
+        seen, spread = ~np.isnan(row), spreads[part, group]
+        shares = np.hstack(
+            [np.exp(spread[3]), special.softmax(spread[:3] @ terms), np.exp(spread[4:])]
+        )
+        power = np.exp(tails + np.sign(row) * skew)
+        transformed = np.sign(row) * special.boxcox1p(np.abs(row), power)
+        densities = [
+            stats.multivariate_normal(
+                mean[seen], (correlation * np.outer(sd, sd))[seen][:, seen]
+            ).logpdf(transformed[seen])
+            for mean, sd in zip(means, sds, strict=True)
+        ]
+        jacobian = np.nansum((power - 1) * np.log1p(np.abs(row)))
+        fits.append(special.logsumexp(densities, b=shares / shares.sum()) + jacobian)
+    return np.array(fits)
+
+
+@pytest.fixture
+def problem():
+    rng = np.random.default_rng(0)
+    part, rest = (lay_out(*some_subjects(count, rng), 2.0) for count in (300, 40))
+    return Problem(part, rest, new_prior(N_EVENTS, 2), at_once=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_likelihood_is_a_mixture_of_correlated_normals(seed):
+    rng, prior, grid = np.random.default_rng(seed), new_prior(N_EVENTS, 2), time_grid(N_EVENTS)
+    vector, part, rest = some_parameters(prior, rng), some_subjects(20, rng), some_subjects(9, rng)
+    expected = reference(vector, 0, *part)
+    parameters = split(vector, N_EVENTS)
+    cells = fill_cells(parameters, 0, grid, completion(parameters, 0, grid))
+    assert log_likelihoods(lay_out(*part), cells)[:20] == pytest.approx(expected, abs=1e-3)
+
+    both = Problem(lay_out(*part, 2.0), lay_out(*rest, 3.0), prior, at_once=False)
+    fit = log_posterior(vector, both)[0] - log_prior(vector, prior, N_EVENTS)[0]
+    assert fit == pytest.approx(
+        2 * expected.sum() + 3 * reference(vector, 1, *rest).sum(), abs=0.01
+    )
+
+
+def test_the_prior_sums_the_common_values_out():
+    prior = new_prior(N_EVENTS, 1)
+    covariance = np.diag(prior.sds**2)
+    places = split(np.arange(len(prior.means), dtype=float), N_EVENTS).markers.astype(int)
+    for column, common_sd in enumerate(MARKER_PRIORS[:, 2]):
+        covariance[np.ix_(places[:, column], places[:, column])] += common_sd**2
+    normal = stats.multivariate_normal(prior.means, covariance)
+    vector = some_parameters(prior, np.random.default_rng(0))
+    expected = normal.logpdf(vector) - normal.logpdf(prior.means)
+    assert log_prior(vector, prior, N_EVENTS)[0] == pytest.approx(expected)
+
+
+def test_the_gradient_is_the_objectives(problem):
+    vector = some_parameters(problem.prior, np.random.default_rng(1))
+    differences = [
+        (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0]) / 0.01
+        for step in 0.005 * np.eye(len(vector))
+    ]
+    assert log_posterior(vector, problem)[1] == pytest.approx(differences, rel=0.01, abs=0.15)
+
+
+def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(problem):
+    start, variances = (
+        some_parameters(problem.prior, np.random.default_rng(2)),
+        problem.prior.sds**2 / 50,
+    )
+    heights = [climb(start, variances, problem, steps).height for steps in range(1, 40)]
+    assert (np.diff(heights) >= 0).all()
+    assert not climb(start, variances, problem, 3).settled
+    mode = climb(start, variances, problem, 400)
+    assert mode.settled
+    assert mode.height == log_posterior(mode.vector, problem)[0]
+
+    def depth(vector):
+        height, gradient = log_posterior(vector, problem)
+        return -height, -gradient
+
+    polished = optimize.minimize(depth, mode.vector, jac=True, method="L-BFGS-B")
+    assert -polished.fun - mode.height < 3
+
+
+def test_all_at_once_ties_the_subgroups_times_alone(problem):
+    mode = climb(problem.prior.means, problem.prior.sds**2 / 50, problem._replace(at_once=True), 50)
+    own, others = np.ptp(split(mode.vector, N_EVENTS).logit_times, axis=1)
+    assert own == 0 < others
+
+
+def test_each_resample_draws_its_own_values_from_a_ties_interval():
+    rng = np.random.default_rng(0)
+    smooth, groups = rng.normal(size=2000), np.tile([0, 2], 1000)
+    raw = np.array([smooth, np.round(smooth), np.maximum(smooth, -0.5)])
+    intervals = find_intervals(scaled := scale(raw, groups, np.ones(3)))
+    one, other = (
+        intervals.draw(np.arange(2000), rng) * scaled.unit[:, None] + scaled.centre[:, None]
+        for _ in range(2)
+    )
+    assert (one[0] == other[0]).all()
+    assert (one[1] != other[1]).all()
+    assert stats.kstest(one[1] - raw[1], stats.uniform(-0.5, 1).cdf).pvalue > 0.01
+    assert stats.kstest(one[2], "norm").pvalue > 0.01
+
+
+def test_staging_uses_the_likelihood_that_was_fitted(toy):
+    model = JointEventBasedModel()
+    training = model.training(toy.X.iloc[:, :N_EVENTS], toy.diagnosis)
+    scaled, ensemble = training.scaled(), model.refit(training, 5).distributions
+    pool = resample.new_pool(scaled, training.groups, training.subset)
+    values, sizes = scaled.values[:, ::60], np.bincount(training.groups)
+    fits = [
+        reference(vector, 0, values, np.full(4, group)) + np.log(size / sizes.sum())
+        for vector in (resample.fit_resample(pool, 5, index).vector for index in range(8))
+        for group, size in enumerate(sizes)
+    ]
+    expected = special.logsumexp(fits, axis=0) - np.log(8)
+    assert ensemble.log_density(values, None) == pytest.approx(expected, abs=1e-3)
+
+
+@ROUGH
+@pytest.mark.parametrize("in_subgroup", [False, True])
+def test_intervals_hold_the_truth_and_say_something(in_subgroup):
+    covers, widths = [], []
+    for seed in range(10):
+        X, y, _ = ebmlib.toy_cohort(300, 6, effect=1.8, seed=seed)
+        subset = np.arange(300) % 2 == 0 if in_subgroup else None
+        if in_subgroup:  # the rest follow another order
+            X.iloc[1::2] = X.iloc[1::2, [2, 3, 0, 1, 5, 4]].to_numpy()
+        summary = quick(X, y, subset).summary_.loc[X.columns]
+        low, high, truth = summary["position_low"], summary["position_high"], np.arange(1, 7)
+        covers.append(np.mean((low <= truth) & (truth <= high)))
+        widths.append(np.mean(high - low + 1))
+    assert np.mean(covers) >= 0.9
+    assert np.mean(widths) < 3.6
+
+
+@ROUGH
+def test_three_patients_give_wider_intervals_than_57():
+    widths = {3: [], 57: []}
+    for seed in range(4):
+        X, y, _ = ebmlib.toy_cohort(300, 6, effect=2, seed=seed)
+        for count, found in widths.items():
+            kept = (y == "CN") | (y == "AD") & ((y == "AD").cumsum() <= count)
+            summary = quick(X[kept], y[kept]).summary_
+            found.append((summary["position_high"] - summary["position_low"]).mean())
+    assert (np.array(widths[3]) > widths[57]).all()
+
+
+def all_at_once(kind, seed):
+    rng = np.random.default_rng(seed)
+    group, noise = rng.integers(3, size=400), rng.normal(size=(400, 8))
+    if kind == "correlated":
+        noise = 0.75 * noise + 0.66 * np.repeat(rng.normal(size=(400, 2)), 4, axis=1)
+    X = np.outer(group / 2 + 0.25 * rng.normal(size=400), rng.uniform(1, 3.5, 8)) + noise
+    if kind == "skewed":
+        X[:, ::2] = np.exp(0.4 * X[:, ::2])
+    return X, np.array(["CN", "MCI", "AD"])[group]
+
+
+@ROUGH
+@pytest.mark.parametrize("kind", ["plain", "skewed", "correlated"])
+def test_no_order_is_found_where_all_change_together(kind):
+    models = [quick(*all_at_once(kind, seed), max_draws=15) for seed in range(3)]
+    for model in models:
+        assert model.evidence_.at[1, "gain"] < 2 * model.evidence_.at[1, "gain_se"]
+        assert any("establish no order" in message for message in model.warnings_)
+    assert np.mean([(model.precedence_.to_numpy() >= 0.95).sum() / 28 for model in models]) < 0.2
+
+
+def test_an_order_is_found_where_there_is_one_and_its_evidence_is_saved(toy, tmp_path):
+    model = JointEventBasedModel().fit(toy.X, toy.diagnosis)
+    without, with_order = model.evidence_["log_likelihood"]
+    assert model.evidence_.at[1, "gain"] == pytest.approx(with_order - without)
+    assert model.evidence_.at[1, "gain"] > 5 * model.evidence_.at[1, "gain_se"]
+    assert not model.warnings_
+    model.save(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(ebmlib.load(tmp_path / "model.json").evidence_, model.evidence_)
+
+
+def test_climbs_that_are_cut_short_count_against_convergence(toy, monkeypatch):
+    monkeypatch.setattr(resample, "MAX_STEPS", 3)
+    with pytest.warns(FitWarning, match="without converging"):
+        model = JointEventBasedModel(n_jobs=1).fit(toy.X, toy.diagnosis)
+    assert model.diagnostics_["rhat"].max() < 1.05
+    assert not model.converged_
+
+
+@ROUGH
+def test_a_large_cohort_is_resampled_from_all_its_rows(toy, monkeypatch):
+    monkeypatch.setattr(resample, "MOST_SUBJECTS", 120)
+    assert quick(toy.X, toy.diagnosis).order_ == list(toy.X)
+
+
+@ROUGH
+def test_the_band_holds_nine_in_ten_of_a_skewed_falling_biomarker():
+    X, y, stage = ebmlib.toy_cohort(800, 4, effect=3.5, seed=3)
+    X["marker_2"] = 50 - 10 * np.exp(0.25 * X["marker_2"])
+    curves = quick(X, y).curves([0, 4]).set_index(["biomarker", "progress"])
+    for progress, rows in ((0, stage < 2), (4, stage >= 2)):
+        median, low, high = curves.loc["marker_2", progress]
+        assert X["marker_2"][rows].between(low, high).mean() == pytest.approx(0.9, abs=0.04)
+        assert (X["marker_2"][rows] < median).mean() == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_format_1_model_is_saved_again_and_has_curves(tmp_path):
+    model, rows = (
+        ebmlib.load(FIXTURES / "format_1_joint.json"),
+        pd.read_csv(FIXTURES / "format_1_rows.csv"),
+    )
+    model.save(tmp_path / "again.json")
+    staged = ebmlib.load(tmp_path / "again.json").stage(rows)
+    pd.testing.assert_frame_equal(staged, model.stage(rows), check_exact=True)
+    curves, values = (
+        model.curves([0, 3]).set_index(["biomarker", "progress"]),
+        model.preprocess(rows),
+    )
+    for name in model.order_:
+        for stage in (0, 3):
+            _, low, high = curves.loc[name, stage]
+            assert low < values[name][staged["stage"] == stage].median() < high
