@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 SPORADIC = ["step", "skewed_scores", "gradual_correlated", "missing_outliers"]
+ALL_AT_ONCE = ["plain", "skewed", "correlated", "two_states"]
 CLEAN_CONTROLS = {
     "step_peaked_normal": "sn_kjOrdinalDM_xnjNormal",
     "step_peaked_irregular": "sn_kjOrdinalDM_xnjNonNormal",
@@ -71,6 +72,23 @@ def sporadic(family: str, n_subjects: int, seed: int, n_events: int = 14) -> Sim
     names = [f"b{index:03d}" for index in rng.permutation(n_events)]
     table = pd.DataFrame(values, columns=names).sort_index(axis=1)
     return Simulated(family, table, diagnosis, names, stages)
+
+
+def all_at_once(
+    family: str, n_subjects: int, seed: int, n_events: int = 10
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Values and diagnoses with no order: the biomarkers change together, by different amounts."""
+    rng = np.random.default_rng(seed)
+    group = rng.integers(3, size=n_subjects)
+    severity, noise = rng.normal(group / 2, 0.25), rng.normal(size=(n_subjects, n_events))
+    if family == "two_states":
+        severity = (severity > 0.5).astype(float)
+    if family == "correlated":
+        noise = 0.75 * noise + 0.66 * rng.normal(size=(n_subjects, 3))[:, np.arange(n_events) % 3]
+    values = np.outer(severity, rng.uniform(1, 3.5, n_events)) + noise
+    if family == "skewed":
+        values[:, ::2] = np.exp(0.4 * values[:, ::2])
+    return pd.DataFrame(values).add_prefix("b"), np.array(["CN", "MCI", "AD"])[group]
 
 
 def clean_controls(family: str, n_subjects: int, seed: int) -> Simulated:

@@ -55,6 +55,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--repeats", type=int, default=1, help="cohorts for each family and size")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; all cores by default")
     options = parser.parse_args()
     cases = [
         (suite, family, size)
@@ -63,7 +64,7 @@ if __name__ == "__main__":
         for size in sizes
         for _ in range(options.repeats)
     ]
-    rows = Parallel(n_jobs=-1)(
+    rows = Parallel(n_jobs=options.jobs)(
         delayed(score_cohort)(*case, options.seed + index, not options.no_peers)
         for index, case in enumerate(cases)
     )
