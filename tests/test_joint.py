@@ -15,6 +15,7 @@ from ebmlib.joint.cells import completion, fill_cells, time_grid
 from ebmlib.joint.likelihood import log_likelihoods
 from ebmlib.joint.optimiser import Problem, climb, log_posterior
 from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prior, split
+from ebmlib.joint.starts import Drawn, broad_start, guess_variances
 from ebmlib.joint.subjects import lay_out
 from ebmlib.joint.ties import find_intervals
 
@@ -115,11 +116,12 @@ def test_the_gradient_is_the_objectives(problem):
     assert log_posterior(vector, problem)[1] == pytest.approx(differences, rel=0.01, abs=0.15)
 
 
-def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(problem):
-    start, variances = (
-        some_parameters(problem.prior, np.random.default_rng(2)),
-        problem.prior.sds**2 / 50,
-    )
+def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):
+    training = JointEventBasedModel().training(toy.X, toy.diagnosis)
+    drawn, prior = Drawn(training.scaled().values, training.groups, 1.0), new_prior(5, 1)
+    problem = Problem(lay_out(*drawn), lay_out(*drawn), prior, at_once=False)
+    start = broad_start([drawn], prior, np.random.default_rng(2))
+    variances = guess_variances([drawn], prior)
     heights = [climb(start, variances, problem, steps).height for steps in range(1, 40)]
     assert (np.diff(heights) >= 0).all()
     assert not climb(start, variances, problem, 3).settled
@@ -153,7 +155,9 @@ def test_each_resample_draws_its_own_values_from_a_ties_interval():
     assert (one[0] == other[0]).all()
     assert (one[1] != other[1]).all()
     assert stats.kstest(one[1] - raw[1], stats.uniform(-0.5, 1).cdf).pvalue > 0.01
-    assert stats.kstest(one[2], "norm").pvalue > 0.01
+    piled = raw[2] == -0.5
+    limit, beyond = stats.norm.ppf(piled.mean()), (one[2, piled] + 0.5) / scaled.unit[2]
+    assert stats.kstest(limit + beyond, stats.truncnorm(-np.inf, limit).cdf).pvalue > 0.01
 
 
 def test_staging_uses_the_likelihood_that_was_fitted(toy):
@@ -189,15 +193,15 @@ def test_intervals_hold_the_truth_and_say_something(in_subgroup):
 
 
 @ROUGH
-def test_three_patients_give_wider_intervals_than_57():
-    widths = {3: [], 57: []}
+def test_five_patients_give_wider_intervals_than_57():
+    widths = {5: [], 57: []}
     for seed in range(4):
         X, y, _ = ebmlib.toy_cohort(300, 6, effect=2, seed=seed)
         for count, found in widths.items():
             kept = (y == "CN") | (y == "AD") & ((y == "AD").cumsum() <= count)
             summary = quick(X[kept], y[kept]).summary_
             found.append((summary["position_high"] - summary["position_low"]).mean())
-    assert (np.array(widths[3]) > widths[57]).all()
+    assert (np.array(widths[5]) > widths[57]).all()
 
 
 def all_at_once(kind, seed):
@@ -264,11 +268,7 @@ def test_a_format_1_model_is_saved_again_and_has_curves(tmp_path):
     model.save(tmp_path / "again.json")
     staged = ebmlib.load(tmp_path / "again.json").stage(rows)
     pd.testing.assert_frame_equal(staged, model.stage(rows), check_exact=True)
-    curves, values = (
-        model.curves([0, 3]).set_index(["biomarker", "progress"]),
-        model.preprocess(rows),
-    )
-    for name in model.order_:
-        for stage in (0, 3):
-            _, low, high = curves.loc[name, stage]
-            assert low < values[name][staged["stage"] == stage].median() < high
+    curves = model.curves([0, 3])
+    assert curves["value"].between(curves["value_low"], curves["value_high"], "neither").all()
+    typical = curves.pivot(index="progress", columns="biomarker", values="value")
+    assert model.predict(typical.assign(Tau=np.exp(typical["Tau"]))).tolist() == [0, 3]
