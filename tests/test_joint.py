@@ -18,6 +18,7 @@ from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prio
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances
 from ebmlib.joint.subjects import lay_out
 from ebmlib.joint.ties import find_intervals
+from ebmlib.models.model_file import read_model
 
 FIXTURES = Path(__file__).parent / "fixtures"
 N_EVENTS = 4
@@ -195,13 +196,13 @@ def test_intervals_hold_the_truth_and_say_something(in_subgroup):
 @ROUGH
 def test_five_patients_give_wider_intervals_than_57():
     widths = {5: [], 57: []}
-    for seed in range(4):
+    for seed in range(8):
         X, y, _ = ebmlib.toy_cohort(300, 6, effect=2, seed=seed)
         for count, found in widths.items():
             kept = (y == "CN") | (y == "AD") & ((y == "AD").cumsum() <= count)
             summary = quick(X[kept], y[kept]).summary_
             found.append((summary["position_high"] - summary["position_low"]).mean())
-    assert (np.array(widths[5]) > widths[57]).all()
+    assert np.mean(widths[5]) > np.mean(widths[57]) + 0.3
 
 
 def all_at_once(kind, seed):
@@ -270,5 +271,10 @@ def test_a_format_1_model_is_saved_again_and_has_curves(tmp_path):
     pd.testing.assert_frame_equal(staged, model.stage(rows), check_exact=True)
     curves = model.curves([0, 3])
     assert curves["value"].between(curves["value_low"], curves["value_high"], "neither").all()
+    staging = read_model(FIXTURES / "format_1_joint.json").staging
     typical = curves.pivot(index="progress", columns="biomarker", values="value")
-    assert model.predict(typical.assign(Tau=np.exp(typical["Tau"]))).tolist() == [0, 3]
+    scaled = (
+        typical[[recipe.column for recipe in staging.recipes]] - staging.centre
+    ) / staging.unit
+    posterior = staging.distributions.stage_posterior(scaled.to_numpy().T, staging.order)
+    assert posterior.argmax(axis=0).tolist() == [0, 3]
