@@ -15,6 +15,8 @@ from ebmlib.core.orders import scatter
 from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.core.search import search
 from ebmlib.errors import InputError
+from ebmlib.joint.fitting import order_evidence
+from ebmlib.joint.resample import new_cohort
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
@@ -31,7 +33,7 @@ class EventBasedModel(OrderModel):
     control, patient : a label, or a list of labels. All other labels are intermediate.
     mixture : "robust", or "published" for the paper's constraints alone.
     n_resamples : how many bootstrap resamples the intervals rest on. With 0 they come from MCMC
-        alone, which takes the mixtures as exact and so is too sure.
+        alone, which takes the mixtures as exact and so is too sure, and `evidence_` is empty.
     directions : {biomarker: "up" or "down"}. Any other is inferred from the groups.
     biomarkers : the columns to use, or {column: steps} with the steps divide_by, multiply_by,
         log and adjust_for. By default every column is a biomarker.
@@ -63,15 +65,20 @@ class EventBasedModel(OrderModel):
             ratios, order, seed, self.n_jobs, self.max_draws
         )
         # An uninformative event settles wherever subjects crowd, which would pass for certainty.
-        weak, resampled = scaled.separation < SEPARATION_Z, None
+        weak = scaled.separation < SEPARATION_Z
         samples = samples._replace(orders=scatter(samples.orders, weak, rng))
-        if self.n_resamples:
-            n_jobs = self.n_jobs if scaled.values.size > _CELLS_FOR_THREADS else 1
-            resampled = scatter(
-                self.resampled_orders(training, self.n_resamples, seed, n_jobs), weak, rng
-            )
         misfits = misfit_share(np.where(weak[:, None], 0, log_ratio), order)
-        return Estimate(mixtures, order, samples, resampled, None, misfits)
+        if not self.n_resamples:
+            return Estimate(mixtures, order, samples, misfit_share=misfits)
+
+        n_jobs = self.n_jobs if scaled.values.size > _CELLS_FOR_THREADS else 1
+        resampled = self.resampled_orders(training, self.n_resamples, seed, n_jobs)
+        # Steps in any order fit a gradual change better than one step does, so whether there is
+        # an order at all is a question for the joint model.
+        evidence = order_evidence(
+            new_cohort(scaled, training.groups, training.subset), seed, n_jobs
+        )
+        return Estimate(mixtures, order, samples, scatter(resampled, weak, rng), evidence, misfits)
 
     @property
     def mcmc_variance_(self) -> pd.DataFrame:
