@@ -173,6 +173,7 @@ def test_a_saved_model_is_judged_at_its_own_thresholds(elsewhere, tmp_path):
     assert ebmlib.load(tmp_path / "run/all/model.json").thresholds_ == kept
 
 
+@pytest.mark.filterwarnings("ignore:The data establish no order")
 def test_a_saved_model_with_no_threshold_gets_aucs_only(run, clinic, write_study, tmp_path):
     study, path = (
         write_study(with_visits(clinic), columns=MONTHS, more=QUICK),

@@ -58,14 +58,17 @@ def test_one_wild_value_is_flagged_and_decides_nothing(estimator, toy):
     with pytest.warns(FitWarning, match="'marker_2' has 1 outlying"):
         model = estimator().fit(X, toy.diagnosis)
     assert model.order_ == list(X)
-    assert np.isfinite([model.score_samples(X), model.predict(X), model.conformity(X)]).all()
+    with pytest.warns(FitWarning, match="far outside all training data"):
+        results = [model.score_samples(X), model.predict(X), model.conformity(X)]
+    assert np.isfinite(results).all()
 
 
 def test_a_very_healthy_value_never_counts_as_abnormal(estimator, toy):
     X = toy.X.mask(toy.stage[:, None] > np.arange(5), 3.5 + 2 * (toy.X - 3.5))
     model = estimator().fit(X, toy.diagnosis)
     healthy = pd.DataFrame(np.outer([-3, -8, -40, -1e9], np.ones(5)), columns=X.columns)
-    assert model.predict(healthy).tolist() == [0, 0, 0, 0]
+    with pytest.warns(FitWarning, match="far outside all training data"):
+        assert model.predict(healthy).tolist() == [0, 0, 0, 0]
 
 
 def test_ceilings_and_yes_or_no_markers_collapse_nothing(estimator, toy):
@@ -81,6 +84,9 @@ def test_ceilings_and_yes_or_no_markers_collapse_nothing(estimator, toy):
 
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 1000))
+@pytest.mark.filterwarnings("ignore:The data establish no order")
+@pytest.mark.filterwarnings("ignore:The order says little")
+@pytest.mark.filterwarnings("ignore:There are only")
 def test_rows_columns_units_and_signs_change_nothing(estimator, seed):
     rng = np.random.default_rng(seed)
     X, diagnosis, _ = ebmlib.toy_cohort(80, 4, effect=1.8, seed=seed)
@@ -161,6 +167,10 @@ def test_near_ties_show_one_order_everywhere(estimator, toy, tmp_path):
     assert ebmlib.load(tmp_path / "model.json").order_ == model.order_
 
 
+@pytest.mark.filterwarnings("ignore:The data establish no order")
+@pytest.mark.filterwarnings("ignore:The order says little")
+@pytest.mark.filterwarnings("ignore:There are only")
+@pytest.mark.filterwarnings("ignore:Many subjects fit no")
 def test_a_capped_sampler_says_so(estimator):
     X, diagnosis, _ = ebmlib.toy_cohort(60, 6, effect=1)
     with pytest.warns(FitWarning, match="reached its cap"):

@@ -256,6 +256,7 @@ def test_a_biomarker_of_pure_noise_stays_out_of_the_band(toy):
     assert change.too_wide([(1, 1), (2, 6)])
 
 
+@pytest.mark.filterwarnings("ignore:The data establish no order")
 def test_the_nearest_usable_visit_inside_the_window_is_paired(clinic, write_study):
     well = clinic[clinic["DX"] == "CN"].head(4)
     sick = well.assign(A=24, B=2400, Tau=300)
@@ -276,6 +277,7 @@ def test_blocks_join_only_events_that_trade_places(toy):
     assert change.blocks(model) == [(1, 1), (2, 2), (3, 4), (5, 5), (6, 6)]
 
 
+@pytest.mark.filterwarnings("ignore:The data establish no order")
 def test_a_skipped_test_is_no_recovery_but_a_reverted_one_is(clinic, write_study):
     sick = clinic[(clinic["A"] > 22.5) & (clinic["B"] < 2600) & (clinic["Tau"] > 200)].head(2)
     later = sick.assign(Month=[12, 11.7], Tau=[np.nan, 90])

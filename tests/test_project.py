@@ -82,13 +82,12 @@ def test_exercise_answers_hold(path, tmp_path):
     ]
     assert len(answers) >= 2
     assert all("assert" in code for code in answers)
-    # As if a person were there, so that the widgets are built too.
-    present = "from ebmlib.notebook.page import Page; Page.interactive = True"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(present))
     notebook.cells += map(nbformat.v4.new_code_cell, answers)
     NotebookClient(
         notebook, kernel_name="python3", resources={"metadata": {"path": tmp_path}}
     ).execute()
+    for cell in notebook.cells[-len(answers) :]:
+        assert [output.get("name") for output in cell.outputs][:1] == ["stdout"]
 
 
 def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):

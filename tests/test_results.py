@@ -97,6 +97,7 @@ def other_notebooks(study):
     "other",
     [another_study, another_table, a_saved_model, one_subgroup_with_new_settings, other_notebooks],
 )
+@pytest.mark.filterwarnings("ignore:The data establish no order")
 def test_other_results_are_replaced_only_when_asked(study, before, other):
     path, options = other(study)
     refused = run(*options, study=path)
@@ -271,6 +272,7 @@ def test_a_lone_notebook_keeps_off_a_runs_results(study, before):
 
 
 @pytest.mark.parametrize("other", [another_study, a_saved_model])
+@pytest.mark.filterwarnings("ignore:The data establish no order")
 def test_a_lone_notebook_keeps_off_another_analysis(study, other):
     first = Path("results/notebooks/study")
     ebmlib.Analysis("study.toml").save_results()
