@@ -18,7 +18,7 @@ from ebmlib.core.moves import (
     prepare_ratios,
     sweep_swaps,
 )
-from ebmlib.core.search import LONG_ORDER, climb, frequency_order, search
+from ebmlib.core.search import LONG_ORDER, climb, frequency_order, likely_neighbours, search
 from ebmlib.parallel import Seed, draw_seed, progress, run_all
 
 RHAT_GOAL = 1.01
@@ -88,6 +88,8 @@ class Chains:
         for mode in ranked[:8]:
             if mode in unseen and self.modes[mode] > lowest:
                 start = np.array(mode), draw_seed(self.rng)
+                # A rare far move of one event would otherwise last until its next turn.
+                self.nearby.append(likely_neighbours(self.ratios, start[0]))
                 self.nearby.append(_run_chain(self.ratios, learn_paths(start[0][None]), 30, start))
         return [order if score > lowest else self.best for score, order in found]
 

@@ -15,6 +15,7 @@ from ebmlib.core.moves import (
 )
 from ebmlib.parallel import Seed, progress
 
+_NEGLIGIBLE = 10  # in log-likelihood
 LONG_ORDER = 100  # past this many events, a start far from the data's hint is a waste of time
 
 
@@ -45,6 +46,20 @@ def climb(ratios: Ratios, start: np.ndarray) -> tuple[float, np.ndarray]:
         while _greedy_sweep(table, ratios, give_up):
             pass
     return order_score(table, ratios), table.order
+
+
+def likely_neighbours(ratios: Ratios, order: np.ndarray, most: int = 200) -> np.ndarray:
+    """The likeliest orders that one event's move leads to, as far as they hold any mass."""
+    table = new_weights(ratios, order)
+    scores = np.array(
+        [score_slots(table, ratios, place, np.inf).copy() for place in range(len(order))]
+    )
+    gains = (scores - scores.diagonal()[:, None]).ravel()
+    best = np.argsort(-gains.round(6), kind="stable")[:most]
+    moves = np.divmod(best[gains[best] > -_NEGLIGIBLE], len(order))
+    return np.array(
+        [np.insert(np.delete(order, old), new, order[old]) for old, new in zip(*moves, strict=True)]
+    )
 
 
 def frequency_order(ratios: Ratios, rng: np.random.Generator, noise: float) -> np.ndarray:
