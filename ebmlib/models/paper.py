@@ -16,7 +16,7 @@ from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.core.search import search
 from ebmlib.errors import InputError
 from ebmlib.joint.fitting import order_evidence
-from ebmlib.joint.resample import new_cohort
+from ebmlib.joint.resample import new_pool
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
@@ -75,9 +75,7 @@ class EventBasedModel(OrderModel):
         resampled = self.resampled_orders(training, self.n_resamples, seed, n_jobs)
         # Steps in any order fit a gradual change better than one step does, so whether there is
         # an order at all is a question for the joint model.
-        evidence = order_evidence(
-            new_cohort(scaled, training.groups, training.subset), seed, n_jobs
-        )
+        evidence = order_evidence(new_pool(scaled, training.groups, training.subset), seed, n_jobs)
         return Estimate(mixtures, order, samples, scatter(resampled, weak, rng), evidence, misfits)
 
     @property
