@@ -4,6 +4,7 @@ import pandas as pd
 
 from ebmlib.evaluate.comparisons import SubgroupComparison
 from ebmlib.models.base import OrderModel
+from ebmlib.notebook.findings.verdict import unless_established
 from ebmlib.study.settings import Biomarker
 
 
@@ -18,14 +19,17 @@ def cohort_size(groups: pd.Series, names: dict[str, str], n_events: int) -> str:
     return f"The analysis has {len(groups)} subjects ({sizes}) and {n_events} biomarkers."
 
 
-def subgroups_differ(name: str, comparison: SubgroupComparison, built_in: bool) -> str:
+def subgroups_differ(
+    name: str, comparison: SubgroupComparison, built_in: bool, model: OrderModel
+) -> str:
     verdict = (
         "more than chance explains" if comparison.p_value < 0.05 else "which chance could explain"
     )
     caveat = ", though selecting on a biomarker builds some difference in" if built_in else ""
     return (
         f"The orders inside and outside the subgroup {name} differ on {comparison.distance:.0%} "
-        f"of the pairs of events, {verdict} (permutation p = {comparison.p_value:.3f}){caveat}."
+        f"of the pairs of events, {verdict} (permutation p = {comparison.p_value:.3f}){caveat}"
+        f"{unless_established(model)}."
     )
 
 

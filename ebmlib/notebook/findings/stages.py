@@ -6,6 +6,7 @@ import pandas as pd
 
 from ebmlib.errors import quoted
 from ebmlib.models.base import OrderModel
+from ebmlib.notebook.findings.verdict import unless_established
 from ebmlib.outcomes.change import blocks, too_wide
 
 
@@ -72,9 +73,10 @@ def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
     return cautions
 
 
-def reduced_model(title: str, row: pd.Series) -> str:
+def reduced_model(title: str, row: pd.Series, full: OrderModel) -> str:
     return (
-        f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): "
-        f"{row['distance_to_full_order']:.0%} of the pairs of events change places, and stages "
-        f"correlate at {row['rank_correlation_of_stages']:.2f} with the full model's."
+        f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): stages correlate "
+        f"at {row['rank_correlation_of_stages']:.2f} with the full model's, and "
+        f"{row['distance_to_full_order']:.0%} of the pairs of events change places"
+        f"{unless_established(full)}."
     )

@@ -48,6 +48,13 @@ def _established(model: OrderModel, labels: Labels) -> str:
     return listed(clauses, 6, "; ")
 
 
+def unless_established(model: OrderModel) -> str:
+    """The end of a sentence that speaks of an order which the data may not establish."""
+    return (
+        ", but no order is established here" if shows_no_order(model.evidence_.to_numpy()) else ""
+    )
+
+
 def _caveats(model: OrderModel, selectors: Sequence[str]) -> str:
     found = []
     if not model.converged_:
