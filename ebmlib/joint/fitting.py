@@ -30,9 +30,18 @@ def _orders(resamples: list[Resample]) -> np.ndarray:
     return np.argsort([each.times for each in resamples])
 
 
-def _order_of_mean_positions(*batches: list[Resample]) -> np.ndarray:
-    means = [positions(_orders(batch)).mean(axis=0) for batch in batches]
-    return np.argsort(np.mean(means, axis=0), kind="stable")
+def _central_order(halves: list[Resample], wholes: list[Resample]) -> np.ndarray:
+    """The order of mean positions, with as much weight for the `wholes` as for the `halves`.
+
+    A whole fit that lies further out than most halves has found a mode of its own. It is passed
+    over, since the reported order must be one that the intervals bear out.
+    """
+    places = positions(_orders(halves))
+    centre = places.mean(axis=0)
+    reach, total = np.median(np.abs(places - centre).sum(axis=1)), centre.copy()
+    for own in (positions(whole.times.argsort()) for whole in wholes):
+        total += (own if np.abs(own - centre).sum() <= reach else centre) / len(wholes)
+    return np.argsort(total, kind="stable")
 
 
 def _evidence(resamples: list[Resample]) -> np.ndarray | None:
@@ -60,7 +69,7 @@ def order_evidence(pool: Pool, seed: int, n_jobs: int | None) -> np.ndarray | No
 def fit_quickly(pool: Pool, seed: int) -> JointFit:
     """An order and the means to stage, but no intervals."""
     halves = [fit_resample(pool, seed, index) for index in range(N_QUICK)]
-    return JointFit(np.array([each.vector for each in halves]), _order_of_mean_positions(halves))
+    return JointFit(np.array([each.vector for each in halves]), _central_order(halves, []))
 
 
 def fit_joint(pool: Pool, seed: int, n_jobs: int | None, max_draws: int | None) -> JointFit:
@@ -80,7 +89,7 @@ def fit_joint(pool: Pool, seed: int, n_jobs: int | None, max_draws: int | None) 
     wholes = run_all(partial(fit_resample, pool, seed, share=1.0), range(N_WHOLE), n_jobs)
     return JointFit(
         np.array([each.vector for each in halves]),
-        _order_of_mean_positions(halves, wholes),
+        _central_order(halves, wholes),
         samples._replace(converged=bool(samples.converged and settled)),
         _evidence(halves),
     )

@@ -36,6 +36,7 @@ SPREAD_MEANS = np.array(
     ]
 )
 SPREAD_SDS = np.array([1.1, 1.1, 0.6, 2.0, 2.5, 1.7])
+_UNCORRELATED_SHRINKAGE = 0.15  # free loadings would only fit noise, at the order's cost
 LOGIT_TIME_SD = 1.7  # makes a time nearly uniform between 0 and 1
 LOG_WIDTH_MEAN, LOG_WIDTH_SD = math.log(0.04), 1.0
 
@@ -71,8 +72,10 @@ def joined(parameters: Parameters) -> np.ndarray:
     return np.concatenate([part.ravel() for part in parameters])
 
 
-def new_prior(n_events: int, n_parts: int) -> Prior:
+def new_prior(n_events: int, n_parts: int, correlated: bool = True) -> Prior:
     loading_sd = n_events**-0.5  # so that a factor adds about as much variance as one biomarker has
+    if not correlated:
+        loading_sd *= _UNCORRELATED_SHRINKAGE
     means = Parameters(
         np.tile(np.append(MARKER_PRIORS[:, 0], np.zeros(N_FACTORS)), (n_events, 1)),
         np.zeros((n_parts, n_events)),

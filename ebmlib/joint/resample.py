@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebmlib.core.scaling import Scaled
+from ebmlib.core.scaling import CONTROL, Scaled
 from ebmlib.joint.cells import completion, fill_cells, time_grid
+from ebmlib.joint.correlation import are_correlated
 from ebmlib.joint.likelihood import log_likelihoods
 from ebmlib.joint.optimiser import MAX_STEPS, Problem, climb
 from ebmlib.joint.parameters import N_GROUPS, Prior, new_prior, split
@@ -43,7 +44,9 @@ class Resample(NamedTuple):
 
 def new_pool(scaled: Scaled, groups: np.ndarray, subset: np.ndarray) -> Pool:
     parts = [np.flatnonzero(mask) for mask in (subset, ~subset) if mask.any()]
-    return Pool(find_intervals(scaled), groups, parts, new_prior(len(scaled.values), len(parts)))
+    correlated = are_correlated(scaled.values[:, groups == CONTROL])
+    prior = new_prior(len(scaled.values), len(parts), correlated)
+    return Pool(find_intervals(scaled), groups, parts, prior)
 
 
 def _draw_rows(

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from ebmlib.core.scaling import Scaled
+from ebmlib.joint.correlation import near_copies
 
 _GRAIN = 4093.7  # rounding to 1 / this hides the last bits, in which units differ
+_COPY_STEP = 0.8  # in the groups' spreads
 _TIED_BELOW = 0.8  # distinct values for each value seen
 _CONTINUOUS_FROM = 30  # distinct values
 _SMALLEST_PILE = 0.05  # of the values seen
@@ -41,4 +43,6 @@ def find_intervals(scaled: Scaled) -> Intervals:
             for end, outward in ((0, -1), (-1, 1)):
                 if counts[end] > usual:
                     piles[event, row == distinct[end]] = outward * counts[end] / counts.sum()
+    # Two copies of one biomarker have a likelihood with no ceiling, which would drown the rest.
+    steps = np.where(near_copies(values), np.maximum(steps, _COPY_STEP), steps)
     return Intervals(values, steps, piles)
