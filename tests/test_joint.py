@@ -10,8 +10,9 @@ from scipy import optimize, special, stats
 import ebmlib
 from ebmlib import FitWarning, JointEventBasedModel
 from ebmlib.core.scaling import scale
-from ebmlib.joint import resample
+from ebmlib.joint import fitting, resample
 from ebmlib.joint.cells import completion, fill_cells, time_grid
+from ebmlib.joint.correlation import are_correlated
 from ebmlib.joint.likelihood import log_likelihoods
 from ebmlib.joint.optimiser import Problem, climb, log_posterior
 from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prior, split
@@ -278,3 +279,25 @@ def test_a_format_1_model_is_saved_again_and_has_curves(tmp_path):
     ) / staging.unit
     posterior = staging.distributions.stage_posterior(scaled.to_numpy().T, staging.order)
     assert posterior.argmax(axis=0).tolist() == [0, 3]
+
+
+def test_correlation_is_found_in_one_pair_or_in_all_and_seldom_in_noise():
+    noises = np.random.default_rng(0).normal(size=(200, 12, 60))
+    noises[:, 5, :20] = np.nan
+    assert np.mean([are_correlated(noise) for noise in noises]) < 0.13  # two tests at 5%
+    assert all(are_correlated(noise[1:] + 0.7 * noise[0]) for noise in noises)
+    assert all(are_correlated(np.vstack([noise, noise[0] + 0.5 * noise[1]])) for noise in noises)
+
+
+def test_a_copy_in_other_units_hides_no_order(estimator, toy):
+    model = estimator().fit(toy.X.assign(copy=1000 * toy.X["marker_3"]), toy.diagnosis)
+    assert model.evidence_.at[1, "gain"] > 4 * model.evidence_.at[1, "gain_se"]
+
+
+def test_a_whole_fit_in_a_mode_of_its_own_does_not_set_the_order():
+    def resample_at(times):
+        return resample.Resample(np.empty(0), np.array(times, float), True, None)
+
+    noise = np.random.default_rng(0).normal(0, 0.2, (40, 3))
+    halves = [resample_at(times) for times in np.add([-0.5, 0, 0.5], noise)]
+    assert fitting._central_order(halves, [resample_at([3, 0, -3])]).tolist() == [0, 1, 2]

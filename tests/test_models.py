@@ -153,8 +153,6 @@ def test_a_subset_gets_its_own_order(estimator, toy):
     )
 
 
-@pytest.mark.filterwarnings("ignore:The data establish no order")  # the twin is all but a copy
-@pytest.mark.filterwarnings("ignore:Many subjects fit no")
 def test_near_ties_show_one_order_everywhere(estimator, toy, tmp_path):
     X = toy.X.assign(twin=toy.X["marker_3"] + np.random.default_rng(0).normal(0, 0.01, len(toy.X)))
     model = estimator().fit(X, toy.diagnosis)

@@ -4,9 +4,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ebmlib.core.diagnostics import Samples, run_until_converged
-from ebmlib.core.orders import positions
 from ebmlib.joint.resample import HALF, Pool, Resample, fit_resample
 from ebmlib.parallel import run_all
 
@@ -31,15 +31,15 @@ def _orders(resamples: list[Resample]) -> np.ndarray:
 
 
 def _central_order(halves: list[Resample], wholes: list[Resample]) -> np.ndarray:
-    """The order of mean positions, with as much weight for the `wholes` as for the `halves`.
+    """The order of mean times, with as much weight for the `wholes` as for the `halves`.
 
-    A whole fit that lies further out than most halves has found a mode of its own. It is passed
-    over, since the reported order must be one that the intervals bear out.
+    A whole fit that lies further out than three halves in four has found a mode of its own. It is
+    passed over, since the reported order must be one that the intervals bear out.
     """
-    places = positions(_orders(halves))
-    centre = places.mean(axis=0)
-    reach, total = np.median(np.abs(places - centre).sum(axis=1)), centre.copy()
-    for own in (positions(whole.times.argsort()) for whole in wholes):
+    times = expit([half.times for half in halves])
+    centre = times.mean(axis=0)
+    reach, total = np.quantile(np.abs(times - centre).sum(axis=1), 0.75), centre.copy()
+    for own in (expit(whole.times) for whole in wholes):
         total += (own if np.abs(own - centre).sum() <= reach else centre) / len(wholes)
     return np.argsort(total, kind="stable")
 
