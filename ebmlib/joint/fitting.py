@@ -16,6 +16,7 @@ RHAT_GOAL, ESS_GOAL, SETTLED_GOAL = 1.05, 100, 0.95
 N_QUICK = 8  # resamples behind a fit that needs no intervals
 N_WHOLE = 4  # fits to all subjects, which sharpen the reported order
 N_COMPARED = 12  # resamples that are also fitted with all events at once
+_FURTHEST_WHOLE = 0.25  # in Kendall distance: halfway to chance
 _LEAST_DRAWS = 4  # for R-hat to have halves to compare
 
 
@@ -33,14 +34,14 @@ def _orders(resamples: list[Resample]) -> np.ndarray:
 def _central_order(halves: list[Resample], wholes: list[Resample]) -> np.ndarray:
     """The order of mean times, with as much weight for the `wholes` as for the `halves`.
 
-    A whole fit that lies further out than three halves in four has found a mode of its own. It is
-    passed over, since the reported order must be one that the intervals bear out.
+    A whole fit far from the halves' order has found a mode of its own. It is passed over, since
+    the reported order must be one that the intervals bear out.
     """
-    times = expit([half.times for half in halves])
-    centre = times.mean(axis=0)
-    reach, total = np.quantile(np.abs(times - centre).sum(axis=1), 0.75), centre.copy()
+    centre = expit([half.times for half in halves]).mean(axis=0)
+    total = centre.copy()
     for own in (expit(whole.times) for whole in wholes):
-        total += (own if np.abs(own - centre).sum() <= reach else centre) / len(wholes)
+        near = kendall_distance(own.argsort(), centre.argsort()) <= _FURTHEST_WHOLE
+        total += (own if near else centre) / len(wholes)
     return np.argsort(total, kind="stable")
 
 
