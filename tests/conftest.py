@@ -34,6 +34,21 @@ log = true
 """
 
 
+COMPILE = """
+import ebmlib
+X, y, _ = ebmlib.toy_cohort()
+for model in (ebmlib.EventBasedModel(), ebmlib.JointEventBasedModel()):
+    model.fit(X, y).stage(X)
+    model.score(X)
+"""
+
+
+def pytest_sessionstart(session):
+    """Compile once, apart: fresh code can differ from its cached copy in the last bits."""
+    if not hasattr(session.config, "workerinput"):
+        subprocess.run([sys.executable, "-c", COMPILE], check=True)
+
+
 @pytest.fixture(params=["paper", "joint"])
 def estimator(request):
     """Makes a model of either kind."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from ebmlib.core.diagnostics import Samples, run_until_converged
+from ebmlib.core.orders import kendall_distance
 from ebmlib.joint.resample import HALF, Pool, Resample, fit_resample
 from ebmlib.parallel import run_all
 
