@@ -255,9 +255,11 @@ def test_likelihoods_are_in_raw_units_whatever_the_preprocessing(toy):
 
 
 @pytest.mark.parametrize("kind", ["paper", "joint"])
-def test_format_1_still_opens_whole(kind):
-    model = ebmlib.load(FIXTURES / f"format_1_{kind}.json")
-    rows = pd.read_csv(FIXTURES / "format_1_rows.csv")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_still_opens_whole(kind, version):
+    model = ebmlib.load(FIXTURES / f"format_{version}_{kind}.json")
+    rows = pd.read_csv(FIXTURES / f"format_{version}_rows.csv")
+    assert len(model.evidence_) == (0 if version == 1 else 2)
     assert model.order_ == ["A", "B", "Tau"]
     assert model.predict(rows).tolist() == rows[f"stage_{kind}"].tolist()
     assert model.score_samples(rows) == pytest.approx(rows[f"log_likelihood_{kind}"], abs=1e-3)

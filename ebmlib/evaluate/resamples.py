@@ -7,7 +7,8 @@ import pandas as pd
 
 from ebmlib.core.orders import positions
 from ebmlib.errors import InputError
-from ebmlib.models.base import OrderModel, diagram
+from ebmlib.models.base import OrderModel
+from ebmlib.models.summaries import diagram
 from ebmlib.parallel import Seed, draw_seed
 
 
