@@ -171,7 +171,7 @@ def run(_, folder):
     sources = [only_imports(path, folder / path.name) for path in NOTEBOOKS] * 4
     jobs = [Job(source, folder / f"out{index}.ipynb", {}) for index, source in enumerate(sources)]
     start = time.perf_counter()
-    execute_all(jobs, os.cpu_count(), lambda: None, reuse=True)
+    execute_all(jobs, os.cpu_count(), lambda job: None, reuse=True)
     kernels = time.perf_counter() - start
     assert not any(job.failure for job in jobs)
     yield (

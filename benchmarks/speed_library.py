@@ -109,7 +109,7 @@ def bootstrap(seed, _):
     suite = paper_sized(seed, 2)
     model = ebmlib.EventBasedModel().fit(suite[0].values, suite[0].diagnosis)
     ours = np.mean([timed(model.fit, cohort.values, cohort.diagnosis)[0] for cohort in suite])
-    # Three resamples are four fits, and a hundred are 101.
+    # Scaled as if the resamples came with one whole fit, which can only flatter pyebm.
     peer = (
         np.mean([timed(peers.pyebm_order, cohort, n_resamples=3)[0] for cohort in suite]) * 101 / 4
     )
