@@ -124,7 +124,7 @@ def sample_until_converged(
     Also gives the best order seen, which the chains may have improved on.
     """
     cap = max(max_draws, 8) if max_draws else int(np.clip(_BUDGET / ratios.log.size, 600, 20_000))
-    chains = Chains(ratios, best, 4, seed, n_jobs)
+    chains, first = Chains(ratios, best, 4, seed, n_jobs), min(300, cap)
 
     def run_on(samples: Samples, done: int) -> tuple[np.ndarray, int]:
         orders, ess = samples.orders, samples.ess
@@ -134,11 +134,17 @@ def sample_until_converged(
             places = np.argmax(flat == ess.argmin(), axis=1)
             chains.explore([*flat[[places.argmin(), places.argmax()]], *orders[:, -1]])
         chains.learn(orders)
+        if done == first < cap / 2 and ess.min() < ESS_GOAL / 2:
+            # These draws met something that the jumps knew nothing of, so they were warm-up.
+            chains.nearby.append(orders.reshape(-1, len(best)))
+            return chains.draw(first), done + first
         # Aim 15% past the goal, but add at least a quarter, and at most half as many again.
-        more = min(int(done * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 0.5)), cap - done)
+        more = min(
+            int(orders.shape[1] * np.clip(1.15 * ESS_GOAL / ess.min() - 1, 0.25, 0.5)), cap - done
+        )
         return np.concatenate([orders, chains.draw(more)], axis=1), done + more
 
-    samples = run_until_converged(chains.draw(min(300, cap)), run_on, RHAT_GOAL, ESS_GOAL, cap)
+    samples = run_until_converged(chains.draw(first), run_on, RHAT_GOAL, ESS_GOAL, cap)
     return chains.best, samples
 
 
