@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ebmlib.core.scaling import Scaled
+from ebmlib.core.scaling import GRAIN, Scaled
 from ebmlib.joint.correlation import near_copies
 
-_GRAIN = 4093.7  # rounding to 1 / this hides the last bits, in which units differ
 _COPY_STEP = 0.8  # in the groups' spreads
 _TIED_BELOW = 0.8  # distinct values for each value seen
 _CONTINUOUS_FROM = 30  # distinct values
@@ -32,7 +31,7 @@ class Intervals(NamedTuple):
 
 
 def find_intervals(scaled: Scaled) -> Intervals:
-    values = np.round(scaled.values * _GRAIN) / _GRAIN
+    values = np.round(scaled.values * GRAIN) / GRAIN
     steps, piles = np.round(np.nan_to_num(scaled.resolution), 5), np.zeros(values.shape)
     for event, row in enumerate(values):
         distinct, counts = np.unique(row[~np.isnan(row)], return_counts=True)
