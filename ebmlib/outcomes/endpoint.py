@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from ebmlib.outcomes.competing import with_competitors
 from ebmlib.readers.names import fold_text
 
 if TYPE_CHECKING:
@@ -27,6 +28,14 @@ class Endpoint:
     is_conversion: bool = False
     window: float = 0
     history: pd.DataFrame | None = None  # a conversion's later visits: subject, elapsed, change
+    competed: pd.Index | None = None  # whose `time` is a competing event's, if the study names any
+    competed_later: pd.Index | None = None  # who had one too long after the last news to count
+
+    @cached_property
+    def competing(self) -> pd.Series:
+        """Whose follow-up ended with a competing event."""
+        subjects = self.time.index
+        return pd.Series(subjects.isin([] if self.competed is None else self.competed), subjects)
 
     @cached_property
     def last_free(self) -> pd.Series:
@@ -50,17 +59,18 @@ class Endpoint:
         subject, elapsed = self.history["subject"], self.history["elapsed"]
         gap = elapsed.groupby(subject).diff().fillna(elapsed).groupby(subject).median()
         grace = (gap / 2).clip(upper=2 * self.window).reindex(self.time.index, fill_value=0.0)
-        return self.time + grace.mask(self.event, 0.0)
+        return self.time + grace.mask(self.event | self.competing, 0.0)
 
     def _seen_free(self, horizon: float) -> pd.Series:
         return (self.last_free >= horizon - self.window) & (self.last_free > 0)
 
     def classes(self, horizon: float) -> pd.Series:
-        """At a horizon, each subject is a converter, stable, improved, lost or unknown.
+        """At a horizon, each subject is a converter, stable, improved, competing, lost or unknown.
 
         Unknown is for a conversion found later, with no visit to say on which side it fell.
         """
         result = pd.Series("lost", self.time.index).mask(self.event, "unknown")
+        result = result.mask(self.competing & (self.time <= horizon + self.window), "competing")
         result = result.mask(self._seen_free(horizon), "stable")
         if self.history is not None:
             later = self.history[self.history["elapsed"] >= horizon - self.window]
@@ -82,8 +92,8 @@ class Endpoint:
         from lifelines import KaplanMeierFitter
 
         # Where an event and a loss tie, the event is taken to come first.
-        losses = self.at_risk_until + 1e-6 * ~self.event
-        followed = KaplanMeierFitter().fit(losses, ~self.event)
+        lost = ~self.event & ~self.competing
+        followed = KaplanMeierFitter().fit(self.at_risk_until + 1e-6 * lost, lost)
         needed = self.time.clip(upper=max(horizon - self.window, 0))
         return 1 / pd.Series(followed.survival_function_at_times(needed).to_numpy(), needed.index)
 
@@ -139,7 +149,9 @@ def endpoints(cohort: "Cohort", subgroup: str = "all") -> list[Endpoint]:
     ]
     for name, outcome in study.outcomes.items():
         known = cohort.X.loc[members, [outcome.time, outcome.event]].dropna()
-        event = known[outcome.event].map(fold_text).isin(outcome.happened)
+        status = known[outcome.event].map(fold_text)
+        event = status.isin(outcome.happened)
+        competed = status.index[status.isin(outcome.competed)] if outcome.competed else None
         time = known[outcome.time] * _MONTHS_PER[outcome.unit]
-        found.append(Endpoint(name, name[:1].upper() + name[1:], time, event))
-    return [endpoint for endpoint in found if (endpoint.time > 0).any()]
+        found.append(Endpoint(name, name[:1].upper() + name[1:], time, event, competed=competed))
+    return [endpoint for endpoint in with_competitors(found, cohort) if (endpoint.time > 0).any()]

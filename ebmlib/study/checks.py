@@ -60,11 +60,16 @@ def _check_outcomes(study: Study, values: pd.DataFrame, problems: Problems) -> N
                 cells.refuse(values[outcome.time], values[outcome.time] < 0, "is a negative time.")
         if outcome.event in values:
             found = set(map(fold_text, values[outcome.event].dropna().unique()))
-            plain = found <= outcome.happened | {"0", "no"}
+            plain = found <= outcome.happened | outcome.competed | {"0", "no"}
             if not (found & outcome.happened if outcome.event_values else plain):
                 problems.add(
                     f"Column {outcome.event!r} holds {labels_found(values[outcome.event])}. Say "
                     f"which of these is the event, with event_values under [outcomes.{key}]."
+                )
+            if outcome.competed and not found & outcome.competed:
+                problems.add(
+                    f"Column {outcome.event!r} holds {labels_found(values[outcome.event])}, and "
+                    f"none of the competing_values under [outcomes.{key}]."
                 )
 
 

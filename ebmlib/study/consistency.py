@@ -3,14 +3,14 @@
 from ebmlib.errors import quoted
 from ebmlib.readers.limits import MAX_BIOMARKERS
 from ebmlib.readers.names import fold_name, fold_text
-from ebmlib.study.settings import GROUPS, Study
+from ebmlib.study.settings import GROUPS, LABEL_LISTS, Study
 
 
 def inconsistencies(study: Study) -> list[str]:
     columns, found = study.columns, []
     labels = [
         fold_text(label)
-        for key in (*GROUPS, "ignore")
+        for key in LABEL_LISTS
         for label in set(map(fold_text, getattr(study.diagnoses, key)))
     ]
     if twice := sorted({label for label in labels if labels.count(label) > 1}):
@@ -41,6 +41,12 @@ def inconsistencies(study: Study) -> list[str]:
     for column, condition in study.conditions:
         if not str(condition):
             found.append(f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}.")
+    for name, outcome in study.outcomes.items():
+        if both := sorted(outcome.happened & outcome.competed):
+            found.append(
+                f"outcomes.{name}: {quoted(both)} can't be both the event and a competing one. "
+                "Give event_values and competing_values that differ."
+            )
     spans = study.analysis.stage_groups or []
     stages = [
         stage for low, high in spans for stage in range(max(low, -1), min(high, MAX_BIOMARKERS) + 1)

@@ -17,7 +17,7 @@ from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, re
 from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
 from ebmlib.study.cohort import Cohort
-from ebmlib.study.settings import GROUPS, Biomarker, Study
+from ebmlib.study.settings import GROUPS, LABEL_LISTS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
 from ebmlib.study.timeline import check_rows_are_subjects, timeline
 
@@ -43,7 +43,7 @@ def _layout(study: Study, model: "OrderModel | None") -> Layout:
     sections: list[tuple[str, Any]] = [*study.biomarkers.items(), *study.covariates.items()]
     return Layout(
         kinds | dict.fromkeys(numeric, "number"),
-        diagnoses=[label for key in (*GROUPS, "ignore") for label in getattr(study.diagnoses, key)],
+        diagnoses=[label for key in LABEL_LISTS for label in getattr(study.diagnoses, key)],
         own_missing={name: own.missing for name, own in sections if own.missing is not None},
         **study.columns.model_dump(exclude={"covariates"}),
         **study.model_dump(include={"missing", "decimal", "date_format", "sheet", "encoding"}),
@@ -52,13 +52,14 @@ def _layout(study: Study, model: "OrderModel | None") -> Layout:
 
 def _groups(study: Study, diagnosis: pd.Series) -> pd.Series:
     group_of = {str(label): group for group in GROUPS for label in getattr(study.diagnoses, group)}
-    listed = diagnosis.isin([*group_of, *map(str, study.diagnoses.ignore)]) | diagnosis.isna()
+    labels = [str(label) for key in LABEL_LISTS for label in getattr(study.diagnoses, key)]
+    listed = diagnosis.isin(labels) | diagnosis.isna()
     cells.refuse(
         diagnosis.rename(study.columns.diagnosis),
         ~listed,
         f"is a diagnosis that the study doesn't list. The labels found are "
         f"{labels_found(diagnosis, 30)}. Put each under control, "
-        "intermediate, patient or ignore in [diagnoses].",
+        "intermediate, patient or ignore in [diagnoses], or a death under competing.",
     )
     return diagnosis.map(group_of)
 

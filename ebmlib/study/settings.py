@@ -14,6 +14,7 @@ from ebmlib.readers.limits import MAX_BIOMARKERS
 from ebmlib.readers.names import fold_text
 
 GROUPS = ("control", "intermediate", "patient")
+LABEL_LISTS = (*GROUPS, "ignore", "competing")  # the keys of [diagnoses] that list labels
 Value = str | bool | int | float
 Positive = Annotated[float, Field(gt=0)]
 Unit = Literal["days", "weeks", "months", "years"]
@@ -99,6 +100,7 @@ class Diagnoses(Section):
     intermediate: list[Value] = []
     patient: list[Value] = Field(min_length=1)
     ignore: list[Value] = []
+    competing: list[Value] = []
     names: dict[Literal["control", "intermediate", "patient"], str] = {}
 
 
@@ -106,11 +108,17 @@ class Outcome(Section):
     time: str
     event: str
     event_values: list[Value] | None = None
+    competing_values: list[Value] = []
+    competing: bool = False
     unit: Unit = "months"
 
     @property
     def happened(self) -> set[str]:
         return set(map(fold_text, self.event_values or [1, "true", "yes"]))
+
+    @property
+    def competed(self) -> set[str]:
+        return set(map(fold_text, self.competing_values))
 
 
 class Settings(Section):
