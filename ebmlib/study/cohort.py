@@ -140,12 +140,15 @@ class Cohort:
 
         study = self.study
         kind = kind or study.model
-        papers = {"mixture": study.mixture, "n_resamples": study.analysis.resamples}
-        own: dict[str, Any] = papers if kind == "paper" else {}
+        own: dict[str, Any] = {}
+        if kind == "paper":
+            own = {"mixture": study.mixture, "n_resamples": study.analysis.resamples}
+        elif study.subtypes is not None:
+            own = {"n_subtypes": study.subtypes}
         return MODELS[kind](
             "control",
             "patient",
-            biomarkers=study.steps,
+            biomarkers=study.steps if kind == "paper" else study.steps_and_levels,
             directions=study.directions,
             max_draws=study.analysis.max_draws,
             random_state=study.seed,

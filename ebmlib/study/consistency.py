@@ -1,13 +1,35 @@
 """Keys of a study that are each valid, but contradict one another."""
 
 from ebmlib.errors import quoted
-from ebmlib.readers.limits import MAX_BIOMARKERS
 from ebmlib.readers.names import fold_name, fold_text
 from ebmlib.study.settings import GROUPS, LABEL_LISTS, Study
 
 
+def _of_subtypes_and_levels(study: Study) -> list[str]:
+    found, joint_only = [], [] if study.subtypes is None else ["subtypes"]
+    for name, marker in study.biomarkers.items():
+        where = f"biomarkers.{name}"
+        joint_only += [f"{where}.{key}" for key in ("levels", "z_levels") if getattr(marker, key)]
+        if marker.levels and marker.z_levels:
+            found.append(f"{where}: give levels or z_levels, not both.")
+        if marker.levels and len(marker.levels) > 1:
+            way = "up" if marker.levels[1] > marker.levels[0] else "down"
+            if marker.direction not in (None, way):
+                found.append(
+                    f"{where}: the levels go {way}, but the direction is {marker.direction}. "
+                    "List them in the order in which the disease reaches them."
+                )
+    if study.model == "paper":
+        found += [
+            f"{key}: the paper's model has one order, and one event for each biomarker. Remove "
+            'this key, or set model = "joint".'
+            for key in joint_only
+        ]
+    return found
+
+
 def inconsistencies(study: Study) -> list[str]:
-    columns, found = study.columns, []
+    columns, found = study.columns, _of_subtypes_and_levels(study)
     labels = [
         fold_text(label)
         for key in LABEL_LISTS
@@ -49,11 +71,13 @@ def inconsistencies(study: Study) -> list[str]:
             )
     spans = study.analysis.stage_groups or []
     stages = [
-        stage for low, high in spans for stage in range(max(low, -1), min(high, MAX_BIOMARKERS) + 1)
+        stage
+        for low, high in spans
+        for stage in range(max(low, -1), min(high, study.n_events + 1) + 1)
     ]
-    if spans and stages != list(range(len(study.biomarkers) + 1)):
+    if spans and stages != list(range(study.n_events + 1)):
         found.append(
-            f"analysis.stage_groups: the spans must cover stages 0 to {len(study.biomarkers)} "
+            f"analysis.stage_groups: the spans must cover stages 0 to {study.n_events} "
             "once each, in order."
         )
     modalities = {None, *(marker.modality for marker in study.biomarkers.values())}

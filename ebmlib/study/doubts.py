@@ -10,6 +10,7 @@ from ebmlib.readers.names import named_like
 from ebmlib.readers.shapes import is_first_visit, visit_columns
 from ebmlib.study.roles import DIAGNOSIS
 
+COPY = "it is a copy of the diagnosis"
 HEAD_SIZE = "icv|e? ?tiv"
 _NAMED_LIKE = {
     "an ID": r"id|index|row\w*|unnamed|phone|zip|postcode|code|(number|no|nr)$",
@@ -25,6 +26,7 @@ _VOLUME = rf"\w*(brain|vol|volume)|tbv|{HEAD_SIZE}"  # in cubic millimetres, the
 _MOST_VISITS = 8
 _FEWEST_VALUES = 6
 _FEWEST_FOLLOWED = 5
+_LONGEST_RATING = 7
 
 
 def _by_values(values: pd.Series, people: pd.Series, diagnosis: pd.Series | None) -> str | None:
@@ -33,7 +35,7 @@ def _by_values(values: pd.Series, people: pd.Series, diagnosis: pd.Series | None
     if len(distinct) < 2:
         return "it is constant or empty"
     if diagnosis is not None and known.groupby(diagnosis).nunique().max() == 1:
-        return "it is a copy of the diagnosis"
+        return COPY
     if len(distinct) < _FEWEST_VALUES:
         return f"its {len(distinct)} values may be codes, or an outcome"
     top, rest = distinct.iloc[-1], distinct.iloc[-2]
@@ -77,6 +79,25 @@ def _later_visits(numbers: pd.DataFrame) -> list[str]:
     return later
 
 
+def doubt_by_name(name: str) -> str | None:
+    for what, pattern in _NAMED_LIKE.items():
+        if named_like(name, pattern) or (what == "an ID" and identity.names_person(name)):
+            return f"it is named like {what}"
+    return None
+
+
+def rating_levels(values: pd.Series, severity: pd.Series) -> list[float]:
+    """For a short rating scale, each step past the best. `severity` tells which end that is."""
+    scale = sorted(values.dropna().unique())
+    if not 3 <= len(scale) <= _LONGEST_RATING or doubt_by_name(str(values.name)):
+        return []
+    if scale[0] not in (0, 1) or not set(np.diff(scale)) <= {0.5, 1}:
+        return []
+    means = values.groupby(severity).mean().dropna()
+    falls = len(means) > 1 and means.iloc[-1] < means.iloc[0]
+    return [float(level) for level in (scale[-2::-1] if falls else scale[1:])]
+
+
 def doubts(
     numbers: pd.DataFrame,
     people: pd.Series,
@@ -96,9 +117,7 @@ def doubts(
             reason = reason or _over_visits(values, line)
         if name in later:
             reason = reason or "it may come from a later visit"
-        for what, pattern in _NAMED_LIKE.items():
-            if named_like(name, pattern) or (what == "an ID" and identity.names_person(name)):
-                reason = reason or f"it is named like {what}"
+        reason = reason or doubt_by_name(name)
         if not reason:
             twin = first_with.setdefault(values.rank().fillna(0).to_numpy().tobytes(), name)
             reason = None if twin == name else f"it repeats {twin!r}"

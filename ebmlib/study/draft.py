@@ -19,7 +19,7 @@ from ebmlib.readers.tables import read_table
 from ebmlib.readers.tidying import labelled, tidy
 from ebmlib.readers.visits import Layout
 from ebmlib.study import roles
-from ebmlib.study.doubts import HEAD_SIZE, doubts
+from ebmlib.study.doubts import COPY, HEAD_SIZE, doubts, rating_levels
 
 _PLAIN_CODES = {-99, -999, -9999, -99999, 9999, 99999, 999999}
 _HIGHEST_RATING = 100
@@ -117,11 +117,25 @@ def _steps(values: pd.Series, head_size: str | None) -> list[str]:
     return lines
 
 
+def _levels(values: pd.Series, severity: pd.Series) -> list[str]:
+    levels = ", ".join(f"{level:g}" for level in rating_levels(values, severity))
+    return (
+        [f"# levels = [{levels}]  # if this is a rating: an event at each step"] if levels else []
+    )
+
+
+def _severity(name: str, labels: list[str], diagnosis: pd.Series) -> pd.Series:
+    """Each row's group as a rank, where its label is plain."""
+    groups = roles.known_groups(name, labels).values()
+    return diagnosis.map({label: rank for rank, found in enumerate(groups) for label in found})
+
+
 def _biomarkers(
     numbers: pd.DataFrame,
     doubted: dict[str, str],
     codes: dict[str, list[float]],
     errors: dict[str, str],
+    severity: pd.Series,
 ) -> list[str]:
     head_size = next((name for name in numbers if re.fullmatch(HEAD_SIZE, words(name))), None)
     chosen = [name for name in numbers if name not in doubted]
@@ -138,9 +152,13 @@ def _biomarkers(
         lines += (
             [f"# TO DO: {errors[name]}"] if name in errors else _steps(numbers[name], head_size)
         )
+        lines += _levels(numbers[name], severity)
     if doubted:
         lines += ["", "# Doubtful, so left out:"]
-    return lines + [f"# [biomarkers.{_key(name)}]  # {why}" for name, why in doubted.items()]
+    for name, why in doubted.items():
+        lines.append(f"# [biomarkers.{_key(name)}]  # {why}")
+        lines += [] if why == COPY else _levels(numbers[name], severity)
+    return lines
 
 
 def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
@@ -170,6 +188,9 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
         {name: numbers[name].mask(numbers[name].isin(codes[name])) for name in numbers}, dtype=float
     ).drop(columns=list(taken), errors="ignore")
     groups = cells.read_labels(table.cells[diagnosis]) if diagnosis else None
+    severity = pd.Series(np.nan, rest.index)
+    if diagnosis and groups is not None:
+        severity = _severity(diagnosis, labels, groups)
     unused = [name for name in table.cells if name not in taken and name not in rest]
     return [
         _columns(keys, labels, repeats, covariates),
@@ -179,7 +200,7 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
             for name in covariates
             if codes.get(name)
         ),
-        _biomarkers(rest, doubts(rest, people, groups, line), codes, errors),
+        _biomarkers(rest, doubts(rest, people, groups, line), codes, errors, severity),
         [f"# Not used: {quoted(unused, 100)}"] if unused else [],
     ]
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from ebmlib.models.preprocessing import STEPS
 from ebmlib.readers.adni.joining import Options
@@ -15,8 +15,10 @@ from ebmlib.readers.names import fold_text
 
 GROUPS = ("control", "intermediate", "patient")
 LABEL_LISTS = (*GROUPS, "ignore", "competing")  # the keys of [diagnoses] that list labels
+MAX_SUBTYPES = 8
 Value = str | bool | int | float
 Positive = Annotated[float, Field(gt=0)]
+Level = Annotated[float, Field(strict=True)]
 Unit = Literal["days", "weeks", "months", "years"]
 _COMPARISONS = {
     "below": operator.lt,
@@ -83,6 +85,27 @@ class Biomarker(Section):
     needs_follow_up: bool = False
     missing: list[Value] | None = None
     same_batch: str | None = None
+    levels: list[Level] | None = Field(default=None, min_length=1)
+    z_levels: list[Level] | None = Field(default=None, min_length=1)
+
+    @field_validator("levels")
+    @classmethod
+    def _run_one_way(cls, levels: list[float] | None) -> list[float] | None:
+        steps = np.diff(levels or [])
+        if not ((steps > 0).all() or (steps < 0).all()):
+            raise ValueError("list each level once, in the order in which the disease reaches them")
+        return levels
+
+    @field_validator("z_levels")
+    @classmethod
+    def _rise_from_zero(cls, levels: list[float] | None) -> list[float] | None:
+        if (np.diff([0, *(levels or [])]) <= 0).any():
+            raise ValueError("these count SDs towards disease, so they must be above 0 and rise")
+        return levels
+
+    @property
+    def n_events(self) -> int:
+        return len(self.levels or self.z_levels or []) or 1
 
 
 class Columns(Section):
@@ -158,6 +181,7 @@ class Study(Section):
     adni: Adni | None = None
     model: Literal["paper", "joint"] = "joint"
     mixture: Literal["robust", "published"] = "robust"
+    subtypes: int | Literal["auto"] | None = None
     seed: int = Field(default=0, ge=0)
     synthetic: bool = False
     complete_cases: bool = False
@@ -175,6 +199,14 @@ class Study(Section):
     outcomes: dict[str, Outcome] = {}
     analysis: Settings = Settings()
     truth: Truth | None = None
+
+    @field_validator("subtypes", mode="before")
+    @classmethod
+    def _auto_or_few(cls, subtypes: Any) -> Any:
+        counted = type(subtypes) is int and 1 <= subtypes <= MAX_SUBTYPES
+        if not counted and subtypes not in ("auto", None):
+            raise ValueError(f'give "auto", or a whole number from 1 to {MAX_SUBTYPES}')
+        return subtypes
 
     @model_validator(mode="after")
     def _list_every_covariate(self) -> Self:
@@ -199,6 +231,18 @@ class Study(Section):
         }
 
     @property
+    def steps_and_levels(self) -> dict[str, dict[str, Any]]:
+        """The biomarkers as the joint model takes them."""
+        return {
+            name: marker.model_dump(include={*STEPS, "levels", "z_levels"}, exclude_defaults=True)
+            for name, marker in self.biomarkers.items()
+        }
+
+    @property
+    def n_events(self) -> int:
+        return sum(marker.n_events for marker in self.biomarkers.values())
+
+    @property
     def directions(self) -> dict[str, str]:
         return {
             name: marker.direction for name, marker in self.biomarkers.items() if marker.direction
@@ -207,8 +251,7 @@ class Study(Section):
     @property
     def stage_groups(self) -> list[tuple[int, int]]:
         """The stated spans of stages, or else stage 0 and up to four even spans."""
-        n_events = len(self.biomarkers)
-        spans = np.array_split(np.arange(1, n_events + 1), min(4, n_events))
+        spans = np.array_split(np.arange(1, self.n_events + 1), min(4, self.n_events))
         return self.analysis.stage_groups or [
             (0, 0),
             *((int(span[0]), int(span[-1])) for span in spans),
@@ -217,7 +260,8 @@ class Study(Section):
     def keeping(self, names: Sequence[str]) -> "Study":
         """The study on these biomarkers alone. Stage groups that no longer fit are dropped."""
         spans = self.analysis.stage_groups
-        spans = spans if spans and spans[-1][1] == len(names) else None
+        n_events = sum(self.biomarkers[name].n_events for name in names)
+        spans = spans if spans and spans[-1][1] == n_events else None
         return self.model_copy(
             update={
                 "biomarkers": {name: self.biomarkers[name] for name in names},

@@ -74,6 +74,8 @@ def _describe(error: Any) -> str:
                 "keys go above the first [section]."
             )
         return f"{where}: unknown key." + (f" Did you mean {near[0]!r}?" if near else " Remove it.")
+    if error["type"] == "value_error":
+        return f"{where}: {error['ctx']['error']}."
     if error["type"] == "too_short":
         return f"{where}: list at least {error['ctx']['min_length']} here."
     if error["type"] == "too_long":
