@@ -14,6 +14,7 @@ from ebmlib.core.scaling import CONTROL, PATIENT, moments
 from ebmlib.errors import InputError
 from ebmlib.models.base import OrderModel
 from ebmlib.models.preprocessing import preprocess
+from ebmlib.models.staging import Staging
 from ebmlib.models.training_table import TrainingTable
 from ebmlib.outcomes import best_threshold, ranking
 from ebmlib.parallel import Seed, draw_seed, run_all
@@ -32,6 +33,18 @@ class Folds:
     stages: np.ndarray  # (folds, subjects)
     progress: np.ndarray  # (folds, subjects)
     features: np.ndarray  # (folds, subjects, biomarkers), standardised, 0 where missing
+    z_scores: np.ndarray  # the same shape: in the controls' SDs towards disease, NaN where missing
+    biomarkers: list[Any]
+
+    def held_out(self) -> pd.DataFrame:
+        """Each subject's fold, and their progress by the model that was fitted without it."""
+        own = np.where(self.fold >= 0, self.progress[self.fold, np.arange(len(self.fold))], np.nan)
+        return pd.DataFrame({"fold": self.fold, "progress": own}, self.index)
+
+    def seen_by(self, fold: int) -> tuple[pd.Series, pd.DataFrame]:
+        """Everyone's progress and z-scores, by the model that was fitted without this fold."""
+        z_scores = pd.DataFrame(self.z_scores[fold], self.index, self.biomarkers)
+        return pd.Series(self.progress[fold], self.index, name="progress"), z_scores
 
     def _aligned(self, values: Any, what: str) -> np.ndarray:
         """One number per subject. Where both have labels, a Series may cover only some of them."""
@@ -124,15 +137,27 @@ def _by_method(rows: list[dict[str, float]], *measures: str) -> pd.DataFrame:
     return pd.DataFrame(rows, pd.Index(METHODS, name="method"), ["n", *columns])
 
 
+def _z_scores(values: np.ndarray, staging: Staging, fitted: TrainingTable) -> np.ndarray:
+    """Against the fitted controls. A wild value, which the model sets aside, is drawn in."""
+    usual = fitted.scaled().values
+    own = (values - staging.centre[:, None]) / staging.unit[:, None]
+    own = np.clip(own.T, np.fmin.reduce(usual, axis=1), np.fmax.reduce(usual, axis=1))
+    mean, sd, _ = moments(usual[:, fitted.groups == CONTROL])
+    return np.asarray((own - mean) / np.where(sd > 0, sd, 1))
+
+
 def _fit_fold(
     model: OrderModel, training: TrainingTable, folds: np.ndarray, seed: int, fold: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    staging = model.refit(training.take(np.flatnonzero(folds != fold)), seed + fold)
+    fitted = training.take(np.flatnonzero(folds != fold))
+    staging = model.refit(fitted, seed + fold)
     values = preprocess(staging.recipes, training.table, strict=False)
     mean, sd, _ = moments(values[:, folds != fold])
     features = np.nan_to_num((values.T - mean) / np.where(sd > 0, sd, 1))
     staged = staging.stages(training.table, strict=False)[["stage", "progress"]]
-    return staged.to_numpy(float, na_value=np.nan).T, features
+    return staged.to_numpy(float, na_value=np.nan).T, np.stack(
+        [features, _z_scores(values, staging, fitted)]
+    )
 
 
 def _draw_folds(training: TrainingTable, n_folds: int, seed: int) -> np.ndarray:
@@ -174,8 +199,9 @@ def cross_validate(
     fold[training.rows] = np.where(training.subset, folds, -1)
     groups[training.rows] = training.groups
     scores = np.full((2, n_folds, len(X)), np.nan)
-    features = np.zeros((n_folds, len(X), len(training.recipes)))
+    markers = np.zeros((2, n_folds, len(X), len(training.recipes)))
+    markers[1] = np.nan
     for index, result in enumerate(results):
-        scores[:, index, training.rows], features[index, training.rows] = result
+        scores[:, index, training.rows], markers[:, index, training.rows] = result
     labels = X.index if isinstance(X, pd.DataFrame) else None
-    return Folds(labels, fold, groups, scores[0], scores[1], features)
+    return Folds(labels, fold, groups, scores[0], scores[1], markers[0], markers[1], training.names)

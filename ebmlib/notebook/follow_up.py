@@ -12,8 +12,17 @@ from matplotlib.figure import Figure
 from ebmlib.notebook import plots
 from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.change import Pairs, too_wide
+from ebmlib.outcomes.forecast import Cause, predicted_risk
 from ebmlib.outcomes.hazards import STRATUM, Hazards
+from ebmlib.outcomes.incidence import incidence_curve
 from ebmlib.study.settings import Study
+
+_SURVIVAL = "Observed (Kaplan-Meier)", "Predicted (Cox model)", "Probability of no event"
+_INCIDENCE = (
+    "Observed (Aalen-Johansen)",
+    "Predicted (cause-specific Cox models)",
+    "Cumulative incidence",
+)
 
 
 def consistency(
@@ -49,23 +58,38 @@ def consistency(
 
 
 def _step(ax: Axes, curve: pd.Series, end: float, colour: str, label: str = "") -> None:
-    """A survival curve that stops at `end`."""
-    curve = curve[curve.index <= end]
-    levels = [1, *curve]
-    ax.step([0, *curve.index, end], [*levels, levels[-1]], where="post", color=colour, label=label)
+    """A curve that starts at time zero, and stops at `end`."""
+    curve = curve[curve.index.to_numpy().round(4) <= round(end, 4)]
+    times, levels = [*curve.index, end], [*curve, curve.iloc[-1]]
+    ax.step(times, levels, where="post", color=colour, label=label)
 
 
-def _cox_curve(result: Hazards, reference: pd.Series, members: pd.DataFrame) -> pd.Series:
+def _from(level: float, curve: pd.Series) -> pd.Series:
+    return pd.concat([pd.Series([level], [0.0]), curve])
+
+
+def _observed_curve(endpoint: Endpoint, members: pd.DataFrame) -> pd.Series:
+    if endpoint.competed is not None:
+        return _from(0, incidence_curve(endpoint.among(members.index)))
+    fitter = KaplanMeierFitter().fit(members["_time"], members["_event"])
+    return _from(1, fitter.survival_function_.iloc[:, 0])
+
+
+def _cox_curve(
+    result: Hazards, competing: Cause | None, reference: pd.Series, members: pd.DataFrame
+) -> pd.Series:
     """For a reference subject at the members' mean stage, averaged over their diagnoses."""
     assert result.model is not None
     subject = {**reference[result.covariates], "stage": members["stage"].mean()}
-    if not result.by_diagnosis:
-        return result.model.predict_survival_function(pd.DataFrame([subject])).iloc[:, 0]
-    shares = members[STRATUM].value_counts(normalize=True)
-    subjects = pd.DataFrame(
-        [subject | {STRATUM: name} for name in shares.index], shares.index.tolist()
-    )
-    return result.model.predict_survival_function(subjects) @ shares
+    subjects, shares = pd.DataFrame([subject]), pd.Series([1.0])
+    if result.by_diagnosis:
+        shares = members[STRATUM].value_counts(normalize=True)
+        rows = [subject | {STRATUM: name} for name in shares.index]
+        subjects = pd.DataFrame(rows, shares.index.tolist())
+    if competing is None:
+        return _from(1, result.model.predict_survival_function(subjects) @ shares)
+    own = result.model.predict_cumulative_hazard(subjects)[subjects.index]
+    return _from(0, predicted_risk(own, competing.cumulative_hazard(subjects)) @ shares)
 
 
 def _numbers_at_risk(ax: Axes, times: dict[str, pd.Series], ticks: np.ndarray) -> None:
@@ -88,24 +112,28 @@ def _survival_row(
 ) -> None:
     (observed, modelled), (counts, legend) = axes
     data, at_risk = endpoint.frame(stage.to_frame("stage")), {}
+    competing = None
+    if result and endpoint.competed is not None:
+        competing = Cause(result.data.assign(_event=endpoint.competing))
     for index, (low, high) in enumerate(spans):
         label, colour = f"{low}" if low == high else f"{low}-{high}", f"C{index}"
         if len(members := data[data["stage"].between(low, high)]):
             at_risk[label] = members["_time"]
-            curve = KaplanMeierFitter().fit(members["_time"], members["_event"]).survival_function_
-            _step(observed, curve.iloc[:, 0], endpoint.time[members.index].max(), colour, label)
+            curve = _observed_curve(endpoint, members)
+            _step(observed, curve, endpoint.time[members.index].max(), colour, label)
         if result and len(members := result.data[result.data["stage"].between(low, high)]):
             end = endpoint.time[members.index].max()
-            _step(modelled, _cox_curve(result, reference, members), end, colour)
+            _step(modelled, _cox_curve(result, competing, reference, members), end, colour)
 
     end, title = endpoint.time.max(), plots.short(endpoint.title, 44)
     ticks = plots.month_ticks(end)
     _numbers_at_risk(counts, at_risk, ticks)
-    for ax, kind in ((observed, "Observed (Kaplan-Meier)"), (modelled, "Predicted (Cox model)")):
+    *kinds, height = _SURVIVAL if endpoint.competed is None else _INCIDENCE
+    for ax, kind in zip((observed, modelled), kinds, strict=True):
         ax.set(title=f"{title}\n{kind}", xlabel="Months", ylim=(-0.02, 1.02), xticks=ticks)
     for ax in (observed, modelled, counts):
         ax.set_xlim(-0.04 * end, 1.04 * end)
-    observed.set_ylabel("Probability of no event")
+    observed.set_ylabel(height)
     if result is None:
         modelled.text(end / 2, 0.5, "No model could be fitted", ha="center", color="0.35")
     legend.legend(handles=observed.lines, title="Baseline stage", loc="center", ncols=3)
@@ -126,9 +154,15 @@ def survival(
         figsize=(plots.PAGE, 3.1 * len(endpoints) + 0.2),
         height_ratios=[2.6, 1] * len(endpoints),
     )
+    shown = {
+        "the chance of no event"
+        if endpoint.competed is None
+        else "the cumulative incidence beside competing events"
+        for endpoint in endpoints
+    }
     caption = (
-        "Figure 4. Staying free of the event, by baseline stage. Left, as observed. Right, as the "
-        "adjusted Cox model predicts at each group's mean stage: those curves follow from one "
+        f"Figure 4. By baseline stage, {' or '.join(sorted(shown))}. Left, as observed. Right, as "
+        "the adjusted Cox model predicts at each group's mean stage: those curves follow from its "
         "hazard ratio, so their order is no evidence. Each curve ends with its group's follow-up."
     )
     subjects: dict[str, list[str]] = {}

@@ -8,6 +8,7 @@ from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings.prediction import looks_ahead
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, hazards
 from ebmlib.outcomes.change import MIN_PAIRS, Pairs
+from ebmlib.outcomes.risk import risk_name
 from ebmlib.study.cohort import Cohort
 
 
@@ -64,6 +65,13 @@ def followed(analysis: Analysis, endpoints: list[Endpoint]) -> list[Endpoint]:
     for name in analysis.study.outcomes:
         if name not in found:
             analysis.skip(f"The outcome {name!r} is left out, since nobody was followed for it.")
+    for endpoint in endpoints:
+        if endpoint.competed_later is not None and (count := len(endpoint.competed_later)):
+            analysis.warn(
+                f"{endpoint.title}: {count} subject(s) had a competing event only after a further "
+                "visit was overdue. They count as lost at their last news, as the event may have "
+                "come unseen."
+            )
     if not endpoints:
         analysis.stop(
             "Conversion can't be predicted: there is no follow-up, neither a later diagnosis nor "
@@ -79,7 +87,7 @@ def explain_blanks(analysis: Analysis, tables: list[tuple[Endpoint, pd.DataFrame
         blanks = {
             "no accuracy at {} months, for lack of converters or of stable subjects.": ~scored,
             "no risk at {} months, since too few subjects were seen then.": (
-                scored & table["kaplan_meier_risk"].isna()
+                scored & table[risk_name(endpoint)].isna()
             ),
             "the saved model holds no threshold at {} months, so only AUCs are given.": (
                 scored & table["threshold"].isna()

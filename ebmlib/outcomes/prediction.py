@@ -9,7 +9,7 @@ from sklearn.metrics import roc_curve
 
 from ebmlib.outcomes import ranking
 from ebmlib.outcomes.endpoint import Endpoint, endpoints
-from ebmlib.outcomes.risk import risk
+from ebmlib.outcomes.risk import risk, risk_name
 
 if TYPE_CHECKING:
     from ebmlib.models.base import OrderModel
@@ -84,7 +84,9 @@ def conversion_table(
     `saved` holds a saved model's thresholds, and then none is chosen here. Without it they are
     chosen in sample, and accuracies get no interval, since none would hold its level.
     """
-    rows = []
+    rows, left_out = [], ["lost", "unknown", "improved"]
+    if endpoint.competed is not None:
+        left_out.append("competing")
     for months in horizons:
         counts = endpoint.classes(months).value_counts()
         stages, converted = _both_known(stage, endpoint.converted(months))
@@ -98,8 +100,8 @@ def conversion_table(
             weights = endpoint.censoring_weights(months)[converted.index].to_numpy()
             weighted = ranking.auc(stages.to_numpy(), converted.to_numpy(), weights)
             row |= ranking.named("weighted_auc", weighted)
-        row |= {f"n_{name}": counts.get(name, 0) for name in ("lost", "unknown", "improved")}
-        rows.append(row | {"kaplan_meier_risk": risk(endpoint, months)})
+        row |= {f"n_{name}": counts.get(name, 0) for name in left_out}
+        rows.append(row | {risk_name(endpoint): risk(endpoint, months)})
 
     ends = _ENDS[:1] if saved is None else _ENDS
     columns = ["months", "n_converters", "n_stable", "threshold"]
@@ -107,5 +109,5 @@ def conversion_table(
         name + end for name in ("balanced_accuracy", "sensitivity", "specificity") for end in ends
     ]
     columns += [name + end for name in ("auc", "weighted_auc") for end in _ENDS]
-    columns += ["n_lost", "n_unknown", "n_improved", "kaplan_meier_risk"]
+    columns += [*(f"n_{name}" for name in left_out), risk_name(endpoint)]
     return pd.DataFrame(rows, columns=columns).astype({"threshold": "Int64"})

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.stats import beta
+from scipy.stats import beta, t
 
 from ebmlib.core.compiling import compiled
 
 Estimate = tuple[float, float, float]  # a value, and the ends of its 95% interval
 _REPLICATES = 200
+# Replicates hold the folds' models fixed, although each was trained on the other folds. That
+# dependence can up to double the variance of a difference.
+_REFITTING = 2**0.5
 
 
 @compiled
@@ -46,11 +49,16 @@ def pair_counts(
 ) -> np.ndarray:
     """`concordant_pairs` for the subjects as they are, then for Bayesian bootstrap replicates."""
     rows = np.lexsort((weights, score, event, -time))  # every key, so that row order can't matter
-    distinct, ranks = np.unique(score[rows], return_inverse=True)
-    time, event, weights = time[rows], event[rows], weights[rows]
+    return _replicates(score[rows], time[rows], event[rows], weights[rows], seed)
+
+
+def _replicates(
+    score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, seed: int
+) -> np.ndarray:
+    distinct, ranks = np.unique(score, return_inverse=True)
     rng, counts = np.random.default_rng(seed), []
     for replicate in range(_REPLICATES + 1):
-        drawn = weights * rng.standard_exponential(len(rows)) if replicate else weights
+        drawn = weights * rng.standard_exponential(len(ranks)) if replicate else weights
         counts.append(concordant_pairs(ranks, time, event, drawn, np.zeros(len(distinct) + 1)))
     return np.array(counts)
 
@@ -98,6 +106,27 @@ def concordance(
     if 1e-9 < value < 1 - 1e-9 and (variance := float(np.var(replicates))) > 0:
         trials = min(trials, value * (1 - value) / variance)
     return proportion(value, trials)
+
+
+def paired_concordances(
+    scores: np.ndarray, time: np.ndarray, event: np.ndarray, fold: np.ndarray
+) -> np.ndarray:
+    """For each row of `scores`, the concordance within folds and then its shared replicates."""
+    counts = np.zeros((len(scores), _REPLICATES + 1, 2))
+    for index, label in enumerate(np.unique(fold)):
+        own = np.flatnonzero(fold == label)
+        own = own[np.lexsort((*scores[:, own], event[own], -time[own]))]
+        for row, score in enumerate(scores):
+            counts[row] += _replicates(score[own], time[own], event[own], np.ones(len(own)), index)
+    with np.errstate(invalid="ignore"):  # with no pair
+        return np.asarray(counts[..., 0] / counts[..., 1])
+
+
+def difference(one: np.ndarray, other: np.ndarray, n_events: int) -> Estimate:
+    """Between two results of `paired_concordances`."""
+    value, *replicates = one - other
+    margin = t.ppf(0.975, max(n_events - 1, 1)) * _REFITTING * np.std(replicates)
+    return value, max(value - margin, -1), min(value + margin, 1)
 
 
 def auc(

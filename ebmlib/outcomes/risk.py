@@ -1,8 +1,10 @@
 """The share who have had an event by a horizon, allowing for those who left or missed visits."""
 
 import numpy as np
+import pandas as pd
 
 from ebmlib.outcomes.endpoint import Endpoint
+from ebmlib.outcomes.incidence import incidence
 
 _MAX_STEPS = 5000
 _TOLERANCE = 1e-8
@@ -28,21 +30,34 @@ def turnbull(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return times, mass
 
 
+def risk_name(endpoint: Endpoint) -> str:
+    """The column in which `risk` goes."""
+    return "kaplan_meier_risk" if endpoint.competed is None else "cumulative_incidence"
+
+
+def _between_visits(endpoint: Endpoint, horizon: float, classes: pd.Series) -> bool:
+    if (visits := endpoint.history) is None:
+        return False
+    seen = visits["subject"][(visits["elapsed"] - horizon).abs() <= endpoint.window]
+    return bool(classes.index.isin(seen).sum() < (classes == "unknown").sum())
+
+
 def risk(endpoint: Endpoint, horizon: float) -> float:
     """Visits inside the window count as on the horizon. NaN where follow-up can't tell."""
     classes = endpoint.classes(horizon)
     converter, free = classes == "converter", classes.isin(["stable", "improved"])
     if not free.any():
-        return 1.0 if converter.any() and converter.all() else np.nan
+        all_known = converter.any() and classes.isin(["converter", "competing"]).all()
+        return float(converter.mean()) if all_known else np.nan
+    if _between_visits(endpoint, horizon, classes):
+        return np.nan
+    if endpoint.competed is not None:
+        return incidence(endpoint, horizon + endpoint.window)[0]
     if endpoint.history is None:
         from lifelines import KaplanMeierFitter
 
         return float(1 - KaplanMeierFitter().fit(endpoint.time, endpoint.event).predict(horizon))
 
-    visits = endpoint.history
-    seen = visits["subject"][(visits["elapsed"] - horizon).abs() <= endpoint.window]
-    if classes.index.isin(seen).sum() < (classes == "unknown").sum():
-        return np.nan  # the horizon lies between the study's visits
     after, by = endpoint.last_free, endpoint.time.where(endpoint.event, np.inf)
     after = after.mask(free, after.clip(lower=horizon))
     after = after.mask(converter, after.clip(upper=horizon - endpoint.window))

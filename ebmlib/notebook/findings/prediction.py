@@ -19,6 +19,27 @@ def caveat(study: Study) -> str:
     return f"; {_LOOK_AHEAD}, which may flatter it" if looks_ahead(study) else ""
 
 
+def cause_specific(endpoint: Endpoint) -> str:
+    """The word, if any, that goes before a measure in which a competing event ends follow-up."""
+    return "" if endpoint.competed is None else "cause-specific "
+
+
+def competing_note(endpoints: list[Endpoint]) -> str:
+    """The same, for the caption that the endpoints' tables share."""
+    flags = [endpoint.competed is not None for endpoint in endpoints]
+    if not any(flags):
+        return ""
+    return ", cause-specific" if all(flags) else ", cause-specific where an event competes"
+
+
+def followed(endpoint: Endpoint) -> str:
+    n_followed = ((endpoint.time > 0) | endpoint.event).sum()
+    text = f"{n_followed} of {len(endpoint.time)} followed, {endpoint.event.sum()} events"
+    if endpoint.competed is not None:
+        text += f" and {endpoint.competing.sum()} competing ones"
+    return f"{endpoint.title}: {text}."
+
+
 def table_2_caption(study: Study, saved: bool) -> str:
     thresholds = (
         "at the saved model's thresholds"
@@ -42,16 +63,14 @@ def _ratio(result: Hazards) -> tuple[str, list[str]]:
     return with_interval(row, name), remarks
 
 
+def listed(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
+
+
 def _adjustment(result: Hazards) -> str:
     names = ["baseline diagnosis"] if result.by_diagnosis else []
     names += result.covariates
-    if not names:
-        return "with no adjustment"
-    return (
-        f"adjusted for {', '.join(names[:-1])} and {names[-1]}"
-        if names[1:]
-        else f"adjusted for {names[0]}"
-    )
+    return f"adjusted for {listed(names)}" if names else "with no adjustment"
 
 
 def hazard_ratio(
@@ -59,8 +78,8 @@ def hazard_ratio(
 ) -> str:
     ratio, remarks = _ratio(result)
     text = (
-        f"{endpoint.title}: {_adjustment(result)}, the hazard ratio per stage is "
-        f"{ratio}, {', '.join(remarks)}"
+        f"{endpoint.title}: {_adjustment(result)}, the {cause_specific(endpoint)}hazard ratio "
+        f"per stage is {ratio}, {', '.join(remarks)}"
     )
     if result.proportionality().get("stage", 1) < 0.05:
         text += "; it is an average, as the effect seems to change over time"
@@ -82,7 +101,8 @@ def concordance(study: Study, endpoint: Endpoint, table: pd.DataFrame) -> str:
     own = f"stage, {study.model} model"
     row = rows.loc[own] if own in rows.index else rows.iloc[0]
     how = "cross-validated" if own in rows.index else rows.index[0].removeprefix("stage, ")
-    text = f"the stage's concordance ({how}) is {with_interval(row, 'concordance')}"
+    measure = f"{cause_specific(endpoint)}concordance"
+    text = f"the stage's {measure} ({how}) is {with_interval(row, 'concordance')}"
     if row["concordance_low"] <= 0.5 <= row["concordance_high"]:
         text += ", which chance could give"
     if "logistic regression" in rows.index:
