@@ -74,6 +74,15 @@ def test_findings_on_a_real_cohort_claim_no_more_than_it_shows(run):
     assert "no effect" not in ratios["Death"]
     assert "thresholds chosen in sample" in result.text
     assert "looks ahead to" not in result.text
+    assert "cause-specific hazard ratio" in ratios["Death"]
+    assert "Kaplan" not in result.text
+    gains = {text.split(": ")[1]: text for text in result.findings if "mean z-score" in text}
+    assert "progress improves on Age and Male" in gains["Death"]
+    assert "not clearly different from the best single biomarker (Bilirubin" in gains["Death"]
+    assert "isn't shown to improve" in gains["Histology 3 to Histology 4"]
+    assert result.table("outcome_added_value")["n"].tolist() == [312] * 4
+    groups = result.table("outcome_calibration")
+    assert groups["predicted"].tolist() == pytest.approx(groups["observed"].tolist(), abs=0.12)
     kept = result.names["model"].thresholds_
     chosen = result.table("outcome_conversion").set_index("months")["threshold"]
     assert [kept[f"outcome death by {months} months"] for months in chosen.index] == list(chosen)
@@ -185,6 +194,7 @@ def test_a_saved_model_with_no_threshold_gets_aucs_only(run, clinic, write_study
     assert len(table) == 2
     assert table[["threshold", "balanced_accuracy"]].isna().all(axis=None)
     assert "holds no threshold at 12, 24 months" in result.text
+    assert "neither added value nor calibration" in result.text
     result = run("05", study, path)
     assert list(result.table("accuracy")) == ["auc", "auc_low", "auc_high"]
     assert "holds no threshold" in result.findings[-1]
