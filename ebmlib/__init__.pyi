@@ -7,6 +7,7 @@ from .errors import InputError as InputError
 from .evaluate.comparisons import compare_models as compare_models
 from .evaluate.comparisons import compare_subgroups as compare_subgroups
 from .evaluate.folds import cross_validate as cross_validate
+from .evaluate.replication import compare_orders as compare_orders
 from .evaluate.resamples import bootstrap as bootstrap
 from .models.joint import JointEventBasedModel as JointEventBasedModel
 from .models.kinds import load as load

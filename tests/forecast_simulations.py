@@ -59,11 +59,16 @@ def difference_cover(repeats, n, per_stage):
             "truth": value.mean(),
             "cover": ((low <= value.mean()) & (value.mean() <= high)).mean(),
             "above_zero": (low > 0).mean(),
-            "narrow": ((value - value.mean()).abs() <= (high - value) / 2**0.5).mean(),
         }
     return pd.DataFrame(rows).T
 
 
 if __name__ == "__main__":
     for n, per_stage in [(60, 0), (300, 0), (60, 0.4), (300, 0.1), (300, 0.4)]:
-        print(n, per_stage, difference_cover(150, n, per_stage).round(3), sep="\n", flush=True)
+        print(
+            n,
+            per_stage,
+            difference_cover(150, n, per_stage).round(3).to_string(),
+            sep="\n",
+            flush=True,
+        )

@@ -82,6 +82,15 @@ class Kernel(AsyncKernelManager):
             run_sync(self.shutdown_kernel)(now=True)
 
 
+def _without_scratch(source: str, parameters: dict[str, str]) -> str:
+    """A model that was adapted in the scratch folder ends up as the subgroup's model.json."""
+    lines = [line for line in source.splitlines() if not line.startswith("output_dir")]
+    if Path(parameters.get("model_file", "")).is_relative_to(parameters["output_dir"]):
+        kept = 'model_file = "../model.json"'
+        lines = [kept if line.startswith("model_file") else line for line in lines]
+    return "\n".join(lines)
+
+
 def _tidy(job: Job) -> None:
     """Take out what may quote a subject's values, and the traces of the run's scratch folder."""
     notebook = nbformat.read(job.target, as_version=4)
@@ -98,9 +107,7 @@ def _tidy(job: Job) -> None:
         else:
             cell.source = manual.relinked(cell.source)
         if "injected-parameters" in cell.metadata.get("tags", []):
-            cell.source = "\n".join(
-                line for line in cell.source.splitlines() if not line.startswith("output_dir")
-            )
+            cell.source = _without_scratch(cell.source, job.parameters)
         cell.metadata.pop("papermill", None)
     notebook.metadata.pop("papermill", None)
     write_text(job.target, nbformat.writes(notebook))

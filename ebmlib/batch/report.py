@@ -3,6 +3,7 @@
 import json
 import platform
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -67,7 +68,11 @@ def _orders(cohort: Cohort, folders: dict[str, Path], saved: Learned | None) -> 
 
 
 def render(
-    cohort: Cohort, folders: dict[str, Path], failed: list[str], model_file: Path | None
+    cohort: Cohort,
+    folders: dict[str, Path],
+    failed: list[str],
+    model_file: Path | None,
+    site_notes: Sequence[str] = (),
 ) -> str:
     """`failed` has the paths of notebooks. An error's text may quote a subject's values."""
     chapters = {subgroup: _chapters(folder) for subgroup, folder in folders.items()}
@@ -91,6 +96,7 @@ def render(
         cohort=cohort,
         study=cohort.study,
         saved=saved,
+        site_notes=site_notes,
         synthetic=cohort.study.synthetic or bool(saved and saved.synthetic),
         chapters=chapters,
         remarks=remarks,

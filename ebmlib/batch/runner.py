@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from joblib import cpu_count
@@ -15,6 +15,8 @@ from ebmlib.batch.report import render
 from ebmlib.batch.results import REPORT, Results, Run
 from ebmlib.errors import InputError
 from ebmlib.files import checksum, folder_name, write_text
+from ebmlib.models import sites
+from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
 from ebmlib.notebook import origin
 from ebmlib.notebook.fits import cached_fit, fingerprint
@@ -28,6 +30,7 @@ class Outcome:
     report: Path
     jobs: list[Job]
     set_aside: str | None = None  # why the results aren't where they were meant to go
+    notes: list[str] = field(default_factory=list)
 
     @property
     def failures(self) -> list[str]:
@@ -39,6 +42,18 @@ def _fit_ahead(cohort: Cohort, subgroups: list[str], new: Path) -> None:
     for subgroup in subgroups:
         for kind in () if cohort.too_small(subgroup) else {"paper", cohort.study.model}:
             cached_fit(cohort, subgroup, cohort.model(kind), new)
+
+
+def _saved_model(study: str, model_file: Path | None, new_sites: bool) -> OrderModel | None:
+    if not model_file:
+        if new_sites:
+            raise InputError("--new-sites adapts a saved model, so it needs --model.")
+        return None
+    model = load(model_file)
+    if not new_sites:
+        return model
+    cohort = load_cohort(study, model=model, new_sites=True)
+    return model.with_new_sites(cohort.X, cohort.groups)
 
 
 def _execute(jobs: list[Job], cores: int, reuse: bool) -> None:
@@ -55,7 +70,13 @@ def _execute(jobs: list[Job], cores: int, reuse: bool) -> None:
 
 
 def _publish(
-    cohort: Cohort, run: Run, jobs: list[Job], new: Path, out: Path, model_file: Path | None
+    cohort: Cohort,
+    run: Run,
+    jobs: list[Job],
+    new: Path,
+    out: Path,
+    model_file: Path | None,
+    site_notes: list[str],
 ) -> Outcome:
     results = Results(out)  # another run may have finished in the meantime
     failed = [job.target.relative_to(new).as_posix() for job in jobs if job.failure]
@@ -65,7 +86,7 @@ def _publish(
         folders = {name: folder_name(name) for name in cohort.subgroups}
         places = {name: homes[own] / own for name, own in folders.items() if own in homes}
         broken = failed + [path for path in results.failed if path.split("/")[0] in kept]
-        write_text(new / REPORT, render(cohort, places, broken, model_file))
+        write_text(new / REPORT, render(cohort, places, broken, model_file, site_notes))
 
     if results.would_worsen(failed):
         reason = "A notebook failed, so the earlier results stay as they were."
@@ -93,8 +114,11 @@ def run_study(
     model_file: Path | None,
     notebooks: Path,
     replace: bool = False,
+    new_sites: bool = False,
 ) -> Outcome:
-    cohort = load_cohort(study, model=load(model_file) if model_file else None)
+    model = _saved_model(study, model_file, new_sites)
+    cohort = load_cohort(study, model=model)
+    notes = sites.new_site_notes(model.recipes_) if model else []
     subgroups = list(dict.fromkeys(subgroups or cohort.subgroups))
     for subgroup in subgroups:
         cohort.members(subgroup)
@@ -107,7 +131,9 @@ def run_study(
     inputs = cohort.checksums | saved
     run = Run(
         origin.origin(cohort, model_file, out),
-        fingerprint(cohort, *saved.values(), {path.name: checksum(path) for path in sources}),
+        fingerprint(
+            cohort, *saved.values(), notes, {path.name: checksum(path) for path in sources}
+        ),
         [source.name for source in sources],
         [folder_name(name) for name in subgroups],
         [folder_name(name) for name in cohort.subgroups if name not in subgroups],
@@ -120,9 +146,12 @@ def run_study(
     earlier.check(run, [REPORT, *targets, *earlier.remade(run)])
 
     with scratch.workspace(out) as new:
-        origin.claim(new, cohort, model_file)
+        applied = model_file
+        if model and new_sites:
+            model.save(applied := new / ".cache" / "adapted.json")
+        origin.claim(new, cohort, applied)
         parameters = {"study": study, "output_dir": str(new)}
-        parameters |= {"model_file": str(model_file)} if model_file else {}
+        parameters |= {"model_file": str(applied)} if applied else {}
         jobs = [
             Job(source, new / folder / "notebooks" / source.name, parameters | {"subgroup": name})
             for source in sources
@@ -143,4 +172,6 @@ def run_study(
         for folder in run.folders:
             manual.copy_beside(new / folder / "notebooks")
         with scratch.lock(out):
-            return _publish(cohort, run, jobs, new, out, model_file)
+            outcome = _publish(cohort, run, jobs, new, out, model_file, notes)
+    outcome.notes = notes or ([sites.NONE_NEW] if new_sites else [])
+    return outcome

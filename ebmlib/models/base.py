@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from os import PathLike
@@ -15,7 +16,8 @@ import pandas as pd
 from ebmlib.core.orders import positional_variance
 from ebmlib.core.scaling import Scaled
 from ebmlib.errors import FitWarning, InputError
-from ebmlib.models import cautions
+from ebmlib.models import cautions, sites
+from ebmlib.models.inputs import check_one_row_each, per_row
 from ebmlib.models.learned import Estimate, Learned, Source
 from ebmlib.models.model_file import write_model
 from ebmlib.models.preprocessing import preprocess
@@ -195,6 +197,17 @@ class OrderModel(Summaries):
         """Store thresholds with the model, so that another cohort is judged by the same ones."""
         self._result = replace(self._learned, thresholds=self.thresholds_ | thresholds)
         return self
+
+    def with_new_sites(self, X: Any, diagnosis: Any) -> Self:
+        """A copy with offsets for each unseen site, from its controls. X has a row per subject."""
+        table, labels = self._to_stage(X), pd.Series(per_row(diagnosis, X, "diagnosis"))
+        check_one_row_each(table.index)
+        # A study's model knows its controls by their labels, and by the name of their group.
+        named = [*sites.control_labels(self._learned), *(["control"] if self.source_ else [])]
+        adapted = copy(self)
+        controls = sites.are_controls(labels, named)
+        adapted._result = sites.with_new_sites(self._learned, table, controls)
+        return adapted
 
     def save(self, path: str | PathLike[str]) -> None:
         write_model(self._learned, Path(path))

@@ -5,6 +5,7 @@ import numpy as np
 from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, WILD_SPREADS, Scaled
 from ebmlib.errors import quoted
 from ebmlib.models.learned import Estimate
+from ebmlib.models.preprocessing import MIN_SHARING, in_rare_category
 from ebmlib.models.training_table import TrainingTable
 
 SMALL_GROUP = 15
@@ -30,6 +31,11 @@ def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> li
             "The order says little about a biomarker that does not clearly separate patients "
             f"from controls: {quoted(names[weak])}."
         )
+    if rare := _rare_categories(training):
+        found.append(
+            f"Some categories of {quoted(rare)} have under {MIN_SHARING} controls. An offset would "
+            "single those people out, so they get the average one. Merge small categories."
+        )
     if uneven := _unevenly_missing(training):
         found.append(
             f"Missing values depend on the diagnosis for {', '.join(uneven)}. The model assumes "
@@ -37,6 +43,17 @@ def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> li
             "events may be misplaced."
         )
     return found
+
+
+def _rare_categories(training: TrainingTable) -> list[str]:
+    controls = training.groups == CONTROL
+    found = [
+        name
+        for recipe, values in zip(training.recipes, training.values, strict=True)
+        for name in recipe.offsets
+        if in_rare_category(training.table[[name]], controls & ~np.isnan(values)).any()
+    ]
+    return list(dict.fromkeys(found))
 
 
 def _unevenly_missing(training: TrainingTable) -> list[str]:

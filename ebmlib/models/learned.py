@@ -1,6 +1,6 @@
 """All that a fit has learned. No scikit-learn is loaded here, so `ebm stage` starts quickly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Source:
     synthetic: bool
     layout: Layout
     adni: dict[str, Any] | None
+    controls: list[Any] = field(default_factory=list)  # their labels; older files lack them
 
 
 @dataclass(frozen=True)

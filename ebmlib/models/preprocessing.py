@@ -15,6 +15,21 @@ from ebmlib.readers.names import fold_name, fold_text
 STEPS = ("divide_by", "multiply_by", "log", "adjust_for")
 
 
+MIN_SHARING = 3  # controls behind an offset. With fewer, it would tell of one person's values.
+
+
+def in_rare_category(covariates: pd.DataFrame, usable: np.ndarray) -> np.ndarray:
+    """The usable rows with a category that too few others share, once such rows are set aside."""
+    text = covariates.select_dtypes(exclude=["number", "bool"])
+    codes = [pd.factorize(cells.astype(object).map(fold_text))[0] + 1 for _, cells in text.items()]
+    kept, before = usable, None
+    while kept.sum() != before:
+        before = kept.sum()
+        for own in codes:
+            kept = kept & (np.bincount(own, kept)[own] >= MIN_SHARING)
+    return usable & ~kept
+
+
 def _offsets_of(levels: Iterable[Any], offsets: dict[str, float]) -> list[float]:
     """Format 1 saved levels as they were spelled, so a level's own spelling wins."""
     by_meaning = {fold_text(level): offset for level, offset in offsets.items()}
@@ -34,6 +49,8 @@ class Recipe:
     adjust_for: tuple[str, ...] = ()
     slopes: dict[str, list[float]] = field(default_factory=dict)  # covariate: [slope, mean]
     offsets: dict[str, dict[str, float]] = field(default_factory=dict)  # covariate: level: offset
+    control_mean: float | None = None  # that offsets are measured from; older files lack it
+    new_sites: list[list[Any]] = field(default_factory=list)  # [covariate, level, its controls]
 
     @classmethod
     def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> "Recipe":
@@ -65,6 +82,8 @@ class Recipe:
                     f"Too few controls share each value of {name!r} to adjust for it, and the "
                     "model would single them out. Adjust for less, or merge small categories."
                 )
+        rare = in_rare_category(covariates, usable)
+        unshared, usable = covariates[rare], usable & ~rare
         terms = {
             name: cells.astype(float).to_frame()
             if pd.api.types.is_numeric_dtype(cells)
@@ -90,8 +109,15 @@ class Recipe:
                 slopes[name] = [float(effects[own][0]), float(means[own][0])]
             else:
                 centred = effects[own] - effects[own] @ means[own]
-                offsets[name] = dict(zip(term.columns, centred.tolist(), strict=True))
-        return replace(self, slopes=slopes, offsets=offsets)
+                offsets[name] = dict.fromkeys(sorted(map(fold_text, unshared[name])), 0.0)
+                offsets[name] |= zip(term.columns, centred.tolist(), strict=True)
+        mean = float(values[usable].mean())
+        return replace(self, slopes=slopes, offsets=offsets, control_mean=mean)
+
+    def offsets_for(self, table: pd.DataFrame, name: str) -> np.ndarray:
+        """Each row's offset for this covariate. NaN where its category is missing or unseen."""
+        codes, levels = pd.factorize(table[name])
+        return np.asarray(np.array([*_offsets_of(levels, self.offsets[name]), np.nan])[codes])
 
     def apply(self, table: pd.DataFrame, strict: bool = True) -> np.ndarray:
         """The biomarker's values. An unseen category is an error, or else gives a missing value."""
@@ -99,17 +125,17 @@ class Recipe:
         for name, (slope, mean) in self.slopes.items():
             values -= slope * (numbers(table, name) - mean)
         for name, offsets in self.offsets.items():
-            codes, levels = pd.factorize(table[name])
-            known = np.array([*_offsets_of(levels, offsets), np.nan])
-            unseen = np.isnan(known[codes]) & (codes >= 0) & ~np.isnan(values)
+            own = self.offsets_for(table, name)
+            unseen = np.isnan(own) & table[name].notna().to_numpy() & ~np.isnan(values)
             if strict and unseen.any():
                 raise InputError(
                     f"Column {name!r}, row {table.index[unseen.argmax()]}: no control in the "
                     f"training data had {quoted(table[name][unseen].head(1))}, so values can't be "
                     f"adjusted for it. Known: {quoted(offsets)}. Fit with controls from there, or "
-                    "leave those rows out."
+                    "leave those rows out. A saved model can take its offsets from controls "
+                    "there, with --new-sites, or in Python with_new_sites."
                 )
-            values -= known[codes]
+            values -= own
         return values
 
     def log_jacobian(self, table: pd.DataFrame) -> np.ndarray:

@@ -11,6 +11,7 @@ from ebmlib.evaluate.folds import Folds
 from ebmlib.files import folder_name
 from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
+from ebmlib.models.sites import new_site_notes
 from ebmlib.notebook import origin, plots, results
 from ebmlib.notebook.fits import cached_fit
 from ebmlib.notebook.page import Page, show_fit_warnings
@@ -52,6 +53,7 @@ class Analysis(Page):
         self.subgroup = subgroup = _as_typed(subgroup, self.cohort.subgroups)
         if self.saved:
             self.saved.check_units = False  # just done, for the whole table
+        self.site_notes = new_site_notes(self.saved.recipes_) if self.saved else []
         self.study, self.X, self.groups = self.cohort.study, self.cohort.X, self.cohort.groups
         self.members = self.cohort.members(subgroup)
         self.labels = {name: self.study.label(name) for name in self.study.biomarkers}
@@ -82,6 +84,7 @@ class Analysis(Page):
             self.warn(
                 *(f"When the saved model was fitted: {text}" for text in self.saved.warnings_)
             )
+            self.warn(*self.site_notes)
 
     def needs_fitting(self) -> None:
         """Stop here if the run applies a saved model."""

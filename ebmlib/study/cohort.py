@@ -167,7 +167,9 @@ class Cohort:
         kinds = {name: "number" if name in numeric else "category" for name in inputs}
         layout = replace(self.layout, kinds=kinds, encoding=None)
         adni = study.adni.model_dump(exclude={"folder"}) if study.adni else None
-        source = Source(study.name, subgroup, study.synthetic, layout, adni)
+        source = Source(
+            study.name, subgroup, study.synthetic, layout, adni, study.diagnoses.control
+        )
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
         return model.fit(self.X, self.groups, self.members(subgroup), source=source)
 

@@ -87,13 +87,13 @@ def without_wild_values(cohort: Cohort, model: "OrderModel") -> Cohort:
     return replace(cohort, values=values, notes=notes)
 
 
-def _for_staging(cohort: Cohort, model: "OrderModel") -> Cohort:
+def _for_staging(cohort: Cohort, model: "OrderModel", new_sites: bool) -> Cohort:
     """The cohort as a saved model can stage it, without values far outside its training data."""
     if model.check_units:
         staged = cohort.values[cohort.staged_rows()]
         units.check_ranges(staged, model.ranges_, "If it is right, fit a model to this cohort.")
         cohort = without_wild_values(cohort, model)
-    preprocess(model.recipes_, cohort.values[cohort.staged_rows()])
+    preprocess(model.recipes_, cohort.values[cohort.staged_rows()], strict=not new_sites)
     return cohort
 
 
@@ -116,11 +116,13 @@ def load_cohort(
     study: str | PathLike[str] | dict[str, Any] = bundled.DEFAULT_STUDY,
     table: pd.DataFrame | str | PathLike[str] | None = None,
     model: "OrderModel | None" = None,
+    new_sites: bool = False,
 ) -> Cohort:
     """Read a study and its table, and report every problem of either at once.
 
     `study` is a path, a bundled name, or a dict of the file's contents. `table` replaces the
-    study's own. With a saved `model`, the cohort is checked for staging instead of fitting.
+    study's own. With a saved `model`, the cohort is checked for staging instead of fitting,
+    and `new_sites` admits sites that it doesn't know, for `model.with_new_sites`.
     """
     path = None if isinstance(study, dict) else study_path(study)
     problems = Problems(path.name if path else "The study")
@@ -181,7 +183,7 @@ def load_cohort(
     cohort = Cohort(settings, layout, tidy, values, notes + visits.notes, checksums)
     with problems.fatal():
         if model:
-            cohort = _for_staging(cohort, model)
+            cohort = _for_staging(cohort, model, new_sites)
         else:  # this checks the training table, and later visits, which may bring an unknown site
             cohort.preprocess(values[cohort.staged_rows()])
     return cohort

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ebmlib.errors import Problems
-from ebmlib.models import units
+from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.models import sites, units
 from ebmlib.models.learned import Learned
 from ebmlib.readers import cells
 from ebmlib.readers.identity import case_clash
@@ -73,10 +74,37 @@ def _read(
     return visits
 
 
+def _first_visit_controls(about: pd.DataFrame, labels: list[Any]) -> np.ndarray:
+    """One row for each subject who is a control at baseline, as in training."""
+    if "diagnosis" not in about:
+        raise InputError(
+            "A new site's offsets come from its controls, so the table needs a diagnosis column: "
+            "the training table's, or one named 'diagnosis'."
+        )
+    controls = sites.are_controls(about["diagnosis"], labels)
+    if not controls.any():
+        raise InputError(
+            f"No row has the diagnosis {quoted(labels)}, so there are no controls to set offsets "
+            "from. Name their label with --control."
+        )
+    if "subject" not in about:
+        return controls
+    months = pd.to_numeric(about.get("months", pd.Series(0, about.index)), errors="coerce")
+    visits = about.assign(months=months, later=months != 0).sort_values(["later", "months"])
+    return np.asarray(controls & ~visits["subject"].duplicated()[about.index])
+
+
 def stage_file(
-    learned: Learned, path: Path, check_units: bool = True, **options: Any
+    learned: Learned,
+    path: Path,
+    check_units: bool = True,
+    controls: list[Any] | None = None,
+    **options: Any,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of stages.csv, and notes for the user. `options` say how to read the file."""
+    """The rows of stages.csv, and notes for the user. `options` say how to read the file.
+
+    Given the labels of the `controls`, new sites get their offsets from those subjects.
+    """
     layout, problems = _layout(learned, options), Problems(path.name)
     with problems.fatal():
         source = _adni_table(learned, path) if path.is_dir() else path
@@ -93,5 +121,10 @@ def stage_file(
             wild = units.wild_cells(table, learned.ranges)
             table = units.without(table, wild)
             notes += units.wild_notes(wild, learned.ranges, "left out, unless you --trust-units")
+        if controls:
+            rows = _first_visit_controls(visits.about, controls)
+            learned = sites.with_new_sites(learned, table, rows)
+        set_later = sites.new_site_notes(learned.staging.recipes)
+        notes += set_later or ([sites.NONE_NEW] if controls else [])
         stages = learned.staging.stages(table, n_jobs=-1)
     return stage_table(visits.about, stages), notes

@@ -16,6 +16,14 @@ def tell(*lines: str) -> None:
         print(line, file=sys.stderr)
 
 
+def add_new_sites_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--new-sites",
+        action="store_true",
+        help="set the offsets of a site that the model hasn't seen, from that site's controls",
+    )
+
+
 def add_reading_options(parser: ArgumentParser) -> None:
     parser.add_argument("--sheet", help="the workbook's sheet, if several fit")
     parser.add_argument("--decimal", choices=".,", metavar="MARK", help="the decimal mark, if open")

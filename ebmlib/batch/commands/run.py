@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
-from ebmlib.batch.commands import STUDY_HELP, tell
+from ebmlib.batch.commands import STUDY_HELP, add_new_sites_option, tell
 from ebmlib.study import bundled
 
 HELP = "run the eight notebooks for each subgroup, and write a report"
@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, help="validate this saved model on the study, with no refit"
     )
+    add_new_sites_option(parser)
     parser.add_argument(
         "--notebooks",
         type=Path,
@@ -47,12 +48,14 @@ def main(
     model: Path | None,
     notebooks: Path,
     replace: bool,
+    new_sites: bool,
 ) -> int:
     from ebmlib.batch.runner import run_study
     from ebmlib.files import folder_name
 
     out = out or Path("results", folder_name(Path(study).stem))
-    outcome = run_study(study, out, subgroup, jobs, model, notebooks, replace)
+    outcome = run_study(study, out, subgroup, jobs, model, notebooks, replace, new_sites)
+    tell(*(f"warning: {note}" for note in outcome.notes))
     tell(*(f"warning: {job.title}: {job.stderr.strip()}" for job in outcome.jobs if job.stderr))
     tell(*(f"failed: {failure}" for failure in outcome.failures))
     if outcome.set_aside:

@@ -5,8 +5,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from ebmlib.batch.commands import add_reading_options, tell
+from ebmlib.batch.commands import add_new_sites_option, add_reading_options, tell
 from ebmlib.batch.commands.reading import advising_options
+from ebmlib.errors import InputError
 
 HELP = "stage a table's rows, as CSV on standard output"
 
@@ -24,16 +25,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trust-units", action="store_true", help="accept values far from the training data's"
     )
+    add_new_sites_option(parser)
+    parser.add_argument(
+        "--control",
+        action="append",
+        metavar="LABEL",
+        help="with --new-sites, the controls' diagnosis, if not as in training; may be repeated",
+    )
 
 
-def main(model: Path, table: Path, trust_units: bool, **reading: Any) -> None:
+def main(
+    model: Path,
+    table: Path,
+    trust_units: bool,
+    new_sites: bool,
+    control: list[str] | None,
+    **reading: Any,
+) -> None:
     from ebmlib.files import to_csv
     from ebmlib.models.model_file import read_model
+    from ebmlib.models.sites import control_labels
     from ebmlib.study.new_rows import stage_file
 
+    if control and not new_sites:
+        raise InputError("--control says whom --new-sites takes offsets from. Give both.")
     learned = read_model(model)
+    controls = (control or control_labels(learned)) if new_sites else None
     with advising_options():
-        stages, notes = stage_file(learned, table, not trust_units, **reading)
+        stages, notes = stage_file(learned, table, not trust_units, controls, **reading)
     sys.stdout.write(to_csv(stages))
     tell(*(f"warning: {note}" for note in notes))
     tell(*(f"warning: when the model was fitted: {message}" for message in learned.warnings))

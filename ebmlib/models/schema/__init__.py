@@ -33,6 +33,7 @@ KEYS[Staging] = [
     Key("distributions", _read_distributions),
 ]
 KEYS[Recipe] = [*plain("column divide_by multiply_by log slopes offsets"), Key("adjust_for", tuple)]
+KEYS[Recipe] += [Key(name, optional=True) for name in ("control_mean", "new_sites")]
 KEYS[Mixtures] = [*arrays("means sds abnormal_share converged"), Key("monotone")]
 
 

@@ -12,6 +12,7 @@ class Key(NamedTuple):
     name: str
     read: Callable[[Any], Any] = lambda value: value
     attribute: str = ""  # where it isn't named as the key is
+    optional: bool = False  # a file may lack it, and the attribute then has its default
 
 
 KEYS: dict[type, list[Key]] = {}
@@ -37,4 +38,5 @@ def stored(item: Any) -> Content:
 
 
 def restore(kind: type, content: Content) -> Any:
-    return kind(**{key.attribute or key.name: key.read(content[key.name]) for key in KEYS[kind]})
+    keys = [key for key in KEYS[kind] if key.name in content or not key.optional]
+    return kind(**{key.attribute or key.name: key.read(content[key.name]) for key in keys})

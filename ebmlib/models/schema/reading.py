@@ -9,6 +9,7 @@ from ebmlib.readers.visits import Layout
 
 KEYS[Source] = [
     *plain("name subgroup synthetic adni"),
+    Key("controls", optional=True),
     Key("layout", lambda part: restore(Layout, part)),
 ]
 KEYS[Layout] = [

@@ -9,6 +9,8 @@ from ebmlib.models.base import OrderModel
 from ebmlib.notebook.findings.verdict import unless_established
 from ebmlib.outcomes.change import blocks, too_wide
 
+SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
+
 
 def median_stages(medians: pd.Series, names: dict[str, str], n_events: int) -> str:
     typical = [f"{medians[group]:g} in {name}" for group, name in names.items() if group in medians]
@@ -20,8 +22,10 @@ def with_interval(row: Mapping[str, float] | pd.Series, name: str, form: str = "
     return f"{value} (95% interval {low} to {high})"
 
 
-def separation(result: Mapping[str, float], is_patient: pd.Series, saved: bool) -> str:
-    """`result` is from `outcomes.accuracy`."""
+def separation(
+    result: Mapping[str, float], is_patient: pd.Series, saved: bool, adapted: bool = False
+) -> str:
+    """`result` is from `outcomes.accuracy`. An `adapted` model has offsets for a new site."""
     sizes = f"{is_patient.sum()} patients against {(~is_patient).sum()} controls"
     if not saved:
         return (
@@ -30,11 +34,12 @@ def separation(result: Mapping[str, float], is_patient: pd.Series, saved: bool) 
             f"{result['balanced_accuracy']:.0%} at stage {result['threshold']} or above."
         )
     ranks = f"The saved model's stage has an AUC of {with_interval(result, 'auc')} for {sizes}"
+    caveat = f"; {SET_OFFSETS}" if adapted else ""
     if "threshold" not in result:
-        return f"{ranks}; it holds no threshold, so no accuracy is given."
+        return f"{ranks}; it holds no threshold, so no accuracy is given{caveat}."
     return (
         f"{ranks}, and a balanced accuracy of {with_interval(result, 'balanced_accuracy', '.0%')} "
-        f"at its saved threshold, stage {result['threshold']} or above."
+        f"at its saved threshold, stage {result['threshold']} or above{caveat}."
     )
 
 
