@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A file, table or setting that can't be used. The message says where, and what to do."""
 
 
+class SeveralOrdersError(InputError, AttributeError):
+    """One order was asked of a model that has subtypes. `hasattr` takes it for a no."""
+
+
 class FitWarning(UserWarning):
     """The fit finished, with something that its reader should know."""
 

@@ -45,9 +45,15 @@ def conformity(log_ratio: np.ndarray, order: np.ndarray) -> np.ndarray:
     return np.asarray(stage_posterior(log_ratio, order)[1] - independent.sum(axis=0))
 
 
-def misfit_share(log_ratio: np.ndarray, order: np.ndarray) -> float:
+def conformity_to_any(log_ratio: np.ndarray, orders: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """As `conformity`, where each of several orders has a share of the subjects."""
+    logs = np.array([conformity(log_ratio, order) for order in orders])
+    return np.asarray(np.logaddexp.reduce(logs + np.log(shares)[:, None]))
+
+
+def misfit_share(conformities: np.ndarray) -> float:
     """The share of subjects whom events at random explain 20 times as well as the order does."""
-    return float(np.mean(conformity(log_ratio, order) < -np.log(20)))
+    return float(np.mean(conformities < -np.log(20)))
 
 
 def most_likely_stage(posterior: np.ndarray) -> np.ndarray:

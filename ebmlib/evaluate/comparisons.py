@@ -46,6 +46,7 @@ def compare_subgroups(
     """
     if n_permutations < 1:
         raise InputError("n_permutations must be at least 1.")
+    model.check_one_order("compare_subgroups")
     training, seed = model.training(X, diagnosis), draw_seed(random_state)
     masks = np.array([as_mask(first, X, "first"), as_mask(second, X, "second")])
     fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]

@@ -32,9 +32,10 @@ def bootstrap(
     """
     if n_resamples < 1:
         raise InputError("n_resamples must be at least 1.")
+    model.check_one_order("bootstrap")
     training, seed = model.training(X, diagnosis, subset), draw_seed(random_state)
     orders = model.resampled_orders(training, n_resamples, seed, n_jobs)
-    names = np.array(training.names, object)
+    names = np.array(training.event_names, object)
     rows = list(names[np.argsort(positions(orders).mean(axis=0), kind="stable")])
     if set(getattr(model, "order_", [])) == set(rows):
         rows = model.order_

@@ -1,7 +1,4 @@
-"""What the parameters say of each cell, and the gradient's way back from cells to parameters.
-
-A subject is in one cell: all normal, at one point of the time grid, all abnormal, or astray.
-"""
+"""What the parameters say of each cell, and the gradient's way back from cells to parameters."""
 
 import math
 from typing import NamedTuple
@@ -9,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import compiled, exp
+from ebmlib.joint import ramps
+from ebmlib.joint.design import N_GROUPS, PLAIN, RATING, Design, count_states
 from ebmlib.joint.parameters import (
-    ALL_ABNORMAL,
-    ALL_NORMAL,
-    ASTRAY,
-    BEND,
     LOADINGS,
     LOCATION,
     LOG_EFFECT,
@@ -21,88 +16,35 @@ from ebmlib.joint.parameters import (
     LOG_SCALE,
     N_COLUMNS,
     N_FACTORS,
-    N_GROUPS,
     SKEW,
-    SLOPE,
     TAILS,
-    TWIST,
     Parameters,
 )
+from ebmlib.joint.ratings import add_rating_gradients, fill_rating
+from ebmlib.joint.timing import add_share_gradients, add_time_gradients, log_shares
 
-N_LUMPS = 3  # the cells that aren't on the grid
 _ASTRAY_VARIANCE = 1.3  # in scales squared, besides that of not knowing if the event has happened
 
 
 class Cells(NamedTuple):
     """One part's model, as the likelihood takes it. The gradient has the same form."""
 
-    log_powers: np.ndarray  # (biomarkers, 2): of the transform, below and above zero
-    means: np.ndarray  # (biomarkers, cells)
-    log_scales: np.ndarray  # (biomarkers, cells): of the residual that the factors leave
-    loadings: np.ndarray  # (biomarkers, factors)
-    log_shares: np.ndarray  # (groups, cells)
+    log_powers: np.ndarray  # (measured biomarkers, 2): of the transform, below and above zero
+    means: np.ndarray  # (measured biomarkers, cells)
+    log_scales: np.ndarray  # (measured biomarkers, cells): of the residual that the factors leave
+    loadings: np.ndarray  # (measured biomarkers, factors)
+    log_shares: np.ndarray  # (classes, cells): the groups, then each state of each rating
 
 
 @compiled
-def time_grid(n_events: int) -> np.ndarray:
-    size = min(max(math.ceil(1.6 * n_events), 8), 30)
-    return np.linspace(0.5 / size, 1 - 0.5 / size, size)
-
-
-@compiled
-def empty_cells(n_events: int, n_cells: int) -> Cells:
+def empty_cells(n_measured: int, n_classes: int, n_cells: int) -> Cells:
     return Cells(
-        np.zeros((n_events, 2)),
-        np.zeros((n_events, n_cells)),
-        np.zeros((n_events, n_cells)),
-        np.zeros((n_events, N_FACTORS)),
-        np.zeros((N_GROUPS, n_cells)),
+        np.zeros((n_measured, 2)),
+        np.zeros((n_measured, n_cells)),
+        np.zeros((n_measured, n_cells)),
+        np.zeros((n_measured, N_FACTORS)),
+        np.zeros((n_classes, n_cells)),
     )
-
-
-@compiled
-def expit(logit: float) -> float:
-    return 1 / (1 + exp(-logit))
-
-
-@compiled
-def completion(parameters: Parameters, part: int, grid: np.ndarray) -> np.ndarray:
-    """How far each biomarker has gone in each cell, from normal (0) to abnormal (1)."""
-    logit_times, rate = parameters.logit_times[part], exp(-parameters.log_width[0])
-    done = np.zeros((logit_times.size, grid.size + N_LUMPS))
-    for event in range(logit_times.size):
-        time = expit(logit_times[event])
-        for point in range(grid.size):
-            done[event, point + 1] = expit((grid[point] - time) * rate)
-        done[event, -2], done[event, -1] = 1, 0.5
-    return done
-
-
-@compiled
-def _polynomials(time: float) -> tuple[float, float, float]:
-    """Legendre's first three, which the slope, bend and twist multiply."""
-    place = 2 * time - 1
-    return place, place * place - 1 / 3, place * (place * place - 0.6)
-
-
-@compiled
-def log_shares(spreads: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """The log of each group's share in each cell."""
-    logs = np.empty((N_GROUPS, grid.size + N_LUMPS))
-    for group in range(N_GROUPS):
-        spread, row, on_grid = spreads[group], logs[group], 0.0
-        for point in range(grid.size):
-            slope, bend, twist = _polynomials(grid[point])
-            row[point + 1] = spread[SLOPE] * slope + spread[BEND] * bend + spread[TWIST] * twist
-            on_grid += exp(row[point + 1])
-        log_total = math.log(
-            1 + exp(spread[ALL_NORMAL]) + exp(spread[ALL_ABNORMAL]) + exp(spread[ASTRAY])
-        )
-        for point in range(grid.size):
-            row[point + 1] -= math.log(on_grid) + log_total
-        for cell, term in ((0, ALL_NORMAL), (-2, ALL_ABNORMAL), (-1, ASTRAY)):
-            row[cell] = spread[term] - log_total
-    return logs
 
 
 @compiled
@@ -114,75 +56,134 @@ def _variance_with_factors(marker: np.ndarray) -> float:
 
 
 @compiled
-def fill_cells(parameters: Parameters, part: int, grid: np.ndarray, done: np.ndarray) -> Cells:
-    cells = empty_cells(*done.shape)
-    for event in range(len(done)):
-        marker = parameters.markers[event]
-        effect = exp(marker[LOG_EFFECT])
-        shift = effect * exp(marker[LOG_SCALE])
-        log_scale = marker[LOG_SCALE] - math.log(_variance_with_factors(marker)) / 2
-        for cell in range(done.shape[1]):
-            cells.means[event, cell] = marker[LOCATION] + shift * done[event, cell]
-            cells.log_scales[event, cell] = log_scale + marker[LOG_RATIO] * (
-                done[event, cell] - 0.5
-            )
-        cells.log_scales[event, -1] += math.log(_ASTRAY_VARIANCE + effect**2 / 4) / 2
-        cells.log_powers[event, 0] = marker[TAILS] - marker[SKEW]
-        cells.log_powers[event, 1] = marker[TAILS] + marker[SKEW]
-        for factor in range(N_FACTORS):
-            cells.loadings[event, factor] = marker[LOADINGS + factor]
-    shares = log_shares(parameters.spreads[part], grid)
-    return Cells(cells.log_powers, cells.means, cells.log_scales, cells.loadings, shares)
+def heights(marker: np.ndarray, kind: int, levels: np.ndarray) -> np.ndarray:
+    """A measured biomarker's means after the transform: normal, at any levels, and abnormal."""
+    if kind != PLAIN:
+        return np.asarray(ramps.knots(marker, levels))
+    ends = np.full(2, marker[LOCATION])
+    ends[1] += exp(marker[LOG_EFFECT] + marker[LOG_SCALE])
+    return ends
 
 
 @compiled
-def add_marker_gradients(
+def _curve(
+    parameters: Parameters, part: int, design: Design, done: np.ndarray, index: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A measured biomarker's `heights`, and each cell's place among them."""
+    marker, first, end = parameters.markers[index], design.firsts[index], design.firsts[index + 1]
+    knots = heights(marker, design.kinds[index], design.levels[first:end])
+    if design.kinds[index] == PLAIN:
+        return knots, done[first]
+    return knots, ramps.places(marker, parameters.logit_times[part, :, first:end], design.grid)
+
+
+@compiled
+def _fill_measured(
+    marker: np.ndarray, knots: np.ndarray, places: np.ndarray, cells: Cells, row: int
+) -> None:
+    effect = (knots[-1] - knots[0]) * exp(-marker[LOG_SCALE])
+    log_scale = marker[LOG_SCALE] - math.log(_variance_with_factors(marker)) / 2
+    for cell, place in enumerate(places):
+        knot, way = ramps.between(knots, place)
+        cells.means[row, cell] = knots[knot] + way * (knots[knot + 1] - knots[knot])
+        change = place / (knots.size - 1)
+        cells.log_scales[row, cell] = log_scale + marker[LOG_RATIO] * (change - 0.5)
+    cells.log_scales[row, -1] += math.log(_ASTRAY_VARIANCE + effect**2 / 4) / 2
+    cells.log_powers[row, 0] = marker[TAILS] - marker[SKEW]
+    cells.log_powers[row, 1] = marker[TAILS] + marker[SKEW]
+    for factor in range(N_FACTORS):
+        cells.loadings[row, factor] = marker[LOADINGS + factor]
+
+
+@compiled
+def fill_cells(parameters: Parameters, part: int, design: Design, done: np.ndarray) -> Cells:
+    n_measured, n_cells = (design.kinds != RATING).sum(), done.shape[1]
+    cells = empty_cells(n_measured, N_GROUPS + count_states(design)[1], n_cells)
+    shares = log_shares(parameters.spreads[part], parameters.log_weights[part], design.grid)
+    for group, cell in np.ndindex(N_GROUPS, n_cells):
+        cells.log_shares[group, cell] = shares[group, cell]
+    row, state = np.int64(0), N_GROUPS
+    for index, kind in enumerate(design.kinds):
+        if kind == RATING:
+            own = done[design.firsts[index] : design.firsts[index + 1]]
+            fill_rating(parameters.slips[index], own, cells.log_shares[state:][: len(own) + 1])
+            state += len(own) + 1
+        else:
+            knots, places = _curve(parameters, part, design, done, index)
+            _fill_measured(parameters.markers[index], knots, places, cells, row)
+            row += 1
+    return cells
+
+
+@compiled
+def _measured_gradients(
+    marker: np.ndarray,
+    knots: np.ndarray,
+    places: np.ndarray,
+    slopes: Cells,
+    row: int,
+    result: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chain rule through `_fill_measured`. It gives the slopes in the knots and places."""
+    by_mean, by_scale = slopes.means[row], slopes.log_scales[row]
+    by_knot, by_place, n_segments = np.zeros(knots.size), np.empty(places.size), knots.size - 1
+    for cell, place in enumerate(places):
+        knot, way = ramps.between(knots, place)
+        by_knot[knot] += by_mean[cell] * (1 - way)
+        by_knot[knot + 1] += by_mean[cell] * way
+        by_place[cell] = by_mean[cell] * (knots[knot + 1] - knots[knot])
+        by_place[cell] += by_scale[cell] * marker[LOG_RATIO] / n_segments
+        result[LOG_RATIO] += by_scale[cell] * (place / n_segments - 0.5)
+    shift = knots[-1] - knots[0]
+    by_shift = by_scale[-1] * shift / (4 * _ASTRAY_VARIANCE * exp(2 * marker[LOG_SCALE]) + shift**2)
+    by_knot[0] -= by_shift
+    by_knot[-1] += by_shift
+    by_log_scale = by_scale.sum()
+    result[LOG_SCALE] += by_log_scale - by_shift * shift
+    result[TAILS] += slopes.log_powers[row, 1] + slopes.log_powers[row, 0]
+    result[SKEW] += slopes.log_powers[row, 1] - slopes.log_powers[row, 0]
+    for factor in range(N_FACTORS):
+        taken = marker[LOADINGS + factor] / _variance_with_factors(marker)
+        result[LOADINGS + factor] += slopes.loadings[row, factor] - by_log_scale * taken
+    return by_knot, by_place
+
+
+@compiled
+def add_gradients(
     parameters: Parameters,
     part: int,
-    grid: np.ndarray,
+    design: Design,
     done: np.ndarray,
+    cells: Cells,
     slopes: Cells,
     gradient: Parameters,
 ) -> None:
     """The chain rule through `fill_cells` and `completion`, from the `slopes` in the cells."""
-    rate = exp(-parameters.log_width[0])
-    for event in range(len(done)):
-        marker, result = parameters.markers[event], gradient.markers[event]
-        by_mean, by_scale = slopes.means[event], slopes.log_scales[event]
-        effect, time = exp(marker[LOG_EFFECT]), expit(parameters.logit_times[part, event])
-        shift = effect * exp(marker[LOG_SCALE])
-        by_log_shift = by_log_scale = 0.0
-        for cell in range(done.shape[1]):
-            by_log_shift += by_mean[cell] * done[event, cell] * shift
-            by_log_scale += by_scale[cell]
-            result[LOCATION] += by_mean[cell]
-            result[LOG_RATIO] += by_scale[cell] * (done[event, cell] - 0.5)
-        result[LOG_SCALE] += by_log_shift + by_log_scale
-        result[LOG_EFFECT] += by_log_shift + by_scale[-1] * effect**2 / (
-            4 * _ASTRAY_VARIANCE + effect**2
-        )
-        result[TAILS] += slopes.log_powers[event, 1] + slopes.log_powers[event, 0]
-        result[SKEW] += slopes.log_powers[event, 1] - slopes.log_powers[event, 0]
-        for factor in range(N_FACTORS):
-            taken = marker[LOADINGS + factor] / _variance_with_factors(marker)
-            result[LOADINGS + factor] += slopes.loadings[event, factor] - by_log_scale * taken
-        for point in range(grid.size):
-            by_done = by_mean[point + 1] * shift + by_scale[point + 1] * marker[LOG_RATIO]
-            by_time = -by_done * done[event, point + 1] * (1 - done[event, point + 1]) * rate
-            gradient.logit_times[part, event] += by_time * time * (1 - time)
-            gradient.log_width[0] += by_time * (grid[point] - time)
-
-
-@compiled
-def add_spread_gradients(
-    logs: np.ndarray, grid: np.ndarray, counts: np.ndarray, gradient: np.ndarray
-) -> None:
-    """The chain rule through `log_shares`: the counts in the cells, less those expected."""
-    for group in range(N_GROUPS):
-        count, share = counts[group], np.exp(logs[group])
-        on_grid = count[1:-2].sum() / share[1:-2].sum()
-        for point in range(grid.size):
-            for term, value in enumerate(_polynomials(grid[point])):
-                gradient[group, term] += value * (count[point + 1] - on_grid * share[point + 1])
-        for cell, term in ((0, ALL_NORMAL), (-2, ALL_ABNORMAL), (-1, ASTRAY)):
-            gradient[group, term] += count[cell] - count.sum() * share[cell]
+    row, state, by_done = np.int64(0), N_GROUPS, np.zeros(done.shape)
+    for index, kind in enumerate(design.kinds):
+        marker, result = parameters.markers[index], gradient.markers[index]
+        own = slice(design.firsts[index], design.firsts[index + 1])
+        if kind == RATING:
+            counts = slopes.log_shares[state:][: own.stop - own.start + 1]
+            slips, by_slips = parameters.slips[index], gradient.slips[index]
+            add_rating_gradients(slips, done[own], counts, by_slips, by_done[own])
+            state += len(counts)
+            continue
+        knots, places = _curve(parameters, part, design, done, index)
+        by_knot, by_place = _measured_gradients(marker, knots, places, slopes, row, result)
+        row += 1
+        if kind == PLAIN:
+            result[LOCATION] += by_knot[0] + by_knot[1]
+            result[LOG_EFFECT] += by_knot[1] * (knots[1] - knots[0])
+            result[LOG_SCALE] += by_knot[1] * (knots[1] - knots[0])
+            for cell, slope in enumerate(by_place):
+                by_done[own.start, cell] = slope
+        else:
+            times, by_times = (
+                parameters.logit_times[part, :, own],
+                gradient.logit_times[part, :, own],
+            )
+            ramps.add_knot_gradients(marker, design.levels[own], by_knot, result)
+            ramps.add_place_gradients(marker, times, design.grid, by_place, result, by_times)
+    add_time_gradients(parameters, part, design, done, by_done, gradient)
+    add_share_gradients(cells.log_shares, design.grid, slopes.log_shares, part, gradient)

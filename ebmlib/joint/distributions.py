@@ -8,8 +8,8 @@ import numpy as np
 @dataclass(frozen=True)
 class JointDistributions:
     limits: np.ndarray  # (2, biomarkers): values are held between these for staging
-    times: np.ndarray  # (3, biomarkers): the 5th, 50th and 95th percentile
-    durations: np.ndarray  # (biomarkers,): the time from 10% to 90% of the change
+    times: np.ndarray  # (3, subtypes, events): the 5th, 50th and 95th percentile
+    durations: np.ndarray  # (subtypes, events): the time from 10% to 90% of the change
 
     def held(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(np.clip(values, *self.limits[:, :, None]))
@@ -18,7 +18,7 @@ class JointDistributions:
         """The median."""
         return np.asarray(np.count_nonzero(posterior.cumsum(axis=0) < 0.5, axis=0))
 
-    def bands(self, points: np.ndarray) -> np.ndarray:
+    def bands(self, points: np.ndarray, subtype: int) -> np.ndarray:
         """The 5th, 50th and 95th percentile at `points` of progress: (3, biomarkers, points)."""
         raise NotImplementedError
 

@@ -103,7 +103,7 @@ class Format1Posterior(JointDistributions):
             ratios.append(abnormal - normal)
         return np.nan_to_num(ratios)
 
-    def bands(self, points: np.ndarray) -> np.ndarray:
+    def bands(self, points: np.ndarray, subtype: int) -> np.ndarray:
         n_events, bands = len(self.typical), []
         knots = np.concatenate([[-n_events], np.sort(self.typical[:, TIME]), [2 * n_events]])
         times = np.interp(points, [0, *np.arange(0.5, n_events), n_events], knots)

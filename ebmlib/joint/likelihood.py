@@ -11,7 +11,8 @@ import numpy as np
 
 from ebmlib.core.compiling import compiled, exp
 from ebmlib.joint.cells import Cells, empty_cells
-from ebmlib.joint.parameters import N_FACTORS, N_GROUPS
+from ebmlib.joint.design import N_GROUPS
+from ebmlib.joint.parameters import N_FACTORS
 from ebmlib.joint.subjects import Subjects
 
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -46,22 +47,24 @@ def _exp32(x: np.float32) -> np.float32:
 
 
 @compiled
-def _rates(cells: Cells, event: int) -> tuple[np.float32, np.float32]:
+def _rates(cells: Cells, marker: int) -> tuple[np.float32, np.float32]:
     """What multiplies a signed log below zero and above it, to give the transform's exponent."""
-    return np.float32(-exp(cells.log_powers[event, 0])), np.float32(exp(cells.log_powers[event, 1]))
+    return np.float32(-exp(cells.log_powers[marker, 0])), np.float32(
+        exp(cells.log_powers[marker, 1])
+    )
 
 
 @compiled
 def _transform(logs: np.ndarray, seen: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """The transformed values, and each subject's log Jacobian and normal constants."""
     values, constants = np.empty_like(logs), np.zeros(logs.shape[1], np.float32)
-    for event in range(len(logs)):
-        below, above = _rates(cells, event)
+    for marker in range(len(logs)):
+        below, above = _rates(cells, marker)
         for j in range(constants.size):
-            log = logs[event, j]
+            log = logs[marker, j]
             rate = above if log > 0 else below
-            values[event, j] = (_exp32(rate * log) - _ONE) / rate
-            constants[j] += rate * log - abs(log) - _LOG_ROOT_TWO_PI * seen[event, j]
+            values[marker, j] = (_exp32(rate * log) - _ONE) / rate
+            constants[j] += rate * log - abs(log) - _LOG_ROOT_TWO_PI * seen[marker, j]
     return values, constants
 
 
@@ -76,10 +79,10 @@ def _factor_covariance(seen: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarr
     for row in range(N_FACTORS):
         matrix[row, row].fill(1)
         for column in range(N_FACTORS):
-            for event in range(len(seen)):
-                product = np.float32(loadings[event, row] * loadings[event, column])
+            for marker in range(len(seen)):
+                product = np.float32(loadings[marker, row] * loadings[marker, column])
                 for j in range(size):
-                    matrix[row, column, j] += product * seen[event, j]
+                    matrix[row, column, j] += product * seen[marker, j]
     # Gauss-Jordan in place, on all subjects at once: LAPACK would take them one by one.
     multiples = np.empty(size, np.float32)
     for pivot in range(N_FACTORS):
@@ -101,26 +104,26 @@ def _factor_covariance(seen: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarr
 
 @compiled
 def _marker_in_cell(
-    cells: Cells, scales: np.ndarray, event: int, cell: int
+    cells: Cells, scales: np.ndarray, marker: int, cell: int
 ) -> tuple[np.float32, ...]:
     """The mean, the inverse scale and the three loadings, as scalars that stay in registers."""
     loadings = cells.loadings
     return (
-        np.float32(cells.means[event, cell]),
-        scales[event, cell],
-        np.float32(loadings[event, 0]),
-        np.float32(loadings[event, 1]),
-        np.float32(loadings[event, 2]),
+        np.float32(cells.means[marker, cell]),
+        scales[marker, cell],
+        np.float32(loadings[marker, 0]),
+        np.float32(loadings[marker, 1]),
+        np.float32(loadings[marker, 2]),
     )
 
 
 @compiled
 def _inverse_scales(cells: Cells) -> np.ndarray:
-    n_events, n_cells = cells.means.shape
-    scales = np.empty((n_events, n_cells), np.float32)
-    for event in range(n_events):
+    n_markers, n_cells = cells.means.shape
+    scales = np.empty((n_markers, n_cells), np.float32)
+    for marker in range(n_markers):
         for cell in range(n_cells):
-            scales[event, cell] = _exp32(np.float32(-cells.log_scales[event, cell]))
+            scales[marker, cell] = _exp32(np.float32(-cells.log_scales[marker, cell]))
     return scales
 
 
@@ -146,24 +149,24 @@ def weigh(subjects: Subjects, block: int, cells: Cells) -> Weighed:
     seen, membership = subjects.seen[block], subjects.membership[block]
     values, fits = _transform(subjects.signed_logs[block], seen, cells)
     covariance, determinants = _factor_covariance(seen, cells.loadings)
-    (n_events, n_cells), size, scales = cells.means.shape, fits.size, _inverse_scales(cells)
+    (n_markers, n_cells), size, scales = cells.means.shape, fits.size, _inverse_scales(cells)
     table, factors = (
         np.zeros((n_cells, size), np.float32),
         np.empty((n_cells, N_FACTORS, size), np.float32),
     )
     sums = np.empty((N_FACTORS, size), np.float32)
     for cell in range(n_cells):
-        for group in range(N_GROUPS):
-            log_share = np.float32(cells.log_shares[group, cell])
+        for row in range(len(membership)):
+            log_share = np.float32(cells.log_shares[row, cell])
             for j in range(size):
-                table[cell, j] += log_share * membership[group, j]
+                table[cell, j] += log_share * membership[row, j]
         sums.fill(0)
-        for event in range(n_events):
-            mean, scale, first, second, third = _marker_in_cell(cells, scales, event, cell)
-            log_scale = np.float32(cells.log_scales[event, cell])
+        for marker in range(n_markers):
+            mean, scale, first, second, third = _marker_in_cell(cells, scales, marker, cell)
+            log_scale = np.float32(cells.log_scales[marker, cell])
             for j in range(size):
-                residual = (values[event, j] - mean) * scale * seen[event, j]
-                table[cell, j] -= log_scale * seen[event, j] + _HALF * residual * residual
+                residual = (values[marker, j] - mean) * scale * seen[marker, j]
+                table[cell, j] -= log_scale * seen[marker, j] + _HALF * residual * residual
                 sums[0, j] += first * residual
                 sums[1, j] += second * residual
                 sums[2, j] += third * residual
@@ -191,17 +194,17 @@ def _add_slopes(
         subjects.membership[block],
     )
     _, posterior, values, factors, covariance = weighed
-    (n_events, n_cells), size, weight = cells.means.shape, logs.shape[1], subjects.weight
+    (n_markers, n_cells), size, weight = cells.means.shape, logs.shape[1], subjects.weight
     scales, by_value = _inverse_scales(cells), np.empty(size, np.float32)
-    for event in range(n_events):
+    for marker in range(n_markers):
         by_value.fill(0)
         for cell in range(n_cells):
-            mean, scale, first, second, third = _marker_in_cell(cells, scales, event, cell)
+            mean, scale, first, second, third = _marker_in_cell(cells, scales, marker, cell)
             by_mean = by_scale = by_first = by_second = by_third = _ZERO
             for j in range(size):
                 residual, chance = (
-                    (values[event, j] - mean) * scale,
-                    posterior[cell, j] * seen[event, j],
+                    (values[marker, j] - mean) * scale,
+                    posterior[cell, j] * seen[marker, j],
                 )
                 one, two, three = factors[cell, 0, j], factors[cell, 1, j], factors[cell, 2, j]
                 pull = chance * (residual - first * one - second * two - third * three)
@@ -211,26 +214,29 @@ def _add_slopes(
                 by_second += pull * two
                 by_third += pull * three
                 by_value[j] -= pull * scale
-            slopes.means[event, cell] += weight * by_mean * scale
-            slopes.log_scales[event, cell] += weight * by_scale
+            slopes.means[marker, cell] += weight * by_mean * scale
+            slopes.log_scales[marker, cell] += weight * by_scale
             for factor, slope in enumerate((by_first, by_second, by_third)):
-                slopes.loadings[event, factor] += weight * slope
+                slopes.loadings[marker, factor] += weight * slope
         for factor in range(N_FACTORS):  # from the determinant
             for other in range(N_FACTORS):
-                total = dot(covariance[factor, other], seen[event])
-                slopes.loadings[event, factor] -= weight * total * cells.loadings[event, other]
-        (below, above), by_below, by_above = _rates(cells, event), _ZERO, _ZERO
+                total = dot(covariance[factor, other], seen[marker])
+                slopes.loadings[marker, factor] -= weight * total * cells.loadings[marker, other]
+        (below, above), by_below, by_above = _rates(cells, marker), _ZERO, _ZERO
         for j in range(size):
-            log, value = logs[event, j], values[event, j]
+            log, value = logs[marker, j], values[marker, j]
             rate = above if log > 0 else below
             slope = by_value[j] * ((_ONE + rate * value) * log - value) + rate * log
             by_below += _ZERO if log > 0 else slope
             by_above += slope if log > 0 else _ZERO
-        slopes.log_powers[event, 0] += weight * by_below
-        slopes.log_powers[event, 1] += weight * by_above
-    for group in range(N_GROUPS):
+        slopes.log_powers[marker, 0] += weight * by_below
+        slopes.log_powers[marker, 1] += weight * by_above
+    for row in range(len(membership)):
         for cell in range(n_cells):
-            slopes.log_shares[group, cell] += weight * dot(posterior[cell], membership[group])
+            count = _ZERO
+            for j in range(size):
+                count += posterior[cell, j] * membership[row, j]
+            slopes.log_shares[row, cell] += weight * count
 
 
 @compiled
@@ -245,7 +251,7 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
 @compiled
 def log_likelihood(subjects: Subjects, cells: Cells) -> tuple[float, Cells]:
     """The subjects' weighted log-likelihood, and its gradient."""
-    total, slopes = 0.0, empty_cells(*cells.means.shape)
+    total, slopes = 0.0, empty_cells(len(cells.means), *cells.log_shares.shape)
     for block in range(len(subjects.seen)):
         weighed = weigh(subjects, block, cells)
         _add_slopes(subjects, block, cells, weighed, slopes)

@@ -9,16 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import compiled
-from ebmlib.joint.cells import (
-    add_marker_gradients,
-    add_spread_gradients,
-    completion,
-    fill_cells,
-    time_grid,
-)
+from ebmlib.joint.cells import add_gradients, fill_cells
+from ebmlib.joint.design import Design
 from ebmlib.joint.likelihood import dot, log_likelihood
 from ebmlib.joint.parameters import Prior, log_prior, split
 from ebmlib.joint.subjects import Subjects
+from ebmlib.joint.timing import completion, sort_levels
 
 MAX_STEPS = 400
 _MEMORY = 10  # steps
@@ -29,8 +25,9 @@ _SHORTENINGS, _SHORTER, _SUFFICIENT = 12, 0.35, 1e-4  # of a backtracking line s
 class Problem(NamedTuple):
     part: Subjects  # those whose order is wanted
     rest: Subjects  # the others, who have times of their own; unused without a subgroup
+    design: Design
     prior: Prior
-    at_once: bool  # whether the first part's events keep one time between them
+    at_once: bool  # whether the first part's biomarkers keep their times in common
 
 
 class Mode(NamedTuple):
@@ -40,25 +37,37 @@ class Mode(NamedTuple):
 
 
 @compiled
+def _tie(slopes: np.ndarray, design: Design) -> None:
+    """Give one slope to every biomarker's first event, one to every second event, and so on."""
+    totals, counts = np.zeros(slopes.size), np.zeros(slopes.size)
+    for marker in range(design.kinds.size):
+        for rank, event in enumerate(range(design.firsts[marker], design.firsts[marker + 1])):
+            totals[rank] += slopes[event]
+            counts[rank] += 1
+    for marker in range(design.kinds.size):
+        for rank, event in enumerate(range(design.firsts[marker], design.firsts[marker + 1])):
+            slopes[event] = totals[rank] / counts[rank]
+
+
+@compiled
 def log_posterior(vector: np.ndarray, problem: Problem) -> tuple[float, np.ndarray]:
     """The objective and its gradient."""
-    n_events = problem.part.seen.shape[1]
-    total, flat_gradient = log_prior(vector, problem.prior, n_events)
-    parameters, gradient, grid = (
-        split(vector, n_events),
-        split(flat_gradient, n_events),
-        time_grid(n_events),
-    )
-    for part in range(len(parameters.logit_times)):
-        done = completion(parameters, part, grid)
-        cells = fill_cells(parameters, part, grid, done)
+    design = problem.design
+    ordered, sources = sort_levels(vector, design)
+    total, flat_gradient = log_prior(ordered, problem.prior, design)
+    parameters, gradient = split(ordered, design), split(flat_gradient, design)
+    for part in range(design.n_parts):
+        done = completion(parameters, part, design)
+        cells = fill_cells(parameters, part, design, done)
         fit, slopes = log_likelihood(problem.rest if part else problem.part, cells)
-        add_marker_gradients(parameters, part, grid, done, slopes, gradient)
-        add_spread_gradients(cells.log_shares, grid, slopes.log_shares, gradient.spreads[part])
+        add_gradients(parameters, part, design, done, cells, slopes, gradient)
         total += fit
     if problem.at_once:
-        gradient.logit_times[0].fill(gradient.logit_times[0].sum() / n_events)
-    return total, flat_gradient
+        _tie(gradient.logit_times[0, 0], design)
+    unsorted = np.empty(vector.size)
+    for index, source in enumerate(sources):
+        unsorted[source] = flat_gradient[index]
+    return total, unsorted
 
 
 @compiled

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import compiled
+from ebmlib.joint.design import N_GROUPS, Design, count_states
 
-# The columns of a biomarker's row. Its loadings on the residual factors come last.
-SKEW, TAILS, LOCATION, LOG_SCALE, LOG_EFFECT, LOG_RATIO, LOADINGS = range(7)
+# The columns of a biomarker's row. Its loadings on the residual factors come last. Only a ramp uses
+# the rise past its last level and the bend of its two ends, and a rating uses none of them.
+SKEW, TAILS, LOCATION, LOG_SCALE, LOG_EFFECT, LOG_RATIO, LOG_RISE, LOG_BEND, LOADINGS = range(9)
 N_FACTORS = 3
 N_COLUMNS = LOADINGS + N_FACTORS
 # A diagnostic group's spread over time: the slope, bend and twist of its log density, then the
 # log odds of being all normal, all abnormal, and astray of the order.
 SLOPE, BEND, TWIST, ALL_NORMAL, ALL_ABNORMAL, ASTRAY = range(6)
-N_GROUPS, N_TERMS = 3, 6
+N_TERMS = 6
 
 # For each column before the loadings: the mean, the SD of a biomarker about the biomarkers' own
 # common value, and the SD of that common value about the mean.
@@ -26,6 +28,8 @@ MARKER_PRIORS = np.array(
         [-0.2, 0.7, 0.0],  # log scale
         [math.log(2.5), 0.4, 0.4],  # log effect
         [0.1, 0.4, 0.2],  # log ratio
+        [0.0, 0.5, 0.7],  # log rise
+        [0.2, 0.3, 0.5],  # log bend
     ]
 )
 SPREAD_MEANS = np.array(
@@ -39,15 +43,20 @@ SPREAD_SDS = np.array([1.1, 1.1, 0.6, 2.0, 2.5, 1.7])
 _UNCORRELATED_SHRINKAGE = 0.15  # free loadings would only fit noise, at the order's cost
 LOGIT_TIME_SD = 1.7  # makes a time nearly uniform between 0 and 1
 LOG_WIDTH_MEAN, LOG_WIDTH_SD = math.log(0.04), 1.0
+SUBTYPE_SD = 0.7  # of the log of a subtype's weight
+SLIP_LOG_ODDS, SLIP_SD = -2.0, 0.8  # of a rating that is one step out, against the right one
+FURTHER_SLIP = -1.0  # for each step more
 
 
 class Parameters(NamedTuple):
-    """Views of one vector. A subgroup and the rest are two parts; else there is one."""
+    """Views of one vector."""
 
     markers: np.ndarray  # (biomarkers, N_COLUMNS)
-    logit_times: np.ndarray  # (parts, biomarkers)
+    slips: np.ndarray  # (biomarkers, true states, states seen): a rating's log odds
+    logit_times: np.ndarray  # (parts, subtypes, events)
+    log_weights: np.ndarray  # (parts, subtypes)
     spreads: np.ndarray  # (parts, N_GROUPS, N_TERMS)
-    log_width: np.ndarray  # (1,): of every biomarker's sigmoid
+    log_width: np.ndarray  # (1,): of every event's sigmoid
 
 
 class Prior(NamedTuple):
@@ -56,14 +65,19 @@ class Prior(NamedTuple):
 
 
 @compiled
-def split(vector: np.ndarray, n_events: int) -> Parameters:
-    first = n_events * N_COLUMNS
-    n_parts = (vector.size - first - 1) // (n_events + N_GROUPS * N_TERMS)
-    second = first + n_parts * n_events
+def split(vector: np.ndarray, design: Design) -> Parameters:
+    n_markers, n_events, n_states = design.kinds.size, design.levels.size, count_states(design)[0]
+    n_parts, n_subtypes = design.n_parts, design.n_subtypes
+    slips = n_markers * N_COLUMNS
+    times = slips + n_markers * n_states * n_states
+    weights = times + n_parts * n_subtypes * n_events
+    spreads = weights + n_parts * n_subtypes
     return Parameters(
-        vector[:first].reshape(n_events, N_COLUMNS),
-        vector[first:second].reshape(n_parts, n_events),
-        vector[second:-1].reshape(n_parts, N_GROUPS, N_TERMS),
+        vector[:slips].reshape(n_markers, N_COLUMNS),
+        vector[slips:times].reshape(n_markers, n_states, n_states),
+        vector[times:weights].reshape(n_parts, n_subtypes, n_events),
+        vector[weights:spreads].reshape(n_parts, n_subtypes),
+        vector[spreads:-1].reshape(n_parts, N_GROUPS, N_TERMS),
         vector[-1:],
     )
 
@@ -72,39 +86,49 @@ def joined(parameters: Parameters) -> np.ndarray:
     return np.concatenate([part.ravel() for part in parameters])
 
 
-def new_prior(n_events: int, n_parts: int, correlated: bool = True) -> Prior:
-    loading_sd = n_events**-0.5  # so that a factor adds about as much variance as one biomarker has
+def usual_slips(n_states: int) -> np.ndarray:
+    steps = np.abs(np.subtract.outer(np.arange(n_states), np.arange(n_states)))
+    return np.where(steps, SLIP_LOG_ODDS + FURTHER_SLIP * (steps - 1), 0.0)
+
+
+def new_prior(design: Design, correlated: bool = True) -> Prior:
+    n_markers, orders = len(design.kinds), (design.n_parts, design.n_subtypes)
+    loading_sd = n_markers**-0.5  # so that a factor adds about as much variance as a biomarker has
     if not correlated:
         loading_sd *= _UNCORRELATED_SHRINKAGE
     means = Parameters(
-        np.tile(np.append(MARKER_PRIORS[:, 0], np.zeros(N_FACTORS)), (n_events, 1)),
-        np.zeros((n_parts, n_events)),
-        np.tile(SPREAD_MEANS, (n_parts, 1, 1)),
+        np.tile(np.append(MARKER_PRIORS[:, 0], np.zeros(N_FACTORS)), (n_markers, 1)),
+        np.tile(usual_slips(count_states(design)[0]), (n_markers, 1, 1)),
+        np.zeros((*orders, len(design.levels))),
+        np.zeros(orders),
+        np.tile(SPREAD_MEANS, (design.n_parts, 1, 1)),
         np.array([LOG_WIDTH_MEAN]),
     )
     sds = Parameters(
-        np.tile(np.append(MARKER_PRIORS[:, 1], np.full(N_FACTORS, loading_sd)), (n_events, 1)),
-        np.full((n_parts, n_events), LOGIT_TIME_SD),
-        np.tile(SPREAD_SDS, (n_parts, N_GROUPS, 1)),
+        np.tile(np.append(MARKER_PRIORS[:, 1], np.full(N_FACTORS, loading_sd)), (n_markers, 1)),
+        np.full(means.slips.shape, SLIP_SD),
+        np.full(means.logit_times.shape, LOGIT_TIME_SD),
+        np.full(orders, SUBTYPE_SD),
+        np.tile(SPREAD_SDS, (design.n_parts, N_GROUPS, 1)),
         np.array([LOG_WIDTH_SD]),
     )
     return Prior(joined(means), joined(sds))
 
 
 @compiled
-def log_prior(vector: np.ndarray, prior: Prior, n_events: int) -> tuple[float, np.ndarray]:
+def log_prior(vector: np.ndarray, prior: Prior, design: Design) -> tuple[float, np.ndarray]:
     """The log prior, up to a constant, and its gradient. The common values are summed out."""
     total, gradient = 0.0, np.empty(vector.size)
     for index in range(vector.size):
         distance = (vector[index] - prior.means[index]) / prior.sds[index]
         total -= distance**2 / 2
         gradient[index] = -distance / prior.sds[index]
-    slopes = split(gradient, n_events).markers
+    slopes = split(gradient, design).markers
     for column in range(LOADINGS):
         own_sd, common_sd = MARKER_PRIORS[column, 1], MARKER_PRIORS[column, 2]
         pull = slopes[:, column].sum()
-        common = pull * common_sd**2 / (1 + n_events * (common_sd / own_sd) ** 2)
+        common = pull * common_sd**2 / (1 + len(slopes) * (common_sd / own_sd) ** 2)
         total += pull * common / 2
-        for event in range(n_events):
-            slopes[event, column] -= common / own_sd**2
+        for marker in range(len(slopes)):
+            slopes[marker, column] -= common / own_sd**2
     return total, gradient

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import compiled, exp, sum_of_logs
+from ebmlib.joint.design import N_GROUPS
 from ebmlib.joint.likelihood import dot
-from ebmlib.joint.parameters import LOG_EFFECT, MARKER_PRIORS, N_GROUPS
+from ebmlib.joint.parameters import LOG_EFFECT, MARKER_PRIORS
 
 N_SWEEPS, N_EM_STEPS = 4, 2
 TRUST = 60.0  # the starting spread over the stages counts as this many subjects
@@ -73,7 +74,7 @@ def _weigh(
 
 
 @compiled
-def _fit_step(
+def fit_step(
     values: np.ndarray,
     seen: np.ndarray,
     after: np.ndarray,
@@ -172,7 +173,7 @@ def _update(
         for j in range(size):
             later[j] += table[time + 1, j]
             after[j] = _DOUBT + (_ONE - _DOUBT - _DOUBT) * later[j]
-        step = _fit_step(values, seen, after, weight, log_effect, normal[time], abnormal[time])
+        step = fit_step(values, seen, after, weight, log_effect, normal[time], abnormal[time])
         for j in range(size):
             density = normal[time, j] + after[j] * (abnormal[time, j] - normal[time, j])
             normal[time, j] /= density

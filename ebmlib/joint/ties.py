@@ -30,7 +30,8 @@ class Intervals(NamedTuple):
         return values
 
 
-def find_intervals(scaled: Scaled) -> Intervals:
+def find_intervals(scaled: Scaled, rated: np.ndarray) -> Intervals:
+    """The `rated` biomarkers are counted as they are."""
     values = np.round(scaled.values * GRAIN) / GRAIN
     steps, piles = np.round(np.nan_to_num(scaled.resolution), 5), np.zeros(values.shape)
     for event, row in enumerate(values):
@@ -44,4 +45,4 @@ def find_intervals(scaled: Scaled) -> Intervals:
                     piles[event, row == distinct[end]] = outward * counts[end] / counts.sum()
     # Two copies of one biomarker have a likelihood with no ceiling, which would drown the rest.
     steps = np.where(near_copies(values), np.maximum(steps, _COPY_STEP), steps)
-    return Intervals(values, steps, piles)
+    return Intervals(values, np.where(rated, 0, steps), piles)

@@ -13,12 +13,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from ebmlib.core.diagnostics import Samples
 from ebmlib.core.orders import positional_variance
 from ebmlib.core.scaling import Scaled
 from ebmlib.errors import FitWarning, InputError
 from ebmlib.models import cautions, sites
 from ebmlib.models.inputs import check_one_row_each, per_row
-from ebmlib.models.learned import Estimate, Learned, Source
+from ebmlib.models.learned import Course, Estimate, Learned, Source
 from ebmlib.models.model_file import write_model
 from ebmlib.models.preprocessing import preprocess
 from ebmlib.models.staging import Staging
@@ -29,6 +30,35 @@ from ebmlib.parallel import Seed, draw_seed, run_all
 
 _KEPT_ORDERS = 1000
 Biomarkers = Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None
+
+
+def _staging(training: TrainingTable, scaled: Scaled, estimate: Estimate) -> Staging:
+    shares = np.ones(1) if estimate.shares is None else estimate.shares.mean(axis=0)
+    return Staging(
+        training.recipes,
+        scaled.centre,
+        scaled.unit,
+        estimate.distributions,
+        training.events,
+        estimate.orders,
+        shares,
+    )
+
+
+def _courses(estimate: Estimate, samples: Samples) -> list[Course]:
+    shape = estimate.orders.shape
+    draws = samples.orders.reshape(-1, *shape) if estimate.resampled is None else estimate.resampled
+    shares = np.ones((1, 1)) if estimate.shares is None else estimate.shares
+    return [
+        Course(
+            orders=orders[:: math.ceil(len(orders) / _KEPT_ORDERS)],
+            positional_variance=positional_variance(orders),
+            rhat=np.minimum(samples.rhat.reshape(shape)[subtype], 1e6),
+            ess=samples.ess.reshape(shape)[subtype],
+            share_interval=np.quantile(shares[:, subtype], [0.05, 0.95]).tolist(),
+        )
+        for subtype, orders in enumerate(draws.swapaxes(0, 1))
+    ]
 
 
 @dataclass(repr=False, eq=False)
@@ -51,6 +81,9 @@ class OrderModel(Summaries):
     ) -> Estimate:
         raise NotImplementedError
 
+    def check_one_order(self, task: str) -> None:
+        """Refuse a `task` that needs one order, if the model may have several."""
+
     def training(self, X: Any, diagnosis: Any, subset: Any = None) -> TrainingTable:
         """The checked and preprocessed table, from which `bootstrap` and others refit."""
         return check_training(
@@ -60,8 +93,7 @@ class OrderModel(Summaries):
     def refit(self, training: TrainingTable, seed: int) -> Staging:
         """Distributions and order from `training`, without the sampling that intervals need."""
         scaled = training.scaled()
-        distributions, order = self._learn(scaled, training, seed, thorough=False)[:2]
-        return Staging(training.recipes, scaled.centre, scaled.unit, distributions, order)
+        return _staging(training, scaled, self._learn(scaled, training, seed, thorough=False))
 
     def _resampled_order(self, training: TrainingTable, seed: int, index: int) -> np.ndarray:
         rng = np.random.default_rng([seed, index])
@@ -70,7 +102,7 @@ class OrderModel(Summaries):
     def resampled_orders(
         self, training: TrainingTable, count: int, seed: int, n_jobs: int | None
     ) -> np.ndarray:
-        """The orders of `count` bootstrap resamples, as indices into the table's biomarkers."""
+        """The orders of `count` bootstrap resamples, as indices into the table's events."""
         task = partial(self._resampled_order, training, seed)
         return np.array(run_all(task, range(count), n_jobs, "Bootstrap"))
 
@@ -92,9 +124,8 @@ class OrderModel(Summaries):
         training = self.training(X, diagnosis if y is None else y, subset)
         scaled = training.scaled()
         estimate = self._learn(scaled, training, draw_seed(self.random_state), thorough=True)
-        distributions, order, samples, resampled = estimate[:4]
+        samples = estimate.samples
         assert samples is not None
-        orders = samples.orders.reshape(-1, len(order)) if resampled is None else resampled
         settings = self.get_params()
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
@@ -104,21 +135,21 @@ class OrderModel(Summaries):
             kind=self.kind,
             settings=settings,
             columns=list(training.table.columns),
-            staging=Staging(training.recipes, scaled.centre, scaled.unit, distributions, order),
+            staging=_staging(training, scaled, estimate),
             ranges=training.ranges(),
-            orders=orders[:: math.ceil(len(orders) / _KEPT_ORDERS)],
-            positional_variance=positional_variance(orders),
-            mcmc_variance=None if resampled is None else positional_variance(samples.orders),
+            subtypes=_courses(estimate, samples),
+            mcmc_variance=None
+            if estimate.resampled is None
+            else positional_variance(samples.orders),
             evidence=estimate.evidence,
             misfit_share=estimate.misfit_share,
-            rhat=np.minimum(samples.rhat, 1e6),
-            ess=samples.ess,
+            agreement=estimate.agreement,
             converged=samples.converged,
             n_wild=scaled.n_wild,
             separation=scaled.separation,
             n_subjects=int(training.subset.sum()),
             warnings=cautions.about_the_table(training, scaled, len(X) - len(training.rows))
-            + cautions.about_the_fit(self.kind, training.names, estimate),
+            + cautions.about_the_fit(self.kind, training.event_names, estimate),
             source=source,
             thresholds={},
         )
@@ -152,18 +183,19 @@ class OrderModel(Summaries):
     def _to_stage(self, X: Any) -> pd.DataFrame:
         return screened(self._inputs(X), self.ranges_) if self.check_units else self._inputs(X)
 
-    def _by_row(self, values: np.ndarray, table: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(values.T, table.index, self._learned.names)[self.order_]
-
     def preprocess(self, X: Any) -> pd.DataFrame:
-        """The biomarkers after division, logarithm and adjustment, in `order_`."""
+        """The biomarkers after division, logarithm and adjustment, as they first change."""
         table = self._inputs(X)
-        return self._by_row(preprocess(self.recipes_, table), table)
+        values = pd.DataFrame(preprocess(self.recipes_, table).T, table.index, self._learned.names)
+        return values[self.subtypes_[0].biomarkers_]
 
     def log_ratios(self, X: Any) -> pd.DataFrame:
         """Each value's evidence for its event, log(p1 / p0). It is 0 for a missing value."""
         table, staging = self._to_stage(X), self._learned.staging
-        return self._by_row(staging.distributions.log_ratio(staging.scaled(table)), table)
+        ratios = staging.distributions.log_ratio(staging.scaled(table))
+        return pd.DataFrame(ratios.T, table.index, self._learned.event_names)[
+            self.subtypes_[0].order_
+        ]
 
     def stage(self, X: Any) -> pd.DataFrame:
         """Each row's stage, its 90% interval, the biomarkers observed and its conformity."""

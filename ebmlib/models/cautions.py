@@ -4,16 +4,18 @@ import numpy as np
 
 from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, WILD_SPREADS, Scaled
 from ebmlib.errors import quoted
+from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.learned import Estimate
 from ebmlib.models.preprocessing import MIN_SHARING, in_rare_category
 from ebmlib.models.training_table import TrainingTable
 
 SMALL_GROUP = 15
 MANY_MISFITS = 0.1
+LEAST_AGREEMENT = 0.5  # the correlation between two halves' probabilities of a subtype
 
 
 def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> list[str]:
-    found, names = [], np.array(training.names, object)
+    found, names = list(training.dropped), np.array(training.names, object)
     if n_empty:
         found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
     for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
@@ -70,20 +72,20 @@ def _unevenly_missing(training: TrainingTable) -> list[str]:
 
 
 def shows_no_order(evidence: np.ndarray | None) -> bool:
-    """Whether one order was compared with none, and failed to win by two standard errors."""
+    """Whether orders were compared with none, and no number of them won clearly."""
     if evidence is None or len(evidence) < 2:
         return False
-    _, gain, error = evidence[1]
-    return not gain > 2 * error
+    return not any(gains_clearly(evidence, count) for count in range(1, len(evidence)))
 
 
 def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[str]:
     found, samples = [], estimate.samples
     if samples and not samples.converged:
+        slowest = names[samples.ess.argmin() % len(names)]
         found.append(
             f"The {kind} model's sampler reached its cap, with {samples.orders.shape[1]} draws per "
             f"chain, without converging (R-hat {samples.rhat.max():.3f}, ESS "
-            f"{samples.ess.min():.0f}, slowest for {names[samples.ess.argmin()]!r}). Take the "
+            f"{samples.ess.min():.0f}, slowest for {slowest!r}). Take the "
             "uncertainty as rough, or raise max_draws."
         )
     if shows_no_order(estimate.evidence):
@@ -91,10 +93,36 @@ def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[st
             "The data establish no order: one fits held-out subjects no better, beyond chance, "
             "than all biomarkers changing together. The order shown is only a best guess."
         )
+    if len(estimate.orders) > 1:
+        return found + _about_subtypes(estimate)
     if estimate.misfit_share is not None and estimate.misfit_share >= MANY_MISFITS:
         found.append(
             f"Many subjects fit no single order: {estimate.misfit_share:.0%} clearly contradict "
             f"the {kind} model's. The cohort may hold several orders, and this one then blends "
             "them or describes only a part."
+        )
+    return found
+
+
+def _about_subtypes(estimate: Estimate) -> list[str]:
+    found, count = [], len(estimate.orders)
+    assert estimate.agreement is not None and estimate.misfit_share is not None
+    if not gains_clearly(estimate.evidence, count):
+        found.append(
+            f"The data don't establish {count} subtypes: they fit held-out subjects no better, "
+            "beyond chance, than fewer do. A model finds as many as it is asked for, even in noise."
+        )
+    correlations = estimate.agreement[:, 1]
+    if len(unsure := np.flatnonzero(correlations < LEAST_AGREEMENT)):
+        figures = " and ".join(f"{each:.2f}" for each in correlations[unsure])
+        found.append(
+            f"Two random halves of the cohort don't agree on subtype "
+            f"{' or '.join(str(index + 1) for index in unsure)}: the probabilities that they give "
+            f"to subjects correlate {figures}. It may not replicate."
+        )
+    if estimate.misfit_share >= MANY_MISFITS:
+        found.append(
+            f"Many subjects fit none of the {count} subtypes: {estimate.misfit_share:.0%} clearly "
+            "contradict them."
         )
     return found

@@ -18,11 +18,13 @@ class Estimate(NamedTuple):
     """What a model learns from a training table. A quick refit gives only the first two."""
 
     distributions: Any  # as `Staging` takes them
-    order: np.ndarray
-    samples: Samples | None = None
+    orders: np.ndarray  # (subtypes, events)
+    samples: Samples | None = None  # its orders are (chains, draws, subtypes, events)
     resampled: np.ndarray | None = None  # orders for the intervals, in place of the samples'
     evidence: np.ndarray | None = None
     misfit_share: float | None = None
+    shares: np.ndarray | None = None  # (resamples, subtypes), where there are several
+    agreement: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,17 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Course:
+    """How sure one subtype's order is. The order itself is in `Staging`."""
+
+    orders: np.ndarray  # up to 1,000 draws or resamples
+    positional_variance: np.ndarray
+    rhat: np.ndarray
+    ess: np.ndarray
+    share_interval: list[float]
+
+
+@dataclass(frozen=True)
 class Learned:
     """What a model file holds. None of it is a subject's row."""
 
@@ -46,13 +59,11 @@ class Learned:
     columns: list[Any]  # the inputs, in the order that an array must have them
     staging: Staging
     ranges: list[tuple[Any, Range]]
-    orders: np.ndarray  # up to 1,000 draws or resamples
-    positional_variance: np.ndarray
+    subtypes: list[Course]  # the largest first
     mcmc_variance: np.ndarray | None  # the sampler's own, where the one above is from resamples
     evidence: np.ndarray | None  # for 0, 1, ... orders: held-out fit, its gain, and that gain's SE
     misfit_share: float | None  # of subjects who clearly contradict the order
-    rhat: np.ndarray
-    ess: np.ndarray
+    agreement: np.ndarray | None  # (subtypes, 2): between halves, in their orders and members
     converged: bool
     n_wild: np.ndarray
     separation: np.ndarray
@@ -70,6 +81,10 @@ class Learned:
     @property
     def names(self) -> list[Any]:
         return [recipe.column for recipe in self.staging.recipes]
+
+    @property
+    def event_names(self) -> list[Any]:
+        return [event.name for event in self.staging.events]
 
     def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
         """The model's columns from a DataFrame, by name, or from an array, by position."""

@@ -8,14 +8,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ebmlib.core import mcmc
-from ebmlib.core.likelihood import misfit_share
+from ebmlib.core.likelihood import conformity, misfit_share
 from ebmlib.core.mixtures import Mixtures, fit_mixtures
 from ebmlib.core.moves import prepare_ratios
 from ebmlib.core.orders import scatter
 from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.core.search import search
 from ebmlib.errors import InputError
-from ebmlib.joint.fitting import order_evidence
+from ebmlib.joint.design import plain_design
+from ebmlib.joint.evidence import evidence_table, run_trials
 from ebmlib.joint.resample import new_pool
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
@@ -54,35 +55,39 @@ class EventBasedModel(OrderModel):
             raise InputError(f"mixture is 'robust' or 'published', not {self.mixture!r}.")
         if not isinstance(self.n_resamples, int | np.integer) or self.n_resamples < 0:
             raise InputError(f"n_resamples is a whole number from 0 up, not {self.n_resamples!r}.")
+        if training.dropped or any(event.condition for event in training.events):
+            raise InputError("The paper's model has no levels. Use JointEventBasedModel for them.")
         mixtures = fit_mixtures(scaled, training.groups, robust=self.mixture == "robust")
         log_ratio = mixtures.log_ratio(scaled.values[:, training.subset])
         ratios, rng = prepare_ratios(log_ratio.T), np.random.default_rng([seed, 1])
         order = search(ratios, rng)
         if not thorough:
-            return Estimate(mixtures, order)
+            return Estimate(mixtures, order[None])
 
         order, samples = mcmc.sample_until_converged(
             ratios, order, seed, self.n_jobs, self.max_draws
         )
         # An uninformative event settles wherever subjects crowd, which would pass for certainty.
         weak = scaled.separation < SEPARATION_Z
-        samples = samples._replace(orders=scatter(samples.orders, weak, rng))
-        misfits = misfit_share(np.where(weak[:, None], 0, log_ratio), order)
+        samples = samples._replace(orders=scatter(samples.orders, weak, rng)[:, :, None])
+        misfits = misfit_share(conformity(np.where(weak[:, None], 0, log_ratio), order))
         if not self.n_resamples:
-            return Estimate(mixtures, order, samples, misfit_share=misfits)
+            return Estimate(mixtures, order[None], samples, misfit_share=misfits)
 
         n_jobs = self.n_jobs if scaled.values.size > _CELLS_FOR_THREADS else 1
         resampled = self.resampled_orders(training, self.n_resamples, seed, n_jobs)
         # Steps in any order fit a gradual change better than one step does, so whether there is
         # an order at all is a question for the joint model.
-        evidence = order_evidence(new_pool(scaled, training.groups, training.subset), seed, n_jobs)
-        return Estimate(mixtures, order, samples, scatter(resampled, weak, rng), evidence, misfits)
+        pool = new_pool(scaled, plain_design(len(order)), training.groups, training.subset)
+        evidence = evidence_table(run_trials(pool, seed, n_jobs, 1))
+        resampled = scatter(resampled, weak, rng)[:, None]
+        return Estimate(mixtures, order[None], samples, resampled, evidence, misfits)
 
     @property
     def mcmc_variance_(self) -> pd.DataFrame:
         """The positional variance with the mixtures held fixed: the paper's Figure 1A-D."""
         shares = self._learned.mcmc_variance
-        return self.positional_variance_ if shares is None else self._diagram(shares)
+        return self.positional_variance_ if shares is None else self._only.diagram(shares)
 
     def curves(self, points: ArrayLike) -> pd.DataFrame:
         """Each biomarker's mean and 5-95% band, after preprocessing, at `points` of progress."""
@@ -108,7 +113,7 @@ class EventBasedModel(OrderModel):
             mixtures.sds * abs(staging.unit),
         )
         cuts = mixtures.cut_points() * staging.unit + staging.centre
-        return self._by_event(
+        return self._only.by_event(
             normal_mean=means[0],
             normal_sd=sds[0],
             abnormal_mean=means[1],

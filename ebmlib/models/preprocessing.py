@@ -13,6 +13,7 @@ from ebmlib.readers.identity import singles_out
 from ebmlib.readers.names import fold_name, fold_text
 
 STEPS = ("divide_by", "multiply_by", "log", "adjust_for")
+LEVEL_KEYS = ("levels", "z_levels")  # these go beside the steps, but make events
 
 
 MIN_SHARING = 3  # controls behind an offset. With fewer, it would tell of one person's values.
@@ -54,11 +55,13 @@ class Recipe:
 
     @classmethod
     def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> "Recipe":
-        if unknown := set(steps) - set(STEPS):
+        if unknown := set(steps) - {*STEPS, *LEVEL_KEYS}:
             raise InputError(
-                f"Unknown steps for {column!r}: {quoted(unknown)}. Use {quoted(STEPS)}."
+                f"Unknown steps for {column!r}: {quoted(unknown)}. "
+                f"Use {quoted(STEPS + LEVEL_KEYS)}."
             )
-        return cls(column, **{**steps, "adjust_for": tuple(steps.get("adjust_for", ()))})
+        own = {key: steps[key] for key in STEPS if key in steps}
+        return cls(column, **{**own, "adjust_for": tuple(steps.get("adjust_for", ()))})
 
     @property
     def inputs(self) -> list[Any]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ebmlib.core.likelihood import conformity
+from ebmlib.core.likelihood import conformity_to_any
 from ebmlib.core.mixtures import Mixtures
 from ebmlib.core.orders import central_interval
 from ebmlib.joint.ensemble import Ensemble
 from ebmlib.joint.format_1 import Format1Posterior
+from ebmlib.models.levels import Event
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.parallel import run_all
 
@@ -25,7 +26,14 @@ class Staging:
     centre: np.ndarray
     unit: np.ndarray
     distributions: Mixtures | Ensemble | Format1Posterior
-    order: np.ndarray
+    events: list[Event]
+    orders: np.ndarray  # (subtypes, events)
+    shares: np.ndarray  # (subtypes,)
+
+    @property
+    def order(self) -> np.ndarray:
+        """The only order, or else the largest subtype's."""
+        return np.asarray(self.orders[0])
 
     def scaled(self, table: pd.DataFrame, strict: bool = True) -> np.ndarray:
         """The biomarkers as the distributions see them, as (biomarkers, subjects)."""
@@ -58,27 +66,48 @@ class Staging:
         """Each subject's log-likelihood of the `used` values, in the units of the raw columns."""
         values = np.where(used, self.scaled(table), np.nan)
         total = self._by_chunk(self.distributions.log_density, values, n_jobs)
+        rated = {event.biomarker for event in self.events if event.rated}  # these have no unit
         for row, recipe, unit in zip(values, self.recipes, self.unit, strict=True):
-            total += np.where(np.isnan(row), 0, recipe.log_jacobian(table) - np.log(abs(unit)))
+            if recipe.column not in rated:
+                total += np.where(np.isnan(row), 0, recipe.log_jacobian(table) - np.log(abs(unit)))
         return total
+
+    def _subtype_chances(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        if len(self.orders) == 1:
+            return np.ones((1, values.shape[1]))
+        assert isinstance(self.distributions, Ensemble)
+        return self.distributions.subtype_posterior(values)
+
+    def subtype_posterior(self, table: pd.DataFrame, n_jobs: int | None = 1) -> np.ndarray:
+        """P(subtype) as (subjects, subtypes)."""
+        return self._by_chunk(self._subtype_chances, self.scaled(table), n_jobs).T
 
     def _summarise(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         posterior = self.distributions.stage_posterior(values, order)
         stage, (low, high) = self.distributions.point_stage(posterior), central_interval(posterior)
-        follows = conformity(self.distributions.log_ratio(values), order)
+        follows = conformity_to_any(self.distributions.log_ratio(values), self.orders, self.shares)
         progress = self.distributions.progress(values, posterior)
         return np.stack([stage, np.minimum(low, stage), np.maximum(high, stage), follows, progress])
 
     def stages(
         self, table: pd.DataFrame, n_jobs: int | None = 1, strict: bool = True
     ) -> pd.DataFrame:
-        """Each subject's stage, its 90% interval, the biomarkers seen, conformity and progress."""
+        """Each subject's stage, its 90% interval, the biomarkers seen, conformity and progress.
+
+        A joint model adds the likeliest subtype, and its probability.
+        """
         values = self.scaled(table, strict)
         stage, low, high, follows, progress = self._by_chunk(self._summarise, values, n_jobs)
         whole = {"stage": stage, "stage_low": low, "stage_high": high}
-        return pd.DataFrame(
+        stages = pd.DataFrame(
             {name: pd.array(column, dtype="Int64") for name, column in whole.items()}
             | {"n_observed": np.count_nonzero(~np.isnan(values), axis=0), "conformity": follows}
             | {"progress": progress},
             table.index,
         )
+        if not isinstance(self.distributions, Mixtures):
+            chances = self._by_chunk(self._subtype_chances, values, n_jobs)
+            likeliest = np.where(np.isnan(stage), np.nan, chances.argmax(axis=0) + 1)
+            stages["subtype"] = pd.array(likeliest, dtype="Int64")
+            stages["subtype_probability"] = chances.max(axis=0)
+        return stages

@@ -8,21 +8,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ebmlib.core.orders import central_interval, positional_variance, precedence
-from ebmlib.core.scaling import SEPARATION_Z
+from ebmlib.core.orders import positional_variance
+from ebmlib.errors import SeveralOrdersError
 from ebmlib.models.learned import Learned, Source
 from ebmlib.models.preprocessing import Recipe
+from ebmlib.models.subtype import Subtype, labelled
 from ebmlib.models.units import Ranges
 
 
 def diagram(orders: np.ndarray, names: list[Any], rows: list[Any]) -> pd.DataFrame:
     """The positional variance of orders of indices into `names`, with its rows as in `rows`."""
-    return _labelled(positional_variance(orders), names).loc[rows]
-
-
-def _labelled(shares: np.ndarray, names: list[Any]) -> pd.DataFrame:
-    positions = pd.RangeIndex(1, len(names) + 1, name="position")
-    return pd.DataFrame(shares, pd.Index(names, name="biomarker"), positions)
+    return labelled(positional_variance(orders), names).loc[rows]
 
 
 class Summaries(BaseEstimator):
@@ -38,29 +34,41 @@ class Summaries(BaseEstimator):
         return self._result
 
     @property
-    def order_(self) -> list[Any]:
-        """The biomarkers' names, first event first."""
-        names = self._learned.names
-        return [names[event] for event in self._learned.staging.order]
+    def subtypes_(self) -> list[Subtype]:
+        """The largest first. Each has `share_`, and its own `order_`, `summary_` and their kin."""
+        return [Subtype(self._learned, index) for index in range(len(self._learned.subtypes))]
 
-    def _by_event(self, **columns: Any) -> pd.DataFrame:
-        return pd.DataFrame(columns, pd.Index(self._learned.names, name="biomarker")).loc[
-            self.order_
-        ]
+    @property
+    def _only(self) -> Subtype:
+        first, *others = self.subtypes_
+        if others:
+            raise SeveralOrdersError(
+                f"This model has {len(others) + 1} subtypes, each with its own order. Take one "
+                "from subtypes_, as in model.subtypes_[0].order_."
+            )
+        return first
+
+    @property
+    def order_(self) -> list[Any]:
+        """The events' names, first event first."""
+        return self._only.order_
+
+    @property
+    def events_(self) -> pd.DataFrame:
+        """Each event's biomarker, its level after preprocessing, and how that reads: "≤ 26"."""
+        table = pd.DataFrame(self._learned.staging.events).set_index("name").rename_axis("event")
+        return table.astype({"level": float}).iloc[self._learned.staging.order]
 
     @property
     def positional_variance_(self) -> pd.DataFrame:
         """P(event is at position), with rows in `order_` and columns 1 to N."""
-        return self._diagram(self._learned.positional_variance)
-
-    def _diagram(self, shares: np.ndarray) -> pd.DataFrame:
-        return _labelled(shares, self._learned.names).loc[self.order_]
+        return self._only.positional_variance_
 
     @property
     def evidence_(self) -> pd.DataFrame:
-        """Held-out log-likelihood per subject with no order, when all change at once, and with one.
+        """Held-out log-likelihood per subject for each number of orders. 0 is all at once.
 
-        It has no rows for a model saved in format 1.
+        Each gain is on the best of the rows above. It has no rows for a model saved in format 1.
         """
         rows = self._learned.evidence
         table = pd.DataFrame(
@@ -77,37 +85,22 @@ class Summaries(BaseEstimator):
     @property
     def precedence_(self) -> pd.DataFrame:
         """P(the row's event comes before the column's)."""
-        names = self._learned.names
-        return pd.DataFrame(precedence(self._learned.orders), names, names).loc[
-            self.order_, self.order_
-        ]
+        return self._only.precedence_
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
         """R-hat and effective sample size of each event's position."""
-        return self._by_event(rhat=self._learned.rhat, ess=self._learned.ess)
+        return self._only.diagnostics_
 
     @property
     def summary_(self) -> pd.DataFrame:
         """Each event's position with its 90% interval, its direction and its flags."""
-        fitted = self._learned
-        low, high = central_interval(fitted.positional_variance.T)
-        position = np.argsort(fitted.staging.order)
-        return self._by_event(
-            position=position + 1,
-            position_low=np.minimum(low, position) + 1,
-            position_high=np.maximum(high, position) + 1,
-            direction=np.where(
-                fitted.staging.unit * fitted.staging.distributions.signs > 0, "up", "down"
-            ),
-            separates=fitted.separation >= SEPARATION_Z,
-            n_outlying=fitted.n_wild,
-        )
+        return self._only.summary_
 
     @property
     def draws_(self) -> np.ndarray:
         """Up to 1,000 sampled orders as (draws, events), of indices into `order_`."""
-        return np.argsort(self._learned.staging.order)[self._learned.orders]
+        return self._only.draws_
 
     @property
     def recipes_(self) -> list[Recipe]:
@@ -154,7 +147,13 @@ class Summaries(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return dict(super()._repr_mimebundle_(**options))
         title = f"{type(self).__name__}, fitted on {self._learned.n_subjects} subjects"
-        table = self.summary_.join(self.diagnostics_).round({"rhat": 3, "ess": 0})
+        tables = {
+            f"{number} ({each.share_:.0%})": each.summary_.join(each.diagnostics_)
+            for number, each in enumerate(self.subtypes_, 1)
+        }
+        table = pd.concat(tables, names=["subtype"]).round({"rhat": 3, "ess": 0})
+        if len(tables) == 1:
+            table = table.droplevel("subtype")
         cautions = "".join(f"<p>{escape(message)}</p>" for message in self.warnings_)
         return {
             "text/plain": "\n".join([title, table.to_string(), *self.warnings_]),

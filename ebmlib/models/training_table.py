@@ -1,7 +1,7 @@
 """A checked training table, and the resamples and folds that are cut from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from ebmlib.core.scaling import CONTROL, INTERMEDIATE, PATIENT, Scaled, canonical_order, scale
 from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.models import levels
 from ebmlib.models.inputs import (
     as_mask,
     as_table,
@@ -36,6 +37,8 @@ class TrainingTable:
     recipes: list[Recipe]
     directions: np.ndarray
     values: np.ndarray  # (biomarkers, subjects), after preprocessing
+    events: list[levels.Event]  # by biomarker
+    dropped: list[str]  # a note on each level that is no event
 
     def take(self, indices: np.ndarray) -> "TrainingTable":
         """These rows alone, with the adjustments fitted again on their controls."""
@@ -46,7 +49,15 @@ class TrainingTable:
                 recipes[index] = recipe.fit(table[groups == CONTROL], strict=False)
                 values[index] = recipes[index].apply(table, strict=False)
         rows, subset = self.rows[indices], self.subset[indices]
-        return TrainingTable(table, rows, groups, subset, recipes, self.directions, values)
+        return replace(
+            self,
+            table=table,
+            rows=rows,
+            groups=groups,
+            subset=subset,
+            recipes=recipes,
+            values=values,
+        )
 
     def resample(self, rng: np.random.Generator) -> "TrainingTable":
         """Rows drawn with replacement within each diagnostic group, some of them in the subset."""
@@ -59,6 +70,10 @@ class TrainingTable:
     @property
     def names(self) -> list[Any]:
         return [recipe.column for recipe in self.recipes]
+
+    @property
+    def event_names(self) -> list[Any]:
+        return [event.name for event in self.events]
 
     def scaled(self) -> Scaled:
         return scale(self.values, self.groups, self.directions)
@@ -157,6 +172,11 @@ def check_training(
             _check_marker(recipe.column, values[index], groups)
     problems.check()
     scaled = scale(values, groups, signs)
+    stated = [levels.stated_levels(recipe, steps.get(recipe.column, {})) for recipe in recipes]
+    if any(each.levels for each in stated):
+        rises = scaled.separation * np.sign(scaled.unit)
+        signs = np.array(list(map(levels.direction, names, stated, signs, rises)))
+        scaled = scale(values, groups, signs)
     if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
         by_place = scale(values, _groups(diagnosis.to_numpy(), control, patient), signs)
         _check_alignment(scaled, by_place)
@@ -168,6 +188,15 @@ def check_training(
     rows = rows[~np.isnan(values[:, rows]).all(axis=0)]
     if mask[rows].sum() < 2:
         raise InputError("subset selects fewer than 2 subjects who have any measurement.")
+    found = [
+        levels.find_events(stated[index], recipes[index], scaled, index, table, groups)
+        for index in markers
+    ]
+    events = [event for own, _ in found for event in own]
+    if clashes := [event.name for event in events if event.condition and event.name in names]:
+        raise InputError(
+            f"{quoted(clashes)} names both a biomarker and a level. Rename the column."
+        )
     return TrainingTable(
         table.iloc[rows],
         rows,
@@ -176,4 +205,6 @@ def check_training(
         [recipes[index] for index in markers],
         signs[markers],
         np.ascontiguousarray(values[markers][:, rows]),
+        events,
+        [note for _, notes in found for note in notes],
     )

@@ -10,12 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from ebmlib.models.preprocessing import STEPS
 from ebmlib.readers.adni.joining import Options
-from ebmlib.readers.limits import MAX_BIOMARKERS
+from ebmlib.readers.limits import MAX_BIOMARKERS, MAX_SUBTYPES
 from ebmlib.readers.names import fold_text
 
 GROUPS = ("control", "intermediate", "patient")
 LABEL_LISTS = (*GROUPS, "ignore", "competing")  # the keys of [diagnoses] that list labels
-MAX_SUBTYPES = 8
 Value = str | bool | int | float
 Positive = Annotated[float, Field(gt=0)]
 Level = Annotated[float, Field(strict=True)]

@@ -4,7 +4,8 @@ A released key never changes without a new FORMAT_VERSION, a migration and a fix
 """
 
 from ebmlib.core.mixtures import Mixtures
-from ebmlib.models.learned import Learned
+from ebmlib.models.learned import Course, Learned
+from ebmlib.models.levels import Event
 from ebmlib.models.preprocessing import Recipe
 from ebmlib.models.schema import joint, reading
 from ebmlib.models.schema.keys import KEYS, Content, Key, arrays, optional_arrays, plain, restore
@@ -21,14 +22,17 @@ def _read_distributions(content: Content) -> object:
 
 KEYS[Learned] = [
     *plain("kind settings columns converged n_subjects warnings thresholds misfit_share"),
-    *optional_arrays("mcmc_variance evidence"),
-    *arrays("orders positional_variance rhat ess n_wild separation"),
+    *optional_arrays("mcmc_variance evidence agreement"),
+    *arrays("n_wild separation"),
+    Key("subtypes", lambda parts: [restore(Course, part) for part in parts]),
     Key("staging", lambda part: restore(Staging, part)),
     Key("ranges", reading.read_ranges),
     Key("study", reading.read_source, attribute="source"),
 ]
+KEYS[Course] = [*arrays("orders positional_variance rhat ess"), Key("share_interval")]
 KEYS[Staging] = [
-    *arrays("centre unit order"),
+    *arrays("centre unit orders shares"),
+    Key("events", lambda rows: [Event(*row) for row in rows]),
     Key("recipes", lambda parts: [restore(Recipe, part) for part in parts]),
     Key("distributions", _read_distributions),
 ]
@@ -40,7 +44,17 @@ KEYS[Mixtures] = [*arrays("means sds abnormal_share converged"), Key("monotone")
 def _from_format_1(content: Content) -> Content:
     if content["kind"] == "paper":  # its intervals are from MCMC alone
         content = content | {"settings": content["settings"] | {"n_resamples": 0}}
-    unknown = dict.fromkeys(["mcmc_variance", "evidence", "misfit_share"])
+    unknown = dict.fromkeys(["mcmc_variance", "evidence", "misfit_share", "agreement"])
+    staging = content["staging"]
+    staging = staging | {
+        "events": [[recipe["column"]] * 2 for recipe in staging["recipes"]],
+        "orders": [staging["order"]],
+        "shares": [1.0],
+    }
+    if content["kind"] == "joint":
+        staging["distributions"] = joint.from_format_1(staging["distributions"])
+    course = {key: content[key] for key in ("orders", "positional_variance", "rhat", "ess")}
+    content = content | {"staging": staging, "subtypes": [course | {"share_interval": [1.0, 1.0]}]}
     return reading.from_format_1(content) | unknown | {"thresholds": {}}
 
 

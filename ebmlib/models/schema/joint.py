@@ -1,14 +1,38 @@
 """The joint model's distributions in a model file."""
 
+from typing import Any
+
+import numpy as np
+
+from ebmlib.joint.design import Design
 from ebmlib.joint.ensemble import Ensemble
 from ebmlib.joint.format_1 import Format1Posterior
-from ebmlib.models.schema.keys import KEYS, Content, arrays, restore
+from ebmlib.models.schema.keys import KEYS, Content, Key, arrays, restore
 
-_SHARED = arrays("markers grid typical limits times durations")
-KEYS[Ensemble] = [*_SHARED, *arrays("logit_times log_widths shares")]
-KEYS[Format1Posterior] = [*_SHARED, *arrays("weights clusters loadings")]
+
+def _read_design(parts: list[Any]) -> Design:
+    *tables, n_subtypes, n_parts = parts
+    kinds, firsts, levels, grid = map(np.array, tables)
+    return Design(kinds, firsts, levels, grid, n_subtypes, n_parts)
+
+
+_SHARED = arrays("markers typical limits times durations")
+KEYS[Ensemble] = [
+    *_SHARED,
+    *arrays("slips logit_times log_widths shares"),
+    Key("design", _read_design),
+]
+KEYS[Format1Posterior] = [*_SHARED, *arrays("grid weights clusters loadings")]
 
 
 def read_distributions(content: Content) -> object:
     """A model of format 1 keeps its own kind of distributions, even when it is saved again."""
     return restore(Format1Posterior if "clusters" in content else Ensemble, content)
+
+
+def from_format_1(content: Content) -> Content:
+    """Its times are those of the one subtype."""
+    return content | {
+        "times": [[row] for row in content["times"]],
+        "durations": [content["durations"]],
+    }

@@ -1,0 +1,65 @@
+"""What is fixed before a fit: each biomarker's kind and events, the subtypes and the time grid."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ebmlib.core.compiling import compiled
+
+# A plain biomarker has one event. A ramp is measured, and has an event at each of its levels.
+# A rating has levels too, and so few values that only the levels reached are counted.
+PLAIN, RAMP, RATING = range(3)
+N_GROUPS = 3
+N_LUMPS = 3  # the cells that aren't on the grid
+_POINTS_PER_EVENT, _FEWEST_POINTS, _MOST_POINTS = 1.6, 8, 30
+
+
+class Design(NamedTuple):
+    kinds: np.ndarray  # (biomarkers,)
+    firsts: np.ndarray  # (biomarkers + 1,): each one's first event, then the number of events
+    levels: np.ndarray  # (events,): scaled, and 0 for a plain biomarker's
+    grid: np.ndarray
+    n_subtypes: int = 1
+    n_parts: int = 1  # a subgroup and the rest are two
+
+    @property
+    def owners(self) -> np.ndarray:
+        """Each event's biomarker."""
+        return np.repeat(np.arange(len(self.kinds)), np.diff(self.firsts))
+
+    def events(self, marker: int | np.integer) -> slice:
+        return slice(self.firsts[marker], self.firsts[marker + 1])
+
+    def reached(self, marker: int | np.integer, values: np.ndarray) -> np.ndarray:
+        """How many of a biomarker's levels each scaled value has reached, or -1 if missing."""
+        counts = np.searchsorted(self.levels[self.events(marker)], values, side="right")
+        return np.where(np.isnan(values), -1, counts)
+
+
+def new_design(kinds: np.ndarray, owners: np.ndarray, levels: np.ndarray) -> Design:
+    """`owners` and `levels` have an entry for each event, sorted by biomarker."""
+    size = min(max(math.ceil(_POINTS_PER_EVENT * len(owners)), _FEWEST_POINTS), _MOST_POINTS)
+    firsts = np.searchsorted(owners, np.arange(len(kinds) + 1))
+    return Design(kinds, firsts, levels, np.linspace(0.5 / size, 1 - 0.5 / size, size))
+
+
+def plain_design(n_markers: int) -> Design:
+    return new_design(np.full(n_markers, PLAIN), np.arange(n_markers), np.zeros(n_markers))
+
+
+@compiled
+def count_states(design: Design) -> tuple[int, int]:
+    """Over the ratings: the most states that one has, or 0, and how many they have in all."""
+    most = total = 0
+    for marker, kind in enumerate(design.kinds):
+        if kind == RATING:
+            n_states = design.firsts[marker + 1] - design.firsts[marker] + 1
+            most, total = max(most, n_states), total + n_states
+    return most, total
+
+
+def membership(weights: np.ndarray, n_points: int) -> np.ndarray:
+    """P(subtype) in each cell, as (subtypes, cells). Off the grid, only its share speaks."""
+    on_grid = np.repeat(np.eye(len(weights)), n_points, axis=1)
+    return np.column_stack([weights, on_grid, weights, weights])

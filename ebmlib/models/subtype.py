@@ -1,0 +1,127 @@
+"""One order and how sure it is, under the events' names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ebmlib.core.orders import central_interval, precedence
+from ebmlib.core.scaling import SEPARATION_Z
+from ebmlib.joint.distributions import JointDistributions
+from ebmlib.models.learned import Course, Learned
+from ebmlib.models.levels import owners
+
+
+def labelled(shares: np.ndarray, names: list[Any]) -> pd.DataFrame:
+    positions = pd.RangeIndex(1, len(names) + 1, name="position")
+    return pd.DataFrame(shares, pd.Index(names, name="biomarker"), positions)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Subtype:
+    """An entry of a model's `subtypes_`."""
+
+    _learned: Learned
+    _index: int
+
+    def __repr__(self) -> str:
+        return f"Subtype {self._index + 1} ({self.share_:.0%}): {', '.join(map(str, self.order_))}"
+
+    @property
+    def _course(self) -> Course:
+        return self._learned.subtypes[self._index]
+
+    @property
+    def _order(self) -> np.ndarray:
+        return np.asarray(self._learned.staging.orders[self._index])
+
+    @property
+    def _markers(self) -> np.ndarray:
+        return owners(self._learned.staging.events, self._learned.names)
+
+    @property
+    def share_(self) -> float:
+        """The share of subjects who follow this order, of those far enough in to follow any."""
+        return float(self._learned.staging.shares[self._index])
+
+    @property
+    def share_interval_(self) -> tuple[float, float]:
+        low, high = self._course.share_interval
+        return low, high
+
+    @property
+    def order_(self) -> list[Any]:
+        names = self._learned.event_names
+        return [names[event] for event in self._order]
+
+    @property
+    def biomarkers_(self) -> list[Any]:
+        """The biomarkers, in the order of their first events."""
+        names = self._learned.names
+        return [names[marker] for marker in dict.fromkeys(self._markers[self._order])]
+
+    def by_event(self, **columns: Any) -> pd.DataFrame:
+        events = pd.Index(self._learned.event_names, name="biomarker")
+        return pd.DataFrame(columns, events).iloc[self._order]
+
+    def diagram(self, shares: np.ndarray) -> pd.DataFrame:
+        return labelled(shares, self._learned.event_names).iloc[self._order]
+
+    @property
+    def positional_variance_(self) -> pd.DataFrame:
+        return self.diagram(self._course.positional_variance)
+
+    @property
+    def precedence_(self) -> pd.DataFrame:
+        return pd.DataFrame(precedence(self.draws_), self.order_, self.order_)
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        return self.by_event(rhat=self._course.rhat, ess=self._course.ess)
+
+    @property
+    def summary_(self) -> pd.DataFrame:
+        learned, staging, markers = self._learned, self._learned.staging, self._markers
+        low, high = central_interval(self._course.positional_variance.T)
+        position = np.argsort(self._order)
+        return self.by_event(
+            position=position + 1,
+            position_low=np.minimum(low, position) + 1,
+            position_high=np.maximum(high, position) + 1,
+            direction=np.where(staging.unit * staging.distributions.signs > 0, "up", "down")[
+                markers
+            ],
+            separates=learned.separation[markers] >= SEPARATION_Z,
+            n_outlying=learned.n_wild[markers],
+        )
+
+    @property
+    def draws_(self) -> np.ndarray:
+        return np.asarray(np.argsort(self._order)[self._course.orders])
+
+    @property
+    def _joint(self) -> JointDistributions:
+        distributions = self._learned.staging.distributions
+        if not isinstance(distributions, JointDistributions):
+            raise AttributeError("Only the joint model's subtypes have times and curves.")
+        return distributions
+
+    @property
+    def event_times_(self) -> pd.DataFrame:
+        low, time, high = self._joint.times[:, self._index]
+        durations = self._joint.durations[self._index]
+        return self.by_event(time=time, time_low=low, time_high=high, duration=durations)
+
+    def curves(self, points: ArrayLike) -> pd.DataFrame:
+        staging, progress = self._learned.staging, np.atleast_1d(np.asarray(points, float))
+        bands = self._joint.bands(progress, self._index)
+        bands = np.sort(bands * staging.unit[:, None] + staging.centre[:, None], axis=0)
+        low, value, high = bands[:, pd.unique(self._markers[self._order])].reshape(3, -1)
+        rows = pd.MultiIndex.from_product(
+            [self.biomarkers_, progress], names=["biomarker", "progress"]
+        )
+        return pd.DataFrame(
+            {"value": value, "value_low": low, "value_high": high}, rows
+        ).reset_index()
