@@ -11,14 +11,16 @@ import ebmlib
 from ebmlib import FitWarning, JointEventBasedModel
 from ebmlib.core.scaling import scale
 from ebmlib.joint import fitting, resample
-from ebmlib.joint.cells import completion, fill_cells, time_grid
+from ebmlib.joint.cells import fill_cells
 from ebmlib.joint.correlation import are_correlated
+from ebmlib.joint.design import PLAIN, RAMP, RATING, new_design, plain_design
 from ebmlib.joint.likelihood import log_likelihoods
 from ebmlib.joint.optimiser import Problem, climb, log_posterior
 from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prior, split
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances
 from ebmlib.joint.subjects import lay_out
 from ebmlib.joint.ties import find_intervals
+from ebmlib.joint.timing import completion, sort_levels
 from ebmlib.models.model_file import read_model
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -28,6 +30,20 @@ ROUGH = pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")  # weak or cappe
 
 def quick(X, y, subset=None, max_draws=8):
     return JointEventBasedModel(n_jobs=1, max_draws=max_draws).fit(X, y, subset)
+
+
+def design(levels=False, n_subtypes=1, n_parts=2):
+    """With `levels`, the last two biomarkers are a ramp and a rating."""
+    mixed = new_design(
+        np.array([PLAIN, PLAIN, RAMP, RATING]),
+        np.array([0, 1, 2, 2, 2, 3, 3]),
+        np.array([0, 0, -0.3, 1, 2.5, 0.5, 1.5]),
+    )
+    chosen = mixed if levels else plain_design(N_EVENTS)
+    return chosen._replace(n_subtypes=n_subtypes, n_parts=n_parts)
+
+
+DESIGNS = pytest.mark.parametrize("design", [design(), design(True), design(True, 3)])
 
 
 def some_subjects(count, rng):
@@ -41,28 +57,68 @@ def some_parameters(prior, rng):
     return prior.means + 0.6 * prior.sds * rng.normal(size=len(prior.means))
 
 
-def reference(vector, part, values, groups):
-    """Each subject's log-likelihood, as docs/joint-model.md writes it."""
-    markers, logit_times, spreads, log_width = split(vector, N_EVENTS)
-    skew, tails, location, log_scale, log_effect, log_ratio = markers[:, :LOADINGS].T
-    grid, effect = time_grid(N_EVENTS), np.exp(log_effect)
-    done = special.expit((grid[:, None] - special.expit(logit_times[part])) / np.exp(log_width))
-    done = np.vstack([np.zeros(N_EVENTS), done, np.ones(N_EVENTS), np.full(N_EVENTS, 0.5)])
-    means = location + effect * np.exp(log_scale) * done
+def transform(values, marker):
+    power = np.exp(marker[1] + np.sign(values) * marker[0])
+    return np.sign(values) * special.boxcox1p(np.abs(values), power), power
+
+
+def in_every_cell(on_grid, normal, abnormal, astray):
+    return np.hstack([normal, *on_grid, abnormal, astray])
+
+
+def measured_reference(marker, levels, times, grid, width):
+    """A measured biomarker's mean and SD in each cell."""
+    location, log_scale, log_effect, log_ratio, log_rise, log_bend = marker[2:LOADINGS]
+    if levels is None:
+        knots = np.array([location, location + np.exp(log_effect + log_scale)])
+        places = special.expit((grid - times) / width)
+    else:
+        knots, bend = transform(levels, marker)[0], np.exp(log_bend)
+        knots = np.hstack([location, knots, knots[-1] + np.exp(log_rise)])
+        last = len(levels) + 1
+        places = np.array([np.interp(grid, [0, *own, 1], range(last + 1)) for own in times])
+        places = np.where(places < 1, places**bend, places)
+        places = np.where(places > last - 1, last - (last - places) ** bend, places)
+    done = in_every_cell(places / (len(knots) - 1), 0, 1, 0.5)
     sds = np.exp(log_scale + log_ratio * (done - 0.5))
-    sds[-1] *= np.sqrt(1.3 + effect**2 / 4)
-    covariance = np.eye(N_EVENTS) + markers[:, LOADINGS:] @ markers[:, LOADINGS:].T
+    sds[-1] *= np.sqrt(1.3 + ((knots[-1] - knots[0]) / np.exp(log_scale)) ** 2 / 4)
+    return np.interp(done, np.linspace(0, 1, len(knots)), knots), sds
+
+
+def rating_reference(slips, times, grid, width):
+    """The chance of each of three ratings in each cell."""
+    first, second = (special.expit((grid - own[:, None]) / width) for own in times.T)
+    states = [
+        in_every_cell(1 - first, 1, 0, 1 / 3),
+        in_every_cell(first - second, 0, 0, 1 / 3),
+        in_every_cell(second, 0, 1, 1 / 3),
+    ]
+    return special.softmax(slips, axis=1).T @ states
+
+
+def reference(vector, design, part, values, groups):
+    """Each subject's log-likelihood, as docs/joint-model.md writes it."""
+    markers, slips, logit_times, log_weights, spreads, log_width = split(vector, design)
+    grid, width, measured = design.grid, np.exp(log_width), np.flatnonzero(design.kinds != RATING)
+    times = [np.sort(special.expit(logit_times[part, :, design.events(i)])) for i in range(4)]
+    levels = [design.levels[design.events(i)] if design.kinds[i] else None for i in range(4)]
+    moments = [measured_reference(markers[i], levels[i], times[i], grid, width) for i in measured]
+    means, sds = np.transpose(moments, (1, 2, 0))
+    loadings = markers[measured, LOADINGS:]
+    covariance = np.eye(len(measured)) + loadings @ loadings.T
     correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
     place = 2 * grid - 1
     terms = np.array([place, place**2 - 1 / 3, place**3 - 0.6 * place])
     fits = []
-    for row, group in zip(values.T, groups, strict=True):
-        seen, spread = ~np.isnan(row), spreads[part, group]
-        shares = np.hstack(
-            [np.exp(spread[3]), special.softmax(spread[:3] @ terms), np.exp(spread[4:])]
-        )
-        power = np.exp(tails + np.sign(row) * skew)
-        transformed = np.sign(row) * special.boxcox1p(np.abs(row), power)
+    for whole_row, group in zip(values.T, groups, strict=True):
+        row, spread = whole_row[measured], spreads[part, group]
+        on_grid = np.outer(special.softmax(log_weights[part]), special.softmax(spread[:3] @ terms))
+        shares = in_every_cell(on_grid, *np.exp(spread[3:]))
+        shares /= shares.sum()
+        if design.kinds[3] == RATING and not np.isnan(whole_row[3]):
+            state = np.sum(whole_row[3] >= levels[3])
+            shares *= rating_reference(slips[3], times[3], grid, width)[state]
+        seen, (transformed, power) = ~np.isnan(row), transform(row, markers[measured].T)
         densities = [
             stats.multivariate_normal(
                 mean[seen], (correlation * np.outer(sd, sd))[seen][:, seen]
@@ -70,46 +126,47 @@ def reference(vector, part, values, groups):
             for mean, sd in zip(means, sds, strict=True)
         ]
         jacobian = np.nansum((power - 1) * np.log1p(np.abs(row)))
-        fits.append(special.logsumexp(densities, b=shares / shares.sum()) + jacobian)
+        fits.append(special.logsumexp(densities, b=shares) + jacobian)
     return np.array(fits)
 
 
-@pytest.fixture
-def problem():
+def some_problem(design):
     rng = np.random.default_rng(0)
-    part, rest = (lay_out(*some_subjects(count, rng), 2.0) for count in (300, 40))
-    return Problem(part, rest, new_prior(N_EVENTS, 2), at_once=False)
+    part, rest = (lay_out(design, *some_subjects(count, rng), 2.0) for count in (300, 40))
+    return Problem(part, rest, design, new_prior(design), at_once=False)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_likelihood_is_a_mixture_of_correlated_normals(seed):
-    rng, prior, grid = np.random.default_rng(seed), new_prior(N_EVENTS, 2), time_grid(N_EVENTS)
+@DESIGNS
+@pytest.mark.parametrize("seed", range(2))
+def test_the_likelihood_is_the_documented_mixture(design, seed):
+    rng, prior = np.random.default_rng(seed), new_prior(design)
     vector, part, rest = some_parameters(prior, rng), some_subjects(20, rng), some_subjects(9, rng)
-    expected = reference(vector, 0, *part)
-    parameters = split(vector, N_EVENTS)
-    cells = fill_cells(parameters, 0, grid, completion(parameters, 0, grid))
-    assert log_likelihoods(lay_out(*part), cells)[:20] == pytest.approx(expected, abs=1e-3)
+    expected = reference(vector, design, 0, *part)
+    parameters = split(sort_levels(vector, design)[0], design)
+    cells = fill_cells(parameters, 0, design, completion(parameters, 0, design))
+    assert log_likelihoods(lay_out(design, *part), cells)[:20] == pytest.approx(expected, abs=1e-3)
 
-    both = Problem(lay_out(*part, 2.0), lay_out(*rest, 3.0), prior, at_once=False)
-    fit = log_posterior(vector, both)[0] - log_prior(vector, prior, N_EVENTS)[0]
-    assert fit == pytest.approx(
-        2 * expected.sum() + 3 * reference(vector, 1, *rest).sum(), abs=0.01
-    )
+    both = Problem(lay_out(design, *part, 2.0), lay_out(design, *rest, 3.0), design, prior, False)
+    fit = log_posterior(vector, both)[0] - log_prior(vector, prior, design)[0]
+    others = reference(vector, design, 1, *rest)
+    assert fit == pytest.approx(2 * expected.sum() + 3 * others.sum(), abs=0.01)
 
 
 def test_the_prior_sums_the_common_values_out():
-    prior = new_prior(N_EVENTS, 1)
+    prior = new_prior(design())
     covariance = np.diag(prior.sds**2)
-    places = split(np.arange(len(prior.means), dtype=float), N_EVENTS).markers.astype(int)
+    places = split(np.arange(len(prior.means), dtype=float), design()).markers.astype(int)
     for column, common_sd in enumerate(MARKER_PRIORS[:, 2]):
         covariance[np.ix_(places[:, column], places[:, column])] += common_sd**2
     normal = stats.multivariate_normal(prior.means, covariance)
     vector = some_parameters(prior, np.random.default_rng(0))
     expected = normal.logpdf(vector) - normal.logpdf(prior.means)
-    assert log_prior(vector, prior, N_EVENTS)[0] == pytest.approx(expected)
+    assert log_prior(vector, prior, design())[0] == pytest.approx(expected)
 
 
-def test_the_gradient_is_the_objectives(problem):
+@DESIGNS
+def test_the_gradient_is_the_objectives(design):
+    problem = some_problem(design)
     vector = some_parameters(problem.prior, np.random.default_rng(1))
     differences = [
         (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0]) / 0.01
@@ -120,10 +177,11 @@ def test_the_gradient_is_the_objectives(problem):
 
 def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):
     training = JointEventBasedModel().training(toy.X, toy.diagnosis)
-    drawn, prior = Drawn(training.scaled().values, training.groups, 1.0), new_prior(5, 1)
-    problem = Problem(lay_out(*drawn), lay_out(*drawn), prior, at_once=False)
-    start = broad_start([drawn], prior, np.random.default_rng(2))
-    variances = guess_variances([drawn], prior)
+    drawn, plain = Drawn(training.scaled().values, training.groups, 1.0), plain_design(5)
+    prior, subjects = new_prior(plain), lay_out(plain, *drawn)
+    problem = Problem(subjects, subjects, plain, prior, at_once=False)
+    start = broad_start([drawn], plain, prior, np.random.default_rng(2))
+    variances = guess_variances([drawn], plain, prior)
     heights = [climb(start, variances, problem, steps).height for steps in range(1, 40)]
     assert (np.diff(heights) >= 0).all()
     assert not climb(start, variances, problem, 3).settled
@@ -139,9 +197,10 @@ def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):
     assert -polished.fun - mode.height < 3
 
 
-def test_all_at_once_ties_the_subgroups_times_alone(problem):
+def test_all_at_once_ties_the_subgroups_times_alone():
+    problem = some_problem(design())
     mode = climb(problem.prior.means, problem.prior.sds**2 / 50, problem._replace(at_once=True), 50)
-    own, others = np.ptp(split(mode.vector, N_EVENTS).logit_times, axis=1)
+    own, others = np.ptp(split(mode.vector, design()).logit_times[:, 0], axis=1)
     assert own == 0 < others
 
 
@@ -149,7 +208,7 @@ def test_each_resample_draws_its_own_values_from_a_ties_interval():
     rng = np.random.default_rng(0)
     smooth, groups = rng.normal(size=2000), np.tile([0, 2], 1000)
     raw = np.array([smooth, np.round(smooth), np.maximum(smooth, -0.5)])
-    intervals = find_intervals(scaled := scale(raw, groups, np.ones(3)))
+    intervals = find_intervals(scaled := scale(raw, groups, np.ones(3)), np.zeros(3, bool))
     one, other = (
         intervals.draw(np.arange(2000), rng) * scaled.unit[:, None] + scaled.centre[:, None]
         for _ in range(2)
@@ -166,10 +225,10 @@ def test_staging_uses_the_likelihood_that_was_fitted(toy):
     model = JointEventBasedModel()
     training = model.training(toy.X.iloc[:, :N_EVENTS], toy.diagnosis)
     scaled, ensemble = training.scaled(), model.refit(training, 5).distributions
-    pool = resample.new_pool(scaled, training.groups, training.subset)
+    pool = resample.new_pool(scaled, plain_design(N_EVENTS), training.groups, training.subset)
     values, sizes = scaled.values[:, ::60], np.bincount(training.groups)
     fits = [
-        reference(vector, 0, values, np.full(4, group)) + np.log(size / sizes.sum())
+        reference(vector, pool.design, 0, values, np.full(4, group)) + np.log(size / sizes.sum())
         for vector in (resample.fit_resample(pool, 5, index).vector for index in range(8))
         for group, size in enumerate(sizes)
     ]
@@ -295,9 +354,5 @@ def test_a_copy_in_other_units_hides_no_order(estimator, toy):
 
 
 def test_a_whole_fit_in_a_mode_of_its_own_does_not_set_the_order():
-    def resample_at(times):
-        return resample.Resample(np.empty(0), np.array(times, float), True, None)
-
-    noise = np.random.default_rng(0).normal(0, 0.2, (40, 3))
-    halves = [resample_at(times) for times in np.add([-0.5, 0, 0.5], noise)]
-    assert fitting._central_order(halves, [resample_at([3, 0, -3])]).tolist() == [0, 1, 2]
+    halves = np.add([0.4, 0.5, 0.6], np.random.default_rng(0).normal(0, 0.05, (40, 3)))
+    assert fitting.central_order(halves, np.array([[0.95, 0.5, 0.05]])).tolist() == [0, 1, 2]
