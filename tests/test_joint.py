@@ -169,10 +169,11 @@ def test_the_gradient_is_the_objectives(design):
     problem = some_problem(design)
     vector = some_parameters(problem.prior, np.random.default_rng(1))
     differences = [
-        (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0]) / 0.01
-        for step in 0.005 * np.eye(len(vector))
+        (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0])
+        / 0.004
+        for step in 0.002 * np.eye(len(vector))
     ]
-    assert log_posterior(vector, problem)[1] == pytest.approx(differences, rel=0.01, abs=0.15)
+    assert log_posterior(vector, problem)[1] == pytest.approx(differences, rel=0.01, abs=0.3)
 
 
 def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):

@@ -285,7 +285,28 @@ def test_saving_an_opened_format_1_model_loses_nothing(kind, tmp_path):
         json.loads(path.read_text())["model"]
         for path in (FIXTURES / f"format_1_{kind}.json", tmp_path / "again.json")
     )
+    # Format 2 keeps these for each subtype.
+    new |= new["subtypes"][0]
+    (new["staging"]["order"],) = new["staging"]["orders"]
+    if kind == "joint":
+        distributions = new["staging"]["distributions"]
+        distributions["times"] = [row for (row,) in distributions["times"]]
+        (distributions["durations"],) = distributions["durations"]
     assert_holds(new, old)
+
+
+def test_subtypes_and_levels_open_from_format_2():
+    model = ebmlib.load(FIXTURES / "format_2_subtypes.json")
+    rows = pd.read_csv(FIXTURES / "format_2_rows.csv")
+    assert [each.order_[0] for each in model.subtypes_] == ["A", "Tau"]
+    assert model.events_.loc["Score:2", "condition"] == "≤ 21"
+    staged = model.stage(rows)
+    assert staged["stage"].tolist() == rows["stage_subtypes"].tolist()
+    assert staged["subtype"].tolist() == rows["subtype"].tolist()
+    assert list(staged["subtype_probability"]) == pytest.approx(
+        rows["subtype_probability"], abs=1e-3
+    )
+    assert model.score_samples(rows) == pytest.approx(rows["log_likelihood_subtypes"], abs=1e-3)
 
 
 @pytest.mark.parametrize(
