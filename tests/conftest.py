@@ -40,6 +40,9 @@ X, y, _ = ebmlib.toy_cohort()
 for model in (ebmlib.EventBasedModel(), ebmlib.JointEventBasedModel()):
     model.fit(X, y).stage(X)
     model.score(X)
+steps = {"marker_1": {"z_levels": [1]}, "marker_2": {"levels": [1]}, "marker_3": {}}
+X["marker_2"] = X["marker_2"].round().clip(0, 3)
+ebmlib.JointEventBasedModel(n_subtypes="auto", biomarkers=steps).fit(X, y).stage(X)
 """
 
 
