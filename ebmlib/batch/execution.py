@@ -25,7 +25,11 @@ from ebmlib.files import write_text
 _WITHHELD = "The message was shown by `ebm run`. It isn't kept, as it may quote a subject's values."
 _MAX_SOCKET_BYTES = 100  # a Unix socket's path holds 104 to 108, and Jupyter adds a suffix
 # The next notebook in this kernel starts afresh, even if the last one stopped early.
-_WIPE = "import ebmlib.notebook.stopping as stopping; stopping.resume(); get_ipython().reset()"
+# What outlives the wipe is the libraries, which the garbage collector need not search again.
+_WIPE = """
+import ebmlib.notebook.stopping as stopping; stopping.resume(); get_ipython().reset()
+import gc; gc.collect(); gc.freeze(); gc.set_threshold(100_000); del gc
+"""
 
 
 @dataclass

@@ -177,7 +177,8 @@ class Page:
         With `lead`, it stands at the report's head and not in its chapter.
         """
         if stamp := self._stamp(made_up, by):
-            figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35", style="italic")
+            # Not in italics: to embed a second font in the PDF costs as much as the drawing.
+            figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35")
         png, pdf = (self.folder / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf"))
         with replacing(png) as scratch:
             figure.savefig(scratch, dpi=_DPI, metadata={"Software": None})

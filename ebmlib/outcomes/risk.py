@@ -3,11 +3,34 @@
 import numpy as np
 import pandas as pd
 
+from ebmlib.core.compiling import compiled
 from ebmlib.outcomes.endpoint import Endpoint
 from ebmlib.outcomes.incidence import incidence
 
 _MAX_STEPS = 5000
 _TOLERANCE = 1e-8
+
+
+@compiled
+def _self_consistent(first: np.ndarray, end: np.ndarray, n_times: int) -> np.ndarray:
+    """Each subject shares their event out over their times, until the shares reproduce the mass."""
+    mass, total = np.full(n_times, 1 / n_times), np.zeros(n_times + 1)
+    for _ in range(_MAX_STEPS):
+        for time in range(n_times):
+            total[time + 1] = total[time] + mass[time]
+        steps = np.zeros(n_times + 1)
+        for subject in range(first.size):
+            claim = 1 / (total[end[subject]] - total[first[subject]]) / first.size
+            steps[first[subject]] += claim
+            steps[end[subject]] -= claim
+        factor = change = 0.0
+        for time in range(n_times):
+            factor += steps[time]
+            change = max(change, abs(mass[time] * (factor - 1)))
+            mass[time] *= factor
+        if change < _TOLERANCE:
+            break
+    return mass
 
 
 def turnbull(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,15 +42,7 @@ def turnbull(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     times = np.unique(by)
     times = times[np.unique(np.searchsorted(times, after, "right"))]  # no other time can get mass
     first, end = (np.searchsorted(times, edge, "right") for edge in (after, by))
-    mass = np.full(len(times), 1 / len(times))
-    for _ in range(_MAX_STEPS):
-        total = np.append(0, mass.cumsum())
-        claim = 1 / (total[end] - total[first]) / len(by)
-        opened, closed = (np.bincount(edge, claim, len(total)) for edge in (first, end))
-        before, mass = mass, mass * (opened - closed).cumsum()[:-1]
-        if np.abs(mass - before).max() < _TOLERANCE:
-            break
-    return times, mass
+    return times, _self_consistent(first, end, len(times))
 
 
 def risk_name(endpoint: Endpoint) -> str:
