@@ -28,8 +28,10 @@ _MAX_SOCKET_BYTES = 100  # a Unix socket's path holds 104 to 108, and Jupyter ad
 # What outlives the wipe is the libraries, which the garbage collector need not search again.
 _WIPE = """
 import ebmlib.notebook.stopping as stopping; stopping.resume(); get_ipython().reset()
-import gc; gc.collect(); gc.freeze(); gc.set_threshold(100_000); del gc
+import gc; gc.collect(); gc.freeze(); del gc
 """
+# At its usual pace, the collector slows imports and the saving of figures.
+_ON_START = "--IPKernelApp.exec_lines=__import__('gc').set_threshold(100_000)"
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Kernel(AsyncKernelManager):
         self.last_client: Any = None
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        options["extra_arguments"] = [*options.get("extra_arguments", []), _ON_START]
         await super().start_kernel(**options, env=self.environment, stderr=subprocess.DEVNULL)
 
     def client(self, **options: Any) -> Any:

@@ -55,6 +55,15 @@ def show_fit_warnings() -> None:
         warnings.showwarning = _show_warning  # type: ignore[assignment]
 
 
+def _settle_layout(figure: Figure) -> None:
+    """Lay the figure out once. With any engine left, even "none", each save would draw it twice."""
+    figure.set_dpi(_DPI)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    with plt.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
+        figure.set_layout_engine(None)
+
+
 class Page:
     """Results go to `folder`. Each output's metadata tells the report what it is."""
 
@@ -180,9 +189,9 @@ class Page:
             # Not in italics: to embed a second font in the PDF costs as much as the drawing.
             figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35")
         png, pdf = (self.folder / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf"))
+        _settle_layout(figure)
         with replacing(png) as scratch:
             figure.savefig(scratch, dpi=_DPI, metadata={"Software": None})
-        figure.set_layout_engine("none")  # the layout is settled, and costs as much as the drawing
         with replacing(pdf) as scratch:
             figure.savefig(scratch, metadata={"CreationDate": None})
         plt.close(figure)
