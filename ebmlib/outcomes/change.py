@@ -43,6 +43,26 @@ def too_wide(spans: list[tuple[int, int]]) -> bool:
     return excused > comb(spans[-1][1] + 1, 2) / 2
 
 
+def on_shared_biomarkers(
+    cohort: "Cohort", model: "OrderModel", earlier: pd.Index, later: pd.Index
+) -> list[pd.DataFrame]:
+    """Both visits' values under the earlier one's label, with only the biomarkers that both have.
+
+    Pairs that share under half of the biomarkers are left out.
+    """
+    tables = [cohort.values.loc[rows].set_axis(earlier) for rows in (earlier, later)]
+    for name, marker in cohort.study.biomarkers.items():
+        if marker.same_batch:
+            both = tables[0][marker.same_batch].notna() & tables[1][marker.same_batch].notna()
+            for table in tables:
+                table[name] = table[name].mask(both, table[marker.same_batch])
+
+    shared = model.preprocess(tables[0]).notna() & model.preprocess(tables[1]).notna()
+    index = shared.index[shared.mean(axis=1) >= 0.5]
+    kept = shared.reindex(index, columns=tables[0].columns, fill_value=True)
+    return [table.loc[index].where(kept) for table in tables]
+
+
 def paired_visits(
     cohort: "Cohort", model: "OrderModel", subjects: pd.Index, months: float
 ) -> Pairs:
@@ -61,17 +81,8 @@ def paired_visits(
     candidates = in_both.index[in_both.mean(axis=1) >= 0.5]
     later = gap[candidates].groupby(visits["person"]).idxmin()
     first = pd.Series(subjects, people)[later.index]
-    tables = [cohort.values.loc[rows].set_axis(first) for rows in (first, later)]
-    for name, marker in cohort.study.biomarkers.items():
-        if marker.same_batch:
-            both = tables[0][marker.same_batch].notna() & tables[1][marker.same_batch].notna()
-            for table in tables:
-                table[name] = table[name].mask(both, table[marker.same_batch])
-
-    shared = model.preprocess(tables[0]).notna() & model.preprocess(tables[1]).notna()
-    index = shared.index[shared.mean(axis=1) >= 0.5]
-    kept = shared.reindex(index, columns=tables[0].columns, fill_value=True)
-    tables = [table.loc[index].where(kept) for table in tables]
+    tables = on_shared_biomarkers(cohort, model, pd.Index(first), pd.Index(later))
+    index = tables[0].index
     before, after = (model.predict(table) for table in tables)
     was, now = (model.log_ratios(table) for table in tables)
 
