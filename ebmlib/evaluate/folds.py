@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from ebmlib.core.scaling import CONTROL, PATIENT, moments
 from ebmlib.errors import InputError
 from ebmlib.models.base import OrderModel
+from ebmlib.models.inputs import match_columns
 from ebmlib.models.preprocessing import preprocess
 from ebmlib.models.staging import Staging
 from ebmlib.models.training_table import TrainingTable
@@ -40,6 +41,11 @@ class Folds:
         """Each subject's fold, and their progress by the model that was fitted without it."""
         own = np.where(self.fold >= 0, self.progress[self.fold, np.arange(len(self.fold))], np.nan)
         return pd.DataFrame({"fold": self.fold, "progress": own}, self.index)
+
+    def own_stages(self) -> pd.DataFrame:
+        """Each subject's stage and progress, by that same model."""
+        stage = self.stages[self.fold, np.arange(len(self.fold))]
+        return self.held_out()[["progress"]].assign(stage=np.where(self.fold >= 0, stage, np.nan))
 
     def seen_by(self, fold: int) -> tuple[pd.Series, pd.DataFrame]:
         """Everyone's progress and z-scores, by the model that was fitted without this fold."""
@@ -147,14 +153,19 @@ def _z_scores(values: np.ndarray, staging: Staging, fitted: TrainingTable) -> np
 
 
 def _fit_fold(
-    model: OrderModel, training: TrainingTable, folds: np.ndarray, seed: int, fold: int
+    model: OrderModel,
+    training: TrainingTable,
+    table: pd.DataFrame,
+    folds: np.ndarray,
+    seed: int,
+    fold: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     fitted = training.take(np.flatnonzero(folds != fold))
     staging = model.refit(fitted, seed + fold)
-    values = preprocess(staging.recipes, training.table, strict=False)
+    values = preprocess(staging.recipes, table, strict=False)
     mean, sd, _ = moments(values[:, folds != fold])
     features = np.nan_to_num((values.T - mean) / np.where(sd > 0, sd, 1))
-    staged = staging.stages(training.table, strict=False)[["stage", "progress"]]
+    staged = staging.stages(table, strict=False)[["stage", "progress"]]
     return staged.to_numpy(float, na_value=np.nan).T, np.stack(
         [features, _z_scores(values, staging, fitted)]
     )
@@ -181,8 +192,12 @@ def cross_validate(
     n_folds: int = 5,
     n_jobs: int | None = -1,
     random_state: Seed = 0,
+    staged: pd.DataFrame | None = None,
 ) -> Folds:
-    """Refit preprocessing, distributions and order without each fold. X has one row per subject."""
+    """Refit preprocessing, distributions and order without each fold. X has one row per subject.
+
+    `staged` has another visit of the same subjects under the same index, to be staged in X's place.
+    """
     training, seed = model.training(X, diagnosis, subset), draw_seed(random_state)
     smallest = min(*np.bincount(training.groups)[[CONTROL, PATIENT]], training.subset.sum())
     if not 2 <= n_folds <= smallest:
@@ -190,9 +205,13 @@ def cross_validate(
             f"Cross-validation needs from 2 folds up to as many as the smallest group has "
             f"subjects ({smallest}), not {n_folds}."
         )
-    folds = _draw_folds(training, n_folds, seed)
+    folds, table = _draw_folds(training, n_folds, seed), training.table
+    if staged is not None:
+        if not (isinstance(X, pd.DataFrame) and staged.index.equals(X.index)):
+            raise InputError("staged must have the same subjects as X, under the same index.")
+        table = match_columns(staged, list(table.columns)).iloc[training.rows]
     results = run_all(
-        partial(_fit_fold, model, training, folds, seed), range(n_folds), n_jobs, "Folds"
+        partial(_fit_fold, model, training, table, folds, seed), range(n_folds), n_jobs, "Folds"
     )
 
     fold, groups = np.full((2, len(X)), -1)

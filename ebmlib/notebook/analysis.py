@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
+from ebmlib.evaluate import unseen
 from ebmlib.evaluate.folds import Folds
 from ebmlib.files import folder_name
 from ebmlib.models.base import OrderModel
@@ -55,6 +56,7 @@ class Analysis(Page):
             self.saved.check_units = False  # just done, for the whole table
         self.site_notes = new_site_notes(self.saved.recipes_) if self.saved else []
         self.study, self.X, self.groups = self.cohort.study, self.cohort.X, self.cohort.groups
+        self.held_out_only = self.study.fits_later_visits and not self.saved
         self.members = self.cohort.members(subgroup)
         self.labels = {name: self.study.label(name) for name in self.study.biomarkers}
         self.group_names = {
@@ -129,12 +131,27 @@ class Analysis(Page):
 
     def named(self, biomarkers: list[str]) -> str:
         """Labels for a sentence."""
-        labels = [self.labels[name] for name in biomarkers]
+        labels = [self.labels.get(name, name) for name in biomarkers]
         return ", ".join(labels if len(labels) <= 20 else [*labels[:12], "...", *labels[-4:]])
 
-    def cross_validations(self) -> dict[str, Folds]:
-        """The same folds for each model, the study's first. Empty if that can't be done."""
-        return cross_validations(self, self.cohort, self.members, bool(self.saved))
+    def cross_validations(self, at_baseline: bool = True) -> dict[str, Folds]:
+        """The same folds for each model, the study's first. Empty if that can't be done.
+
+        They stage the baseline visits, or else the fitted ones.
+        """
+        return cross_validations(self, self.cohort, self.subgroup, bool(self.saved), at_baseline)
+
+    def scored_stages(
+        self, model: OrderModel, cohort: Cohort | None = None, at_baseline: bool = True
+    ) -> pd.DataFrame:
+        """Stages to judge prediction by: the model's own, unless it has seen who got worse."""
+        cohort = cohort or self.cohort
+        if not self.held_out_only:
+            return model.stage(cohort.at_baseline if at_baseline else cohort.X)
+        try:
+            return unseen.held_out_stages(cohort, model.kind, self.subgroup, at_baseline)
+        except InputError as error:
+            self.stop(f"A fit on later visits can be judged only by cross-validation. {error}")
 
     def order_table(self, model: OrderModel) -> pd.DataFrame:
         """The order with its intervals, under the study's labels."""
@@ -144,6 +161,8 @@ class Analysis(Page):
     def save_results(self) -> None:
         """Write order.csv, model.json, and stages.csv, the one file that holds subjects' rows."""
         model = self.model  # first, since it screens the cohort
+        if self.held_out_only:
+            unseen.with_thresholds(self.cohort, model, self.subgroup)
         results.save(self, model, self.labels, self.cohort.stages(model, self.subgroup))
 
 

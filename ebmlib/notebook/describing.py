@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ebmlib.study.cohort import Cohort
+from ebmlib.study.settings import Study
 
 MIN_SHOWN = 3  # a summary of fewer people would describe individuals
 
@@ -24,8 +25,24 @@ def summarise(covariates: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:
     return pd.Series(cells)
 
 
+def fitted_visit_name(study: Study) -> str:
+    return "the fitted visit" if study.fits_later_visits else "baseline"
+
+
+def fitted_visits(cohort: Cohort, members: pd.Series) -> str:
+    """What a fit on later visits rests on, and what that costs."""
+    months = cohort.fitted["elapsed"][members.to_numpy()]
+    later = months[months > 0]
+    typical = f", by a median of {later.median() / 12:.1f} years" if len(later) >= MIN_SHOWN else ""
+    return (
+        "Each subject is grouped by their worst diagnosis, and fitted at their first visit with "
+        f"it. For {len(later)} of {len(months)} that came after baseline{typical}, so ageing can "
+        "pass for disease in any biomarker that isn't adjusted for age at the visit."
+    )
+
+
 def missing_by_group(cohort: Cohort, members: pd.Series) -> pd.DataFrame:
-    """How many of each group lack each biomarker at baseline."""
+    """How many of each group lack each biomarker at the fitted visit."""
     absent = (~cohort.measured(cohort.X[members])).groupby(cohort.groups)
     return pd.DataFrame(
         {

@@ -12,6 +12,13 @@ def models_in(validations: dict[str, Folds]) -> str | None:
     return f"{' and '.join(validations)} models" if len(validations) > 1 else None
 
 
+def without_accuracies(table: pd.DataFrame) -> pd.DataFrame:
+    """Table 2 without the columns that need a threshold."""
+    return table.drop(
+        columns=table.filter(regex="threshold|accuracy|sensitivity|specificity").columns
+    )
+
+
 def conversion(
     analysis: Analysis, validations: dict[str, Folds], endpoint: Endpoint
 ) -> pd.DataFrame:
@@ -46,9 +53,10 @@ def concordance(
         {"method": f"{score}, {how}", "n": len(data)}
         | ranking.named("concordance", ranking.concordance(data[score].to_numpy(), time, event))
         for score in ("stage", "progress")
+        if not analysis.held_out_only
     ]
     if validations:
         times, events = endpoint.at_risk_until, endpoint.event
         tables = {kind: folds.concordance(times, events) for kind, folds in validations.items()}
         rows += side_by_side(tables).reset_index().to_dict("records")
-    return pd.DataFrame(rows).dropna(subset="concordance")
+    return pd.DataFrame(rows).dropna(subset="concordance") if rows else pd.DataFrame()

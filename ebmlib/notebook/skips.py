@@ -30,7 +30,7 @@ def saved_threshold(analysis: Analysis) -> int | None:
 
 def group_validations(analysis: Analysis, is_patient: pd.Series) -> dict[str, Folds]:
     if analysis.saved or is_patient.value_counts().min() >= MIN_EVENTS:
-        return analysis.cross_validations()
+        return analysis.cross_validations(at_baseline=False)
     analysis.skip(
         f"Accuracy isn't cross-validated: that needs {MIN_EVENTS} controls and as many patients."
     )
@@ -46,13 +46,17 @@ def needs_follow_up(analysis: Analysis) -> None:
         )
 
 
-def enough_pairs(analysis: Analysis, visits: dict[float, Pairs]) -> dict[float, Pairs]:
+def enough_pairs(
+    analysis: Analysis, visits: dict[float, Pairs], stop: bool = True
+) -> dict[float, Pairs]:
+    """With none left, the notebook stops, unless it has more to do without them."""
     kept = {months: pairs for months, pairs in visits.items() if len(pairs.stages) >= MIN_PAIRS}
+    leave_out = analysis.stop if stop and not kept else analysis.skip
     if not visits:
-        analysis.stop("The study lists no follow_up_visits under [analysis].")
+        leave_out("The study lists no follow_up_visits under [analysis].")
     if len(kept) < len(visits):
         absent = " or ".join(f"{months:g}" for months in visits if months not in kept)
-        (analysis.skip if kept else analysis.stop)(
+        leave_out(
             f"Fewer than {MIN_PAIRS} subjects have half of their biomarkers measured again within "
             f"{analysis.study.analysis.window:g} months of month {absent}. To compare other "
             "visits, set follow_up_visits or window under [analysis]."
@@ -90,7 +94,7 @@ def explain_blanks(analysis: Analysis, tables: list[tuple[Endpoint, pd.DataFrame
                 scored & table[risk_name(endpoint)].isna()
             ),
             "the saved model holds no threshold at {} months, so only AUCs are given.": (
-                scored & table["threshold"].isna()
+                scored & table.filter(["threshold"]).isna().any(axis=1)
             ),
         }
         for reason, rows in blanks.items():
@@ -102,8 +106,9 @@ def explain_blanks(analysis: Analysis, tables: list[tuple[Endpoint, pd.DataFrame
 def cox_models(
     analysis: Analysis, endpoints: list[Endpoint], predictors: pd.DataFrame, prefix: str = ""
 ) -> list[tuple[Endpoint, hazards.Hazards]]:
+    groups = analysis.cohort.baseline["group"]
     results = [
-        (endpoint, hazards.cox_table(endpoint, predictors, diagnosis=analysis.groups))
+        (endpoint, hazards.cox_table(endpoint, predictors, diagnosis=groups))
         for endpoint in endpoints
     ]
     for endpoint, result in results:

@@ -1,9 +1,8 @@
 """Cross-validating a study's models on the same folds."""
 
-import pandas as pd
-
 from ebmlib.errors import InputError
-from ebmlib.evaluate.folds import Folds, cross_validate
+from ebmlib.evaluate.folds import Folds
+from ebmlib.evaluate.unseen import study_folds
 from ebmlib.notebook.page import Page
 from ebmlib.study.cohort import Cohort
 
@@ -11,7 +10,7 @@ _BOTH_MODELS_UP_TO = 20_000  # subjects times biomarkers
 
 
 def cross_validations(
-    page: Page, cohort: Cohort, members: pd.Series, saved: bool
+    page: Page, cohort: Cohort, subgroup: str, saved: bool, at_baseline: bool
 ) -> dict[str, Folds]:
     study = cohort.study
     if saved:
@@ -23,12 +22,8 @@ def cross_validations(
             'On a cohort this large, the joint model is cross-validated only if model = "joint".'
         )
         kinds = ["paper"]
-    options = {"n_folds": study.analysis.folds, "random_state": study.seed}
     try:
-        return {
-            kind: cross_validate(cohort.model(kind), cohort.X, cohort.groups, members, **options)
-            for kind in kinds
-        }
+        return {kind: study_folds(cohort, kind, subgroup, at_baseline) for kind in kinds}
     except InputError as error:
         page.skip(str(error))
         return {}

@@ -8,6 +8,7 @@ from ebmlib.outcomes.prediction import (
     by_threshold,
     conversion_table,
     thresholds,
+    thresholds_of,
 )
 
 __all__ = [
@@ -21,4 +22,5 @@ __all__ = [
     "conversion_table",
     "endpoints",
     "thresholds",
+    "thresholds_of",
 ]

@@ -2,19 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ebmlib.outcomes.competing import with_competitors
-from ebmlib.readers.names import fold_text
-
-if TYPE_CHECKING:
-    from ebmlib.study.cohort import Cohort
+from ebmlib.study.cohort import RANKS, Cohort
+from ebmlib.study.dated_events import is_prevalent, onset_times, outcome_times
 
 MIN_EVENTS = 5  # for a Cox model or a cross-validation
-_RANK = {"control": 0, "intermediate": 1, "patient": 2}
-_MONTHS_PER = {"days": 12 / 365.25, "weeks": 7 * 12 / 365.25, "months": 1, "years": 12}
 
 
 @dataclass(frozen=True)
@@ -30,6 +25,7 @@ class Endpoint:
     history: pd.DataFrame | None = None  # a conversion's later visits: subject, elapsed, change
     competed: pd.Index | None = None  # whose `time` is a competing event's, if the study names any
     competed_later: pd.Index | None = None  # who had one too long after the last news to count
+    n_prevalent: int = 0  # who had the event by baseline, and so are left out
 
     @cached_property
     def competing(self) -> pd.Series:
@@ -129,7 +125,7 @@ def conversion(
         {
             "subject": later["person"].map(pd.Series(start.index, start["person"])),
             "elapsed": later["elapsed"].astype(float),
-            "change": later["group"].map(_RANK) - _RANK[group],
+            "change": later["group"].map(RANKS) - RANKS[group],
         }
     ).sort_values("elapsed", kind="stable")
     worse = history[history["change"] > 0].groupby("subject")["elapsed"].min().reindex(start.index)
@@ -137,21 +133,42 @@ def conversion(
     return Endpoint(group, title, worse.fillna(last), worse.notna(), True, window, history)
 
 
-def endpoints(cohort: "Cohort", subgroup: str = "all") -> list[Endpoint]:
-    """The two conversions and the study's outcomes, wherever anyone was followed up."""
-    study, members = cohort.study, cohort.members(subgroup)
-    control, intermediate, patient = map(study.group_name, _RANK)
+def _without_prevalent(name: str, title: str, times: pd.DataFrame) -> Endpoint:
+    """For times on the visits' clock, which may lie before baseline."""
+    prevalent = is_prevalent(times)
+    time, event = times["time"][~prevalent].clip(lower=0), times["event"][~prevalent]
+    return Endpoint(name, title, time, event, n_prevalent=int(prevalent.sum()))
+
+
+def _conversions(cohort: Cohort, members: pd.Series) -> list[Endpoint]:
+    study = cohort.study
+    control, intermediate, patient = map(study.group_name, RANKS)
     worse = f"{intermediate} or {patient}" if study.diagnoses.intermediate else patient
     titles = {"intermediate": f"{intermediate} to {patient}", "control": f"{control} to {worse}"}
-    found = [
+    if study.onset_outcome:
+        return []
+    if study.columns.onset:
+        dated = _without_prevalent("control", titles["control"], onset_times(cohort)[members])
+        return [replace(dated, is_conversion=True)]
+    return [
         conversion(cohort.visits, cohort.baseline[members], group, title, study.analysis.window)
         for group, title in titles.items()
     ]
-    for name, outcome in study.outcomes.items():
-        known = cohort.X.loc[members, [outcome.time, outcome.event]].dropna()
-        status = known[outcome.event].map(fold_text)
-        event = status.isin(outcome.happened)
-        competed = status.index[status.isin(outcome.competed)] if outcome.competed else None
-        time = known[outcome.time] * _MONTHS_PER[outcome.unit]
-        found.append(Endpoint(name, name[:1].upper() + name[1:], time, event, competed=competed))
+
+
+def _outcome(cohort: Cohort, members: pd.Series, name: str) -> Endpoint:
+    times, title = outcome_times(cohort, name), name[:1].upper() + name[1:]
+    times, rivals = times[members[times.index]], cohort.study.outcomes[name].competed
+    if name in cohort.study.clocked_outcomes:
+        endpoint = _without_prevalent(name, title, times)
+    else:
+        endpoint = Endpoint(name, title, times["time"], times["event"])
+    return replace(endpoint, competed=times.index[times["status"].isin(rivals)] if rivals else None)
+
+
+def endpoints(cohort: Cohort, subgroup: str = "all") -> list[Endpoint]:
+    """The conversions and the study's outcomes, wherever anyone was followed up."""
+    members = cohort.members(subgroup)
+    found = _conversions(cohort, members)
+    found += [_outcome(cohort, members, name) for name in cohort.study.outcomes]
     return [endpoint for endpoint in with_competitors(found, cohort) if (endpoint.time > 0).any()]

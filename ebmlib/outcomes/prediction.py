@@ -52,16 +52,27 @@ def _both_known(stage: pd.Series, outcome: pd.Series) -> tuple[pd.Series, pd.Ser
     return stage[known], outcome[known].astype(bool)
 
 
-def thresholds(cohort: "Cohort", model: "OrderModel", subgroup: str = "all") -> dict[str, int]:
-    """The best threshold for patients against controls, and for each endpoint and horizon."""
+def thresholds_of(
+    cohort: "Cohort", fitted: pd.Series, baseline: pd.Series, subgroup: str = "all"
+) -> dict[str, int]:
+    """The best thresholds for the stages at the `fitted` visits, and for those at `baseline`."""
     groups = cohort.groups[cohort.members(subgroup)]
-    calls = {PATIENTS: groups.map({"patient": 1.0, "control": 0.0})}
+    known = {PATIENTS: _both_known(fitted, groups.map({"patient": 1.0, "control": 0.0}))}
     for endpoint in endpoints(cohort, subgroup):
         for months in cohort.study.analysis.horizons:
-            calls[endpoint.call(months)] = endpoint.converted(months)
-    stage = model.stage(cohort.X)["stage"]
-    known = {name: _both_known(stage, outcome) for name, outcome in calls.items()}
+            known[endpoint.call(months)] = _both_known(baseline, endpoint.converted(months))
     return {name: best_threshold(*pair) for name, pair in known.items() if pair[1].nunique() == 2}
+
+
+def thresholds(cohort: "Cohort", model: "OrderModel", subgroup: str = "all") -> dict[str, int]:
+    """The best threshold for patients against controls, and for each endpoint and horizon.
+
+    There are none for a fit on later visits, whose thresholds must come from held-out stages.
+    """
+    if cohort.study.fits_later_visits:
+        return {}
+    stage = model.stage(cohort.X)["stage"]
+    return thresholds_of(cohort, stage, stage, subgroup)
 
 
 def accuracy(stage: pd.Series, positive: pd.Series, threshold: int | None) -> dict[str, float]:

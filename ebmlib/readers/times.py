@@ -59,8 +59,8 @@ def dates_as_days(dates: pd.Series, column: pd.Series) -> pd.Series:
     cells.refuse(
         column,
         dates.dt.year <= _LAST_PLACEHOLDER_YEAR,
-        "can't be the date of a visit. It may stand for an unknown one. Correct it, or delete "
-        "the row.",
+        "can't be the date of a visit or an onset. It may stand for an unknown one. Correct it, "
+        "or delete the row.",
     )
     return (dates - pd.Timestamp(2000, 1, 1)).dt.days
 

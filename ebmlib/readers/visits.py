@@ -22,6 +22,10 @@ from ebmlib.readers.tidying import labelled, tidy
 # Numbered, yet categories. "Composite", "parasite" and "centred" aren't places.
 _PLACE = re.compile("(?<!po)(?<!para)site|cent(?:re(?!d)|er(?!ed))|scanner|batch", re.IGNORECASE)
 _CODES_FOR_TIMES = [code for code in MISSING_CODES if code < -12 or code > 99]
+_NOT_A_VISIT = (
+    "doesn't say when the visit was. Use numbers, or under months, codes such as bl, m06 or "
+    "month_12_arm_1. A column of dates goes under date."
+)
 
 
 @dataclass
@@ -42,6 +46,9 @@ class Layout:
     date_format: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    onset: str | None = None
+    onset_flag: str | None = None
+    flag_values: dict[str, list[Any]] = field(default_factory=dict)  # for control, patient, ignore
 
     @property
     def clock(self) -> str | None:
@@ -49,8 +56,13 @@ class Layout:
         return self.months or self.date or self.time
 
     @property
+    def clock_unit(self) -> str:
+        return "days" if self.date else self.time_unit or "months"
+
+    @property
     def identifiers(self) -> list[str]:
-        return [name for name in (self.subject, self.diagnosis, self.clock) if name]
+        names = (self.subject, self.diagnosis, self.clock, self.onset, self.onset_flag)
+        return [name for name in names if name]
 
     def codes(self, column: str) -> list[Any]:
         return [*self.missing, *self.own_missing.get(column, [])]
@@ -118,32 +130,34 @@ def _screen_codes(values: pd.Series, labels: dict[Any, str], usual: Range | None
         )
 
 
-def read_months(
-    table: RawTable, layout: Layout, reader: cells.NumberReader, subjects: pd.Series | None
-) -> pd.Series | None:
-    """The months of each visit, unless they would have to be counted for unknown subjects."""
-    column = table.cells[layout.clock]
-    if not layout.months and subjects is None:
-        return None
+def read_times(
+    column: pd.Series, layout: Layout, reader: cells.NumberReader, complaint: str = _NOT_A_VISIT
+) -> pd.Series:
+    """A column on the visits' clock, in that clock's own unit. Dates become days."""
     if layout.date:
-        dates = read_dates(column, layout.date_format, layout.missing)
-        return times.months_since_first(times.dates_as_days(dates, column), "days", subjects)
+        return times.dates_as_days(read_dates(column, layout.date_format, layout.missing), column)
     # 0 is a baseline, whatever it stands for in other columns.
     missing = [code for code in layout.codes(str(column.name)) if code not in (0, "0")]
     if layout.months:
         column = times.visit_codes_as_months(column)
-    complaint = (
-        "doesn't say when the visit was. Use numbers, or under months, codes such as bl, m06 or "
-        "month_12_arm_1. A column of dates goes under date."
-    )
     clock = reader.read(column, missing, complaint=complaint)
     codes = suspect_codes(clock.to_numpy(), codes=_CODES_FOR_TIMES)
     cells.refuse(
         column, clock.isin(codes), "looks like a code for an unknown time. Fill in the time."
     )
+    return clock
+
+
+def read_months(
+    table: RawTable, layout: Layout, reader: cells.NumberReader, subjects: pd.Series | None
+) -> pd.Series | None:
+    """The months of each visit, unless they would have to be counted for unknown subjects."""
     if layout.months:
-        return clock
-    return times.months_since_first(clock, layout.time_unit or "months", subjects)
+        return read_times(table.cells[layout.months], layout, reader)
+    if subjects is None:
+        return None
+    clock = read_times(table.cells[layout.clock], layout, reader)
+    return times.months_since_first(clock, layout.clock_unit, subjects)
 
 
 def read_visits(

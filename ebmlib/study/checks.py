@@ -55,8 +55,10 @@ def _check_covariates(study: Study, values: pd.DataFrame, problems: Problems) ->
 
 def _check_outcomes(study: Study, values: pd.DataFrame, problems: Problems) -> None:
     for key, outcome in study.outcomes.items():
+        if key == study.onset_outcome:
+            continue
         with problems.gather():
-            if outcome.time in values:
+            if outcome.time in values and key not in study.clocked_outcomes:
                 cells.refuse(values[outcome.time], values[outcome.time] < 0, "is a negative time.")
         if outcome.event in values:
             found = set(map(fold_text, values[outcome.event].dropna().unique()))

@@ -13,12 +13,23 @@ from ebmlib.models.learned import Source
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.training_table import TrainingTable, check_training
 from ebmlib.readers.visits import Layout, stage_table
-from ebmlib.study.settings import Study
+from ebmlib.study.settings import GROUPS, Study
 
 if TYPE_CHECKING:
     from ebmlib.models.base import OrderModel
 
 MIN_SUBGROUP = 20
+RANKS = {group: rank for rank, group in enumerate(GROUPS)}
+_FEW_PATIENTS = 30
+
+
+def worst_visit_advice(visits: pd.DataFrame) -> str | None:
+    """Why a fit at baseline would be poor, where most of the patients only come later."""
+    patients = visits[visits["group"] == "patient"]
+    at_first, ever = (patients["elapsed"] == 0).sum(), patients["person"].nunique()
+    if at_first >= _FEW_PATIENTS or ever < max(3 * at_first, MIN_SUBGROUP // 2):
+        return None
+    return f"Only {at_first} subject(s) are patients at baseline, and {ever} at some visit."
 
 
 @dataclass
@@ -60,9 +71,29 @@ class Cohort:
         return self.visits.loc[passed.index[passed]]
 
     @cached_property
-    def X(self) -> pd.DataFrame:
-        """Their raw values."""
+    def at_baseline(self) -> pd.DataFrame:
+        """Their raw values then, from which anything later is predicted."""
         return self.values.loc[self.baseline.index]
+
+    @cached_property
+    def fitted(self) -> pd.DataFrame:
+        """The visit of each that the model is fitted on, in the order of `baseline`.
+
+        Under `fit_visit = "worst"`, it is the first with their worst diagnosis, among those
+        visits that have the measurements which baseline needs.
+        """
+        if not self.study.fits_later_visits:
+            return self.baseline
+        measured = self.measured(self.values)
+        usable = measured.all(axis=1) if self.study.complete_cases else measured.any(axis=1)
+        visits = self.visits[usable & (self.visits["elapsed"] >= 0)].dropna(subset="group")
+        rows = visits["group"].map(RANKS).groupby(visits["person"]).idxmax()
+        return self.visits.loc[rows[self.baseline["person"]]]
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        """Their raw values at that visit. A subject's label is always that of their baseline."""
+        return self.values.loc[self.fitted.index].set_axis(self.baseline.index)
 
     @cached_property
     def _training(self) -> TrainingTable:
@@ -74,11 +105,11 @@ class Cohort:
         control, patient = (
             list(map(str, labels)) for labels in (study.diagnoses.control, study.diagnoses.patient)
         )
-        labels = self.baseline["diagnosis"]
+        labels = self.fitted["diagnosis"].set_axis(self.X.index)
         return check_training(self.X, labels, None, control, patient, study.directions, study.steps)
 
     def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
-        """The biomarkers after the study's steps, adjusted by the baseline controls."""
+        """The biomarkers after the study's steps, adjusted by the fitted controls."""
         table = preprocess(self._training.recipes, values)
         return pd.DataFrame(table.T, values.index, self._training.names)[
             list(self.study.biomarkers)
@@ -86,8 +117,8 @@ class Cohort:
 
     @property
     def groups(self) -> pd.Series:
-        """Their diagnostic group: control, intermediate or patient."""
-        return self.baseline["group"]
+        """Their diagnostic group at the fitted visit: control, intermediate or patient."""
+        return self.fitted["group"].set_axis(self.baseline.index)
 
     @property
     def exclusions(self) -> pd.DataFrame:
@@ -107,7 +138,7 @@ class Cohort:
             raise InputError(
                 f"There is no subgroup {subgroup!r}. The study has {quoted(self.subgroups)}."
             )
-        values = self.X if values is None else values
+        values = self.at_baseline if values is None else values
         mask = pd.Series(True, values.index)
         for name, condition in self.study.subgroups.get(subgroup, {}).items():
             mask &= condition.holds(values[name])
@@ -122,10 +153,10 @@ class Cohort:
 
     @cached_property
     def covariates(self) -> pd.DataFrame:
-        """The analysed subjects' covariates, coded as the study says, under their labels."""
+        """The subjects' covariates at baseline, coded as the study says, under their labels."""
         coded = {}
         for name in self.study.columns.covariates:
-            coding, values = self.study.covariate(name), self.X[name]
+            coding, values = self.study.covariate(name), self.at_baseline[name]
             flag = coding.holds(values).astype(float).where(values.notna())
             coded[self.study.label(name)] = flag if str(coding) else values
         return pd.DataFrame(coded, self.X.index)

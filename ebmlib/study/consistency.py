@@ -46,7 +46,16 @@ def inconsistencies(study: Study) -> list[str]:
         found.append("columns: time and time_unit go together. Give both, or neither.")
     if clocks and not columns.subject:
         found.append("columns: visits need a subject column, to tell whose they are.")
-    for role in ("subject", "diagnosis"):
+    if not clocks and (columns.onset or study.clocked_outcomes or study.fits_later_visits):
+        found.append(
+            'columns: onset, on_clock and fit_visit = "worst" need the time of each visit. Give '
+            "months, date or time."
+        )
+    if columns.onset and columns.onset in clocks:
+        found.append("columns.onset: this needs a column of its own, apart from the visits' times.")
+    if columns.onset and (study.diagnoses.intermediate or study.diagnoses.competing):
+        found.append("diagnoses: an onset gives only a control and a patient group.")
+    for role in ("subject", "diagnosis", "onset", "onset_flag"):
         if getattr(columns, role) in [*study.biomarkers, *columns.covariates, *study.adjusters]:
             found.append(f"columns.{role}: this column can't be a biomarker or covariate too.")
     if columns.subject in dict(study.conditions):

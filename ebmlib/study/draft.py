@@ -1,10 +1,7 @@
 """A first study file for a table. A doubtful guess is left commented out."""
 
-import json
-import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,25 +9,16 @@ import pandas as pd
 from ebmlib.errors import InputError, quoted
 from ebmlib.readers import cells, identity, shapes
 from ebmlib.readers.headers import RawTable
-from ebmlib.readers.limits import MAX_BIOMARKERS
-from ebmlib.readers.names import named_like, words
+from ebmlib.readers.names import named_like
 from ebmlib.readers.plausibility import suspect_codes
 from ebmlib.readers.tables import read_table
 from ebmlib.readers.tidying import labelled, tidy
 from ebmlib.readers.visits import Layout
 from ebmlib.study import roles
-from ebmlib.study.doubts import COPY, HEAD_SIZE, doubts, rating_levels
-
-_PLAIN_CODES = {-99, -999, -9999, -99999, 9999, 99999, 999999}
-_HIGHEST_RATING = 100
-
-
-def _toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
+from ebmlib.study.cohort import RANKS
+from ebmlib.study.doubts import doubts
+from ebmlib.study.draft_biomarkers import biomarker_lines, missing_lines, toml, toml_key
+from ebmlib.study.draft_follow_up import Onset, analysis_lines, guess_follow_up
 
 
 def _numbers(table: RawTable, reader: cells.NumberReader) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -72,12 +60,16 @@ def _check_not_long(table: RawTable, subject: str, numbers: pd.DataFrame) -> Non
             raise InputError(shapes.long_message(name))
 
 
+def _is_sure(diagnosis: str, labels: list[str]) -> bool:
+    return roles.is_plain(diagnosis, labels) or named_like(diagnosis, roles.SURELY_DIAGNOSIS)
+
+
 def _columns(
     keys: dict[str, str], labels: list[str], repeats: bool, covariates: list[str]
 ) -> list[str]:
     keys = dict(keys)
     diagnosis = keys.pop("diagnosis", "...")
-    lines = ["[columns]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
+    lines = ["[columns]", *(f"{key} = {toml(value)}" for key, value in keys.items())]
     if "subject" not in keys:
         lines.append('# subject = "ID"  # none found, so each row counts as one subject')
     elif repeats and not keys.keys() & {"months", "date", "time"}:
@@ -85,80 +77,35 @@ def _columns(
             "# TO DO: subjects repeat, but no column plainly puts their visits in order. Add",
             '# months = "...", or date = "...", or time = "..." with time_unit = "years".',
         ]
-    line = f"diagnosis = {_toml(diagnosis)}"
-    if not roles.is_plain(diagnosis, labels) and not named_like(diagnosis, roles.SURELY_DIAGNOSIS):
+    line = f"diagnosis = {toml(diagnosis)}"
+    if "onset" in keys:
+        line = "# Where the flag says yes, a subject is a patient from the onset on."
+    elif not _is_sure(diagnosis, labels):
         line = f"# {line}  # TO DO: name the column that tells controls from patients"
-    return [*lines, line, f"covariates = {_toml(covariates)}"]
+    return [*lines, line, f"covariates = {toml(covariates)}"]
+
+
+def _outcome(onset: Onset) -> list[str]:
+    return [
+        f"# [outcomes.{toml_key(onset.flag)}]  # if this is an event, and the time that it came",
+        f"# time = {toml(onset.time)}",
+        f"# event = {toml(onset.flag)}",
+        "# on_clock = true",
+    ]
 
 
 def _diagnoses(name: str, labels: list[str]) -> list[str]:
     groups = roles.known_groups(name, labels)
-    lines = ["[diagnoses]", *(f"{group} = {_toml(found)}" for group, found in groups.items())]
+    lines = ["[diagnoses]", *(f"{group} = {toml(found)}" for group, found in groups.items())]
     if left := [label for label in labels if not any(label in found for found in groups.values())]:
-        lines.append(f"# TO DO: put each of {_toml(left)} in a group above, or under ignore.")
+        lines.append(f"# TO DO: put each of {toml(left)} in a group above, or under ignore.")
     return [*lines, "ignore = []  # labels to treat as no diagnosis"]
-
-
-def _missing(codes: list[float]) -> list[str]:
-    line = f"missing = {_toml([int(code) for code in codes])}"
-    if set(codes) <= _PLAIN_CODES:
-        return [f"{line}  # unlike the other values"] if codes else []
-    return [f"# {line}  # TO DO: use this if they are codes, or missing = [] if they are real"]
-
-
-def _steps(values: pd.Series, head_size: str | None) -> list[str]:
-    values, lines = values.dropna(), []
-    rating = values.nunique() <= 20 or ((values % 1 == 0).all() and values.max() <= _HIGHEST_RATING)
-    skew = 0 if rating or not values.min() > 0 else (values / values.max()).skew()
-    if skew > 1 and abs(np.log(values).skew()) < skew / 2:
-        lines.append("log = true  # positive, with a long upper tail")
-    if head_size and values.median() > 500:
-        lines.append(f"# divide_by = {_toml(head_size)}  # if this is a brain volume")
-    return lines
-
-
-def _levels(values: pd.Series, severity: pd.Series) -> list[str]:
-    levels = ", ".join(f"{level:g}" for level in rating_levels(values, severity))
-    return (
-        [f"# levels = [{levels}]  # if this is a rating: an event at each step"] if levels else []
-    )
 
 
 def _severity(name: str, labels: list[str], diagnosis: pd.Series) -> pd.Series:
     """Each row's group as a rank, where its label is plain."""
     groups = roles.known_groups(name, labels).values()
     return diagnosis.map({label: rank for rank, found in enumerate(groups) for label in found})
-
-
-def _biomarkers(
-    numbers: pd.DataFrame,
-    doubted: dict[str, str],
-    codes: dict[str, list[float]],
-    errors: dict[str, str],
-    severity: pd.Series,
-) -> list[str]:
-    head_size = next((name for name in numbers if re.fullmatch(HEAD_SIZE, words(name))), None)
-    chosen = [name for name in numbers if name not in doubted]
-    lines = [
-        "# These columns look like measurements. Delete those that aren't biomarkers.",
-        "# Each may take label, unit, modality, log, divide_by, direction and adjust_for.",
-    ]
-    if len(chosen) > MAX_BIOMARKERS:
-        lines.append(
-            f"# TO DO: there are {len(chosen):,}, and the limit is {MAX_BIOMARKERS:,} biomarkers."
-        )
-    for name in chosen:
-        lines += [f"[biomarkers.{_key(name)}]", *_missing(codes[name])]
-        lines += (
-            [f"# TO DO: {errors[name]}"] if name in errors else _steps(numbers[name], head_size)
-        )
-        lines += _levels(numbers[name], severity)
-    if doubted:
-        lines += ["", "# Doubtful, so left out:"]
-    for name, why in doubted.items():
-        lines.append(f"# [biomarkers.{_key(name)}]  # {why}")
-        lines += [] if why == COPY else _levels(numbers[name], severity)
-    return lines
 
 
 def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
@@ -174,11 +121,23 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
     people = cells.as_text(table.cells[subject]) if subject else numbers.index.to_series()
     keys = {role: name for role, name in (("subject", subject), ("diagnosis", diagnosis)) if name}
     repeats, line = people.dropna().duplicated().any(), None
+    onsets: list[Onset] = []
     if subject and repeats:
-        clock, line = roles.guess_clock(table, subject, reader, numbers)
+        clock, line, onsets = guess_follow_up(table, subject, reader, numbers)
         keys |= clock
         if not clock:
             _check_not_long(table, subject, numbers)
+
+    groups = cells.read_labels(table.cells[diagnosis]) if diagnosis else None
+    severity = _severity(diagnosis or "", labels, pd.Series(groups, numbers.index))
+    diagnoses = _diagnoses(diagnosis or "", labels)
+    if onsets and (diagnosis == onsets[0].flag or not _is_sure(diagnosis or "", labels)):
+        onset = onsets.pop(0)
+        keys |= {"onset": onset.time, "onset_flag": onset.flag}
+        if diagnosis != onset.flag or not roles.is_plain(onset.flag, labels):
+            diagnoses = ["[diagnoses]", 'names = { control = "control", patient = "patient" }']
+        keys.pop("diagnosis", None)
+        groups = severity = onset.reached.reindex(numbers.index) * RANKS["patient"]
 
     codes = {name: suspect_codes(numbers[name].to_numpy()) for name in numbers}
     covariates = roles.guess_covariates(table, numbers, people)
@@ -187,20 +146,18 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
     rest = pd.DataFrame(
         {name: numbers[name].mask(numbers[name].isin(codes[name])) for name in numbers}, dtype=float
     ).drop(columns=list(taken), errors="ignore")
-    groups = cells.read_labels(table.cells[diagnosis]) if diagnosis else None
-    severity = pd.Series(np.nan, rest.index)
-    if diagnosis and groups is not None:
-        severity = _severity(diagnosis, labels, groups)
     unused = [name for name in table.cells if name not in taken and name not in rest]
     return [
         _columns(keys, labels, repeats, covariates),
-        _diagnoses(diagnosis or "", labels),
+        diagnoses,
+        [] if line is None else analysis_lines(line, severity == RANKS["patient"]),
+        *map(_outcome, onsets),
         *(
-            [f"[covariates.{_key(name)}]", *_missing(codes[name])]
+            [f"[covariates.{toml_key(name)}]", *missing_lines(codes[name])]
             for name in covariates
             if codes.get(name)
         ),
-        _biomarkers(rest, doubts(rest, people, groups, line), codes, errors, severity),
+        biomarker_lines(rest, doubts(rest, people, groups, line), codes, errors, severity),
         [f"# Not used: {quoted(unused, 100)}"] if unused else [],
     ]
 
@@ -212,7 +169,7 @@ def draft_study(path: Path, layout: Layout) -> str:
             "# Guessed: this folder is an ADNI download. The biomarkers, inclusion rules and\n"
             "# subgroups are then those of Young et al. 2014; "
             "docs/adni.md says how to change them.\n"
-            f"[adni]\nfolder = {_toml(path.as_posix())}\n"
+            f"[adni]\nfolder = {toml(path.as_posix())}\n"
         )
     table = read_table(path, None, layout.sheet, layout.encoding)
     tidy(table)
@@ -222,13 +179,13 @@ def draft_study(path: Path, layout: Layout) -> str:
     top = [
         "# A draft study, guessed from the table. Check it, settle each TO DO, then run:",
         "# ebm fit STUDY --out model.json",
-        f"name = {_toml(path.stem)}",
-        f"table = {_toml(path.as_posix())}  # relative to this file",
+        f"name = {toml(path.stem)}",
+        f"table = {toml(path.as_posix())}  # relative to this file",
         'model = "joint"  # or "paper", for the method of Young et al. 2014',
         "seed = 0",
         'missing = []  # codes or words that stand for no value, such as [-4, "not done"]',
         *(
-            f"{key} = {_toml(value)}"
+            f"{key} = {toml(value)}"
             for key in ("sheet", "encoding", "decimal")
             if (value := getattr(layout, key))
         ),

@@ -11,12 +11,14 @@ from ebmlib.errors import Problems
 from ebmlib.files import checksum
 from ebmlib.models import units
 from ebmlib.models.preprocessing import STEPS, preprocess
+from ebmlib.models.training_table import MIN_GROUP
 from ebmlib.readers import cells
 from ebmlib.readers.identity import labels_found
 from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, read_visits
 from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
-from ebmlib.study.cohort import Cohort
+from ebmlib.study.cohort import Cohort, worst_visit_advice
+from ebmlib.study.dated_events import prevalence_notes, read_dated
 from ebmlib.study.settings import GROUPS, LABEL_LISTS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
 from ebmlib.study.timeline import check_rows_are_subjects, timeline
@@ -37,13 +39,15 @@ def _layout(study: Study, model: "OrderModel | None") -> Layout:
         *study.biomarkers,
         *(name for marker in markers for name in (marker.divide_by, marker.same_batch) if name),
         *(name for name, rule in [*study.conditions, *study.covariates.items()] if rule.bounds),
-        *(outcome.time for outcome in study.outcomes.values()),
+        *(own.time for name, own in study.outcomes.items() if name not in study.clocked_outcomes),
         *([study.truth.stage] if study.truth else []),
     ]
     sections: list[tuple[str, Any]] = [*study.biomarkers.items(), *study.covariates.items()]
+    flagged = {"control", "patient", "ignore"} if study.columns.onset else set()
     return Layout(
         kinds | dict.fromkeys(numeric, "number"),
         diagnoses=[label for key in LABEL_LISTS for label in getattr(study.diagnoses, key)],
+        flag_values=study.diagnoses.model_dump(include=flagged),
         own_missing={name: own.missing for name, own in sections if own.missing is not None},
         **study.columns.model_dump(exclude={"covariates"}),
         **study.model_dump(include={"missing", "decimal", "date_format", "sheet", "encoding"}),
@@ -77,6 +81,14 @@ def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
 
     others = [name for name in visits.values if name not in measures]
     fill_constants(visits, [name for name in others if name in inputs or seems_fixed(name)])
+
+
+def _advise_on_visits(cohort: Cohort, problems: Problems) -> None:
+    if not cohort.study.fits_later_visits and (advice := worst_visit_advice(cohort.visits)):
+        too_few = (cohort.groups == "patient").sum() < MIN_GROUP
+        (problems.add if too_few else cohort.notes.append)(
+            f'{advice} To fit on those later visits, set fit_visit = "worst" under [analysis].'
+        )
 
 
 def without_wild_values(cohort: Cohort, model: "OrderModel") -> Cohort:
@@ -157,7 +169,9 @@ def load_cohort(
 
     layout = _layout(settings, model)
     with problems.fatal():
-        raw = open_table(source, layout, problems, [*layout.identifiers, *layout.kinds])
+        clocked = [outcome.time for outcome in settings.clocked_outcomes.values()]
+        required = [*layout.identifiers, *layout.kinds, *clocked]
+        raw = open_table(source, layout, problems, required, clocked)
         times = [outcome.time for outcome in settings.outcomes.values()]
         visits = read_visits(raw, layout, problems, times, dict(model.ranges_) if model else None)
     about, line = visits.about, None
@@ -165,6 +179,9 @@ def load_cohort(
     _fill(settings, visits, people)
     check_values(settings, visits.values, people, problems)
 
+    with problems.gather():
+        if {"subject", "months"} <= set(about) and set(required) <= set(raw.cells):
+            about = about.join(read_dated(settings, raw, layout, about))
     with problems.gather():
         if "diagnosis" in about:
             about["group"] = _groups(settings, about["diagnosis"])
@@ -178,9 +195,12 @@ def load_cohort(
     assert line is not None
 
     checksums = {file: checksum(file) for file in files}
-    tidy = line.join(about[["diagnosis", "group"]])
+    tidy = line.join(about.drop(columns=["subject", "months"], errors="ignore"))
     values = visits.values.loc[line.index]
     cohort = Cohort(settings, layout, tidy, values, notes + visits.notes, checksums)
+    cohort.notes += prevalence_notes(cohort)
+    if not model:
+        _advise_on_visits(cohort, problems)
     with problems.fatal():
         if model:
             cohort = _for_staging(cohort, model, new_sites)

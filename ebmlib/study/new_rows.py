@@ -13,6 +13,7 @@ from ebmlib.models.learned import Learned
 from ebmlib.readers import cells
 from ebmlib.readers.identity import case_clash
 from ebmlib.readers.names import fold_name
+from ebmlib.readers.onsets import read_onsets
 from ebmlib.readers.visits import (
     Layout,
     Visits,
@@ -68,6 +69,12 @@ def _read(
         layout = replace(layout, diagnosis=found["diagnosis"])
     usual = {str(name): outline for name, outline in learned.ranges}
     visits = read_visits(table, layout, problems, usual=usual)
+    dated = {layout.onset, layout.onset_flag} <= set(table.cells)
+    if dated and {"subject", "months"} <= set(visits.about):
+        try:
+            visits.about["diagnosis"] = read_onsets(table, layout, visits.about)["diagnosis"]
+        except InputError as error:  # a stage needs no diagnosis
+            visits.notes.append(f"No diagnosis is copied from the onset. {error}")
     if "months" not in visits.about and found["months"]:
         place = int("subject" in visits.about)
         visits.about.insert(place, "months", cells.as_text(table.cells[found["months"]]))

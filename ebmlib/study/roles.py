@@ -1,6 +1,7 @@
 """Guessing which of a table's columns hold the subject, the time, the diagnosis and covariates."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 import pandas as pd
@@ -19,6 +20,7 @@ SURELY_DIAGNOSIS = r"dx\w*|diagnos\w+"
 DIAGNOSIS = f"{SURELY_DIAGNOSIS}|group|class|category|status"
 _AFFECTED = r"(is )?(diseased?|affected|case)"  # where yes means a patient
 _DATE = r"(?!.*(birth|dob|death|onset))(\w+ )*\w*date( \w+)*"
+_RUN_TOGETHER_AGE = r"age(at)?(vis(it)?|exam|scan|test|now|y|yrs?|years)|(vis(it)?|exam|scan|pt)age"
 _COVARIATES = [
     r"(baseline |bl )?(pt)?age( (at )?(baseline|bl|visit|scan|exam|years|yrs))?",
     r"(pt)?(sex|gender|male|female|m f)",
@@ -62,10 +64,10 @@ def guess_subject(table: RawTable, numbers: pd.DataFrame) -> str | None:
     return next((name for name in named if others[name].nunique() > len(others) / 2), None)
 
 
-def guess_clock(
+def clocks(
     table: RawTable, subject: str, reader: cells.NumberReader, numbers: pd.DataFrame
-) -> tuple[dict[str, str], pd.DataFrame | None]:
-    """The keys of the first column that puts every subject's visits in a believable order."""
+) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
+    """The keys and timeline of each column that puts all the visits in a believable order."""
     names = [name for name in table.cells if name != subject]
     months, dates, others = [], [], []
     for name in sorted(names, key=len):
@@ -76,14 +78,15 @@ def guess_clock(
             dates.append({"date": name})
         elif unit:
             others.append({"time": name, "time_unit": unit})
+        elif re.fullmatch(_RUN_TOGETHER_AGE, words(name)):
+            others.append({"time": name, "time_unit": "years"})
     subjects = cells.as_text(table.cells[subject])
     others.sort(key=lambda keys: named_like(keys["time"], "age"))  # ages are often rounded
     for keys in [*months, *dates, *others]:
         layout = Layout({}, subject, **keys)  # type: ignore[arg-type]
         with suppress(InputError):
             about = {"subject": subjects, "months": read_months(table, layout, reader, subjects)}
-            return keys, timeline(layout, Visits(pd.DataFrame(about), numbers, []))
-    return {}, None
+            yield keys, timeline(layout, Visits(pd.DataFrame(about), numbers, []))
 
 
 def is_plain(name: str, labels: list[str]) -> bool:

@@ -109,12 +109,27 @@ class Biomarker(Section):
 
 class Columns(Section):
     subject: str | None = None
-    diagnosis: str = Field(min_length=1)
+    diagnosis: str | None = Field(default=None, min_length=1)
+    onset: str | None = Field(default=None, min_length=1)
+    onset_flag: str | None = Field(default=None, min_length=1)
     months: str | None = None
     date: str | None = None
     time: str | None = None
     time_unit: Unit | None = None
     covariates: list[str] = []
+
+    @model_validator(mode="after")
+    def _one_source_of_diagnosis(self) -> Self:
+        if bool(self.onset) != bool(self.onset_flag):
+            raise ValueError("onset and onset_flag go together. Give both, or neither")
+        if self.diagnosis and self.onset:
+            raise ValueError(
+                "give diagnosis or onset, not both. To keep the diagnosis, name the onset's "
+                "columns under [outcomes.NAME], with on_clock = true"
+            )
+        if not self.diagnosis and not self.onset:
+            raise ValueError("diagnosis is required, or else onset and onset_flag")
+        return self
 
 
 class Diagnoses(Section):
@@ -133,6 +148,7 @@ class Outcome(Section):
     competing_values: list[Value] = []
     competing: bool = False
     unit: Unit = "months"
+    on_clock: bool | None = None
 
     @property
     def happened(self) -> set[str]:
@@ -144,6 +160,7 @@ class Outcome(Section):
 
 
 class Settings(Section):
+    fit_visit: Literal["baseline", "worst"] = "baseline"
     horizons: list[Positive] = [12, 24, 36, 48, 60]
     window: float = Field(default=3, ge=0)
     follow_up_visits: list[Positive] = [12, 24]
@@ -207,6 +224,14 @@ class Study(Section):
             raise ValueError(f'give "auto", or a whole number from 1 to {MAX_SUBTYPES}')
         return subtypes
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_an_onsets_groups(cls, content: Any) -> Any:
+        columns, own = content.get("columns"), content.get("diagnoses", {})
+        if isinstance(columns, dict) and isinstance(own, dict) and "onset" in columns:
+            return content | {"diagnoses": {"control": ["control"], "patient": ["patient"]} | own}
+        return content
+
     @model_validator(mode="after")
     def _list_every_covariate(self) -> Self:
         self.columns.covariates = list(dict.fromkeys([*self.columns.covariates, *self.covariates]))
@@ -216,6 +241,28 @@ class Study(Section):
     def conditions(self) -> list[tuple[str, Condition]]:
         rules = [self.include, *self.subgroups.values()]
         return [item for rule in rules for item in rule.items()]
+
+    @property
+    def clocked_outcomes(self) -> dict[str, Outcome]:
+        """Those whose time is on the visits' clock, and not counted from baseline."""
+        return {
+            name: outcome
+            for name, outcome in self.outcomes.items()
+            if outcome.on_clock or outcome.time == self.columns.onset
+        }
+
+    @property
+    def onset_outcome(self) -> str | None:
+        """The name of the outcome that is the onset itself, if the study spells one out."""
+        columns = self.columns.onset, self.columns.onset_flag
+        return next(
+            (key for key, own in self.outcomes.items() if (own.time, own.event) == columns), None
+        )
+
+    @property
+    def fits_later_visits(self) -> bool:
+        """Whether the fit sees who got worse, so that it can predict that only for others."""
+        return self.analysis.fit_visit == "worst"
 
     @property
     def adjusters(self) -> list[str]:

@@ -22,10 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(study: str, out: Path | None, subgroup: str) -> None:
+    from ebmlib.evaluate.unseen import with_thresholds
     from ebmlib.models.model_file import may_overwrite
-    from ebmlib.notebook.describing import missing_by_group
+    from ebmlib.notebook.describing import fitted_visit_name, fitted_visits, missing_by_group
     from ebmlib.notebook.findings.verdict import verdict
-    from ebmlib.outcomes import thresholds
     from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):
@@ -40,9 +40,11 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
     sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
     print(f"{settings.name}{stamp}, subgroup {subgroup}\n{members.sum()} subjects: {sizes}")
+    if settings.fits_later_visits:
+        print(textwrap.fill(fitted_visits(cohort, members), 100))
     incomplete = ~cohort.measured(cohort.X[members]).all().to_numpy()
     if incomplete.any():
-        print(f"\nMissing at baseline{stamp}")
+        print(f"\nMissing at {fitted_visit_name(settings)}{stamp}")
         print(missing_by_group(cohort, members)[incomplete].to_string())
     exclusions = cohort.exclusions.rename_axis(None).to_string()
     print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n", flush=True)
@@ -61,5 +63,5 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     print(f"\nOrder, by the {model.kind} model{stamp}\n{shown.to_string(index=False)}", flush=True)
     tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
-        model.keep_thresholds(thresholds(cohort, model, subgroup)).save(out)
+        with_thresholds(cohort, model, subgroup).save(out)
     tell(f"Saved {out}" if out else "The model was not saved. Add --out model.json to keep it.")

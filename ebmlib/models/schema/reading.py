@@ -15,6 +15,7 @@ KEYS[Source] = [
 KEYS[Layout] = [
     *plain("kinds subject diagnosis months date time time_unit diagnoses missing own_missing"),
     *plain("decimal date_format sheet encoding"),
+    *(Key(name, optional=True) for name in ("onset", "onset_flag", "flag_values")),
 ]
 
 

@@ -7,6 +7,7 @@ from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.hazards import EVENTS_PER_VARIABLE, Hazards
 from ebmlib.study.settings import Study
 
+HELD_OUT_STAGE = "the baseline stage by a model that never saw the subject"
 _LOOK_AHEAD = "the stage looks ahead to a later visit"
 
 
@@ -37,10 +38,14 @@ def followed(endpoint: Endpoint) -> str:
     text = f"{n_followed} of {len(endpoint.time)} followed, {endpoint.event.sum()} events"
     if endpoint.competed is not None:
         text += f" and {endpoint.competing.sum()} competing ones"
+    if endpoint.n_prevalent:
+        text += f"; {endpoint.n_prevalent} prevalent case(s) are left out"
     return f"{endpoint.title}: {text}."
 
 
 def table_2_caption(study: Study, saved: bool) -> str:
+    if study.fits_later_visits and not saved:
+        return f"Table 2. Prediction from {HELD_OUT_STAGE}, with 95% intervals{caveat(study)}:"
     thresholds = (
         "at the saved model's thresholds"
         if saved
@@ -74,12 +79,16 @@ def _adjustment(result: Hazards) -> str:
 
 
 def hazard_ratio(
-    study: Study, endpoint: Endpoint, result: Hazards, landmarks: list[tuple[Endpoint, Hazards]]
+    study: Study,
+    endpoint: Endpoint,
+    result: Hazards,
+    landmarks: list[tuple[Endpoint, Hazards]],
+    held_out: bool = False,
 ) -> str:
     ratio, remarks = _ratio(result)
     text = (
         f"{endpoint.title}: {_adjustment(result)}, the {cause_specific(endpoint)}hazard ratio "
-        f"per stage is {ratio}, {', '.join(remarks)}"
+        f"per {'held-out ' if held_out else ''}stage is {ratio}, {', '.join(remarks)}"
     )
     if result.proportionality().get("stage", 1) < 0.05:
         text += "; it is an average, as the effect seems to change over time"

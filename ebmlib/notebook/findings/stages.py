@@ -12,9 +12,12 @@ from ebmlib.outcomes.change import blocks, too_wide
 SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
 
 
-def median_stages(medians: pd.Series, names: dict[str, str], n_events: int) -> str:
+def median_stages(
+    medians: pd.Series, names: dict[str, str], n_events: int, held_out: bool = False
+) -> str:
     typical = [f"{medians[group]:g} in {name}" for group, name in names.items() if group in medians]
-    return f"On a scale from 0 to {n_events}, the median stage is {', '.join(typical)}."
+    stage = "held-out stage at the fitted visit" if held_out else "stage"
+    return f"On a scale from 0 to {n_events}, the median {stage} is {', '.join(typical)}."
 
 
 def with_interval(row: Mapping[str, float] | pd.Series, name: str, form: str = ".2f") -> str:
@@ -52,15 +55,18 @@ def held_out_separation(validated: pd.DataFrame) -> str:
     )
 
 
-def stage_changes(counts: pd.Series, n_subjects: int, spans: list[tuple[int, int]]) -> str:
+def stage_changes(
+    counts: pd.Series, n_subjects: int, spans: list[tuple[int, int]], fitted_later: bool = False
+) -> str:
     share = counts / counts["n"]
     beyond = f"{share['fell']:.0%} beyond the order's uncertainty"
     if too_wide(spans):
         beyond = "the order is too uncertain to judge which falls matter"
+    seen = "; the fit saw some later visits, so this is no independent test" if fitted_later else ""
     return (
         f"Among the {counts['n']} of {n_subjects} subjects who were measured again near month "
         f"{counts.name}, the stage rose in {share['rose']:.0%} and fell in "
-        f"{share['fell'] + share['fell within the band']:.0%} ({beyond})."
+        f"{share['fell'] + share['fell within the band']:.0%} ({beyond}){seen}."
     )
 
 
