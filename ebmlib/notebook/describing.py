@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ebmlib.study.cohort import Cohort
+from ebmlib.study.cohort import RANKS, Cohort
 from ebmlib.study.settings import Study
 
 MIN_SHOWN = 3  # a summary of fewer people would describe individuals
@@ -34,11 +34,24 @@ def fitted_visits(cohort: Cohort, members: pd.Series) -> str:
     months = cohort.fitted["elapsed"][members.to_numpy()]
     later = months[months > 0]
     typical = f", by a median of {later.median() / 12:.1f} years" if len(later) >= MIN_SHOWN else ""
-    return (
+    text = (
         "Each subject is grouped by their worst diagnosis, and fitted at their first visit with "
         f"it. For {len(later)} of {len(months)} that came after baseline{typical}, so ageing can "
         "pass for disease in any biomarker that isn't adjusted for age at the visit."
     )
+    worst = cohort.visits["group"].map(RANKS).groupby(cohort.visits["person"]).max()
+    milder = cohort.groups.map(RANKS) < cohort.baseline["person"].map(worst)
+    if count := milder[members].sum():
+        text += f" {count} subject(s) with no usable visit of that kind count in a milder group."
+    return text
+
+
+def table_1_rows(cohort: Cohort) -> pd.DataFrame:
+    """The covariates, and how long after baseline the fitted visit came, if that varies."""
+    if not cohort.study.fits_later_visits:
+        return cohort.covariates
+    years = cohort.fitted["elapsed"].to_numpy() / 12
+    return cohort.covariates.assign(**{"Years to the fitted visit": years})
 
 
 def missing_by_group(cohort: Cohort, members: pd.Series) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The course in years: what the follow-up can support, its figures and its finding."""
 
 import matplotlib.pyplot as plt
-import pandas as pd
 from matplotlib.figure import Figure
 
 from ebmlib.notebook import plots
@@ -68,16 +67,20 @@ def years_figure(analysis: Analysis, timeline: Timeline) -> tuple[Figure, str]:
     ax.grid(axis="x", color="0.9", linewidth=0.5)
     ax.set_axisbelow(True)
     return figure, (
-        "The timeline in years, at the cohort's mean pace, with 90% intervals. An event is dated "
-        "to when its biomarker is halfway through its change."
+        "The timeline in years, at the cohort's mean pace, with 90% intervals"
+        f"{unless_established(analysis.model)}. An event is dated to when its biomarker is "
+        "halfway through its change."
     )
 
 
 def years_table(analysis: Analysis, timeline: Timeline) -> None:
     """The file names events as order.csv does, and the page shows their labels."""
-    analysis.write_table(timeline.events, "tables/years.csv")
-    shown = timeline.events.dropna().round(1).rename(index=analysis.labels)
-    caption = f"Years since {shown.index[0]}, with 90% intervals."
+    events = timeline.events.dropna()
+    analysis.write_table(events.round(3), "tables/years.csv")
+    shown = events.round(1).rename(index=analysis.labels)
+    caption = (
+        f"Years since {shown.index[0]}, with 90% intervals{unless_established(analysis.model)}."
+    )
     analysis.show_table(shown, caption, report=True)
 
 
@@ -85,17 +88,19 @@ def finding(analysis: Analysis, steps: Steps, timeline: Timeline) -> str:
     events = timeline.events.dropna()
     first, last = (analysis.named([events.index[end]]) for end in (0, -1))
     years, low, high = events.iloc[-1]
-    followed: pd.Series = steps.table.groupby("person")["years"].sum()
+    followed = steps.table.groupby("person")["years"].sum()
     remarks = [
-        f"pieced together from {len(followed)} subjects followed for a median of "
-        f"{followed.median():.1f} years, with any change from ageing counted as disease"
+        f"that is pieced together from {len(followed)} subjects followed for a median of "
+        f"{followed.median():.1f} years, and counts any change from ageing as disease"
     ]
     if len(events) < len(timeline.events):
         remarks.append(f"only {len(events)} of the {len(timeline.events)} events could be timed")
     if high > _ROUGH * low:
         remarks.append("the follow-up is too thin for more than a rough figure")
+    opening = "At the cohort's mean pace, it takes"
+    if unless_established(analysis.model):
+        opening = "No order is established, so it is only a guess that it takes"
     return (
-        f"At the cohort's mean pace, it takes {years:.1f} years (90% interval {low:.1f} to "
-        f"{high:.1f}) to get from the event of {first} to that of {last}, {'; '.join(remarks)}"
-        f"{unless_established(analysis.model)}."
+        f"{opening} {years:.1f} years (90% interval {low:.1f} to {high:.1f}) to get from the event "
+        f"of {first} to that of {last}; {'; '.join(remarks)}."
     )

@@ -148,7 +148,8 @@ def _conversions(cohort: Cohort, members: pd.Series) -> list[Endpoint]:
     if study.onset_outcome:
         return []
     if study.columns.onset:
-        dated = _without_prevalent("control", titles["control"], onset_times(cohort)[members])
+        title = f"Onset ({study.columns.onset_flag})" if patient == "patient" else titles["control"]
+        dated = _without_prevalent("control", title, onset_times(cohort)[members])
         return [replace(dated, is_conversion=True)]
     return [
         conversion(cohort.visits, cohort.baseline[members], group, title, study.analysis.window)

@@ -129,7 +129,7 @@ def read_onsets(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.Data
     cells.refuse(
         typed,
         ((months - visit).abs() > 2 * LONG_AGO)
-        | ((raw < 0) & (first.min() > 0) & bool(layout.time)),
+        | ((raw <= 0) & (first.min() > 0) & bool(layout.time)),
         "can't be a time in this subject's life. Correct it, or declare it as `missing`.",
     )
     is_patient = (has_onset == 1) & (visit >= onset)

@@ -135,7 +135,10 @@ def _sections(table: RawTable, decimal: str | None) -> list[list[str]]:
         onset = onsets.pop(0)
         keys |= {"onset": onset.time, "onset_flag": onset.flag}
         if diagnosis != onset.flag or not roles.is_plain(onset.flag, labels):
-            diagnoses = ["[diagnoses]", 'names = { control = "control", patient = "patient" }']
+            diagnoses = [
+                "[diagnoses]",
+                '# names = { control = "Well", patient = "Ill" }  # for reports',
+            ]
         keys.pop("diagnosis", None)
         groups = severity = onset.reached.reindex(numbers.index) * RANKS["patient"]
 

@@ -9,6 +9,7 @@ from ebmlib.models.base import OrderModel
 from ebmlib.notebook.findings.verdict import unless_established
 from ebmlib.outcomes.change import blocks, too_wide
 
+SEEN_LATER = "patients are taken once diagnosed and controls at baseline, so this is no forecast"
 SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
 
 
@@ -46,12 +47,13 @@ def separation(
     )
 
 
-def held_out_separation(validated: pd.DataFrame) -> str:
+def held_out_separation(validated: pd.DataFrame, fitted_later: bool = False) -> str:
+    later = f"; {SEEN_LATER}" if fitted_later else ""
     stage, progress, plain = (validated.iloc[row] for row in (0, 1, -1))
     return (
         f"Cross-validated, the AUC for patients against controls is {with_interval(stage, 'auc')} "
         f"for the stage, {progress['auc']:.2f} for continuous progress and {plain['auc']:.2f} for "
-        "a logistic regression, all flattered if a biomarker helped to make the diagnosis."
+        f"a logistic regression, all flattered if a biomarker helped to make the diagnosis{later}."
     )
 
 

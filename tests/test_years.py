@@ -1,0 +1,104 @@
+"""The years between events, on cohorts whose pace is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pace_simulations import SETTINGS, Setting, followed_cohort, load, measured_years, quick_fit
+from scipy.optimize import approx_fprime
+from test_follow_up import MONTHS, run, with_visits  # noqa: F401
+
+from ebmlib.outcomes.halfway import Sigmoids
+from ebmlib.outcomes.steps import successive_visits
+from ebmlib.outcomes.years import timeline
+
+SMALL = Setting(times=(0, 2, 4, 6), rise=2, n_subjects=250, n_visits=4)
+
+
+def steps_of(table, subgroup="all", **more):
+    cohort = load(table, **more)
+    return successive_visits(cohort, quick_fit(cohort), subgroup)
+
+
+@pytest.fixture(scope="module")
+def steps():
+    return steps_of(followed_cohort(SMALL, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("Even, steps", "joint"), ("Uneven, gradual", "paper"), ("Population", "joint")],
+)
+def test_a_known_pace_is_recovered(name, model):
+    setting = SETTINGS[name]
+    events = measured_years(setting, model, 0).events
+    truth = [setting.times[int(event[1:])] for event in events.index]
+    assert events["years"].tolist() == pytest.approx(truth, abs=0.15 * 10.5)
+    assert events["years_low"].iloc[-1] < 10.5 < events["years_high"].iloc[-1] < 14
+
+
+def test_the_pace_is_low_where_events_are_far_apart():
+    pace = measured_years(SETTINGS["Uneven, steps"], "paper", 0).pace
+    assert pace["pace_high"].iloc[0] < pace["pace_low"].iloc[-2]
+
+
+def test_noise_alone_gives_no_years():
+    still = followed_cohort(SMALL._replace(gap=0), 0).drop_duplicates(["ID", "Month"])
+    still["Month"] = 12 * still.groupby("ID").cumcount()
+    assert timeline(steps_of(still)) is None
+
+
+@settings(max_examples=4)
+@given(st.floats(0.2, 5))
+def test_the_years_scale_with_the_clock(steps, factor):
+    slower = replace(steps, table=steps.table.assign(years=steps.table["years"] * factor))
+    events = timeline(slower).events
+    assert events.to_numpy() == pytest.approx(timeline(steps).events.to_numpy() * factor, rel=0.02)
+    assert (events.diff().iloc[1:] >= 0).all(axis=None)
+
+
+def test_a_biomarker_that_chose_the_subjects_is_not_timed():
+    chosen = steps_of(followed_cohort(SMALL, 0), "high", subgroups={"high": {"m0": {"above": 1}}})
+    assert "m0" not in chosen.values
+    assert timeline(chosen).events["years"].isna().tolist() == [True, False, False, False]
+
+
+def test_an_event_far_from_its_place_is_left_out(steps):
+    order = ["m3", "m0", "m1", "m2"]
+    result = timeline(replace(steps, past=steps.past[order], order=order))
+    assert result.out_of_place == ["m3"]
+    assert result.events["years"]["m2"] == pytest.approx(4, rel=0.25)
+
+
+def test_an_event_needs_no_column_of_its_own(steps):
+    events = timeline(replace(steps, values=steps.values.drop(columns="m1"))).events
+    assert events["years"].tolist() == pytest.approx(SMALL.times, abs=1)
+
+
+def test_one_newton_step_stands_for_a_refit(steps):
+    values, progress = (
+        steps.values.to_numpy(),
+        steps.table[["before", "after"]].T.to_numpy().ravel(),
+    )
+    weights = np.full(len(values), 0.2)
+    fit = Sigmoids(values, progress, weights)
+    numerical = approx_fprime(fit._start, lambda vector: fit._cost(vector, weights)[0], 1e-7)
+    assert fit._cost(fit._start, weights)[1] == pytest.approx(numerical, abs=0.01)
+
+    resampled = weights * np.random.default_rng(0).poisson(1, len(weights))
+    stepped, own = fit.place(resampled).shares, fit.place(weights).shares
+    refitted = Sigmoids(values, progress, resampled).place(resampled).shares
+    assert np.abs(stepped - refitted).max() < np.abs(own - refitted).max() / 3
+
+
+@pytest.mark.parametrize(("n_followed", "words"), [(10, "there are 10"), (90, "clearly moved")])
+def test_the_notebook_says_when_follow_up_is_too_thin(
+    run, clinic, write_study, tmp_path, n_followed, words
+):
+    table = with_visits(clinic)
+    table = table[(table["Month"] == 0) | (table.index < n_followed)]
+    result = run("06", write_study(table, columns=MONTHS))
+    assert "too thin to tell the years" in result.text and words in result.text
+    assert not (tmp_path / "out/all/tables/years.csv").exists()
