@@ -1,6 +1,7 @@
 """One style, and the plots that more than one notebook draws."""
 
 import math
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +23,7 @@ COLUMN, PAGE = 3.5, 7.2  # a journal's two widths, in inches
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 RED, PURPLE, SKY = "#D55E00", "#CC79A7", "#56B4E9"
 GROUP_COLOURS = {"control": SKY, "intermediate": "#222222", "patient": ORANGE}
+_BEFORE_CONDITION = re.compile(r" (?=[≤≥] \S{1,16}(?: SD)?$)")
 
 
 def use_style() -> None:
@@ -48,8 +50,10 @@ def use_style() -> None:
 
 
 def short(label: object, width: int = 28) -> str:
-    text = str(label)
-    return text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
+    """Cut out the middle of a long name. A level's condition, such as "≤ 26", stays whole."""
+    text, *condition = _BEFORE_CONDITION.split(str(label))
+    cut = text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
+    return " ".join([cut, *condition])
 
 
 def whole_numbers(axis: Any, most: int = 8) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ebmlib.models.base import OrderModel
 from ebmlib.models.cautions import MANY_MISFITS, shows_no_order
+from ebmlib.notebook.labels import event_labels
 
 SURE = 0.95
 Labels = Mapping[Any, str]
@@ -21,6 +22,7 @@ def listed(items: Sequence[str], most: int = 8, mark: str = ", ") -> str:
 
 def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
     """Each pair of events as the order has it, neighbours first, and how sure that is."""
+    labels = event_labels(model, labels)
     names, precedes = [labels[name] for name in model.order_], model.precedence_.to_numpy()
     pairs = sorted(combinations(range(len(names)), 2), key=lambda pair: pair[1] - pair[0])
     table = pd.DataFrame(
@@ -72,6 +74,7 @@ def _caveats(model: OrderModel, selectors: Sequence[str]) -> str:
 
 def verdict(model: OrderModel, labels: Labels, selectors: Sequence[Any] = ()) -> list[str]:
     """Whether there is an order, what is sure of it, and what is open."""
+    labels = event_labels(model, labels)
     pairs, by = pair_table(model, labels), f"the {model.kind} model"
     caveats = _caveats(model, [labels[name] for name in selectors])
     order = listed([labels[name] for name in model.order_], 20)
