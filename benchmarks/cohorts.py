@@ -32,8 +32,13 @@ class Simulated(NamedTuple):
     stages: np.ndarray
 
 
-def sporadic(family: str, n_subjects: int, seed: int, n_events: int = 14) -> Simulated:
-    """Three groups, with presymptomatic controls and a few misdiagnoses."""
+def sporadic(
+    family: str, n_subjects: int, seed: int, n_events: int = 14, places: np.ndarray | None = None
+) -> Simulated:
+    """Three groups, with presymptomatic controls and a few misdiagnoses.
+
+    `places` may give each subject their own position for each event.
+    """
     rng = np.random.default_rng(seed)
     diagnosis = rng.choice(["CN", "MCI", "AD"], n_subjects, p=[0.32, 0.45, 0.23])
     chance = rng.random(n_subjects)
@@ -47,7 +52,7 @@ def sporadic(family: str, n_subjects: int, seed: int, n_events: int = 14) -> Sim
     )
     share = np.where(rng.random(n_subjects) < 0.03, rng.permutation(share), share)
     time = share * (n_events + 1) - 0.5
-    event_times = np.arange(n_events) + 0.5
+    event_times = (np.arange(n_events) if places is None else places) + 0.5
     abnormal = (time[:, None] > event_times).astype(float)
     stages = abnormal.sum(axis=1)
     noise = rng.normal(size=abnormal.shape)
@@ -110,3 +115,74 @@ def clean_controls(family: str, n_subjects: int, seed: int) -> Simulated:
     diagnosis = np.where(long.groupby("participant")["diseased"].first(), "AD", "CN")
     order = sorted(truth["true_order"], key=truth["true_order"].get)
     return Simulated(family, values, diagnosis, order, np.array(truth["true_stages"], float))
+
+
+class WithSubtypes(NamedTuple):
+    values: pd.DataFrame
+    diagnosis: np.ndarray
+    orders: list[list[str]]
+    subtypes: np.ndarray
+    steps: dict[str, list[int]]  # what each biomarker's entry in `biomarkers` holds
+
+
+def _shares(n_subtypes: int) -> np.ndarray:
+    return (n_subtypes + 1 - np.arange(n_subtypes)) / np.arange(2, n_subtypes + 2).sum()
+
+
+def sporadic_subtypes(family: str, n_subjects: int, n_subtypes: int, seed: int) -> WithSubtypes:
+    """As `sporadic`. In each further subtype, a block of four events comes early."""
+    rng = np.random.default_rng([seed, 1])
+    subtypes, orders = rng.choice(n_subtypes, n_subjects, p=_shares(n_subtypes)), [list(range(14))]
+    for start in rng.choice([4, 7, 10], n_subtypes - 1, replace=False):
+        block, place = list(range(start, start + 4)), rng.integers(2)
+        rest = [event for event in orders[0] if event not in block]
+        orders.append(rest[:place] + block + rest[place:])
+    cohort = sporadic(family, n_subjects, seed, places=np.argsort(orders)[subtypes])
+    named = [[cohort.order[event] for event in order] for order in orders]
+    return WithSubtypes(cohort.values, cohort.diagnosis, named, subtypes, {})
+
+
+def clean_subtypes(family: str, n_subjects: int, n_subtypes: int, seed: int) -> WithSubtypes:
+    """A `clean_controls` cohort for each subtype, with uneven shares and unrelated orders."""
+    shares = np.random.default_rng(seed).dirichlet(np.full(n_subtypes, 3))
+    sizes = np.maximum(shares * n_subjects, 20).astype(int)
+    parts = [clean_controls(family, int(size), seed + 1000 * i) for i, size in enumerate(sizes)]
+    return WithSubtypes(
+        pd.concat([part.values for part in parts], ignore_index=True),
+        np.concatenate([part.diagnosis for part in parts]),
+        [part.order for part in parts],
+        np.repeat(np.arange(n_subtypes), [len(part.values) for part in parts]),
+        {},
+    )
+
+
+def levels(family: str, n_subjects: int, n_subtypes: int, seed: int) -> WithSubtypes:
+    """Three levels for each of 5 or 10 biomarkers, and controls at stage 0.
+
+    Z-scores run straight from 0 through 1, 2 and 3 to 5, with an SD of 1. Ratings from 0 to 3 are
+    right 70% or 90% of the time, and mostly slip by one.
+    """
+    rng = np.random.default_rng(seed)
+    n_markers, right = (5, 10)[seed % 2], rng.choice([0.7, 0.9])
+    n_events, subtypes = 3 * n_markers, rng.choice(n_subtypes, n_subjects, p=_shares(n_subtypes))
+    ill = rng.random(n_subjects) < 0.75
+    stages, values = (
+        ill * rng.integers(1, n_events + 1, n_subjects),
+        np.zeros((n_subjects, n_markers)),
+    )
+    slips = 0.35 ** np.abs(np.subtract.outer(range(4), range(4))) * (1 - np.eye(4))
+    chances = right * np.eye(4) + (1 - right) * slips / slips.sum(axis=1, keepdims=True)
+    names, orders = [f"b{marker:02d}" for marker in range(n_markers)], []
+    for subtype in range(n_subtypes):
+        places = np.sort(rng.permutation(n_events).reshape(n_markers, 3)) + 1
+        orders.append([f"{names[e // 3]}:{e % 3 + 1}" for e in places.ravel().argsort()])
+        own = stages[subtypes == subtype]
+        for marker, knots in enumerate(places):
+            if family == "z_scores":
+                column = rng.normal(np.interp(own, [0, *knots, n_events + 1], [0, 1, 2, 3, 5]))
+            else:
+                cumulative = chances[(own[:, None] >= knots).sum(axis=1)].cumsum(axis=1)
+                column = (rng.random((len(own), 1)) > cumulative).sum(axis=1)
+            values[subtypes == subtype, marker] = column
+    table = pd.DataFrame(values, columns=names)
+    return WithSubtypes(table, np.where(ill, "AD", "CN"), orders, subtypes, {"levels": [1, 2, 3]})

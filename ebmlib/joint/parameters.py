@@ -62,6 +62,7 @@ class Parameters(NamedTuple):
 class Prior(NamedTuple):
     means: np.ndarray  # laid out as the vector of parameters
     sds: np.ndarray
+    common_sds: np.ndarray  # for each of the biomarkers' columns before the loadings
 
 
 @compiled
@@ -112,7 +113,7 @@ def new_prior(design: Design, correlated: bool = True) -> Prior:
         np.tile(SPREAD_SDS, (design.n_parts, N_GROUPS, 1)),
         np.array([LOG_WIDTH_SD]),
     )
-    return Prior(joined(means), joined(sds))
+    return Prior(joined(means), joined(sds), MARKER_PRIORS[:, 2].copy())
 
 
 @compiled
@@ -125,7 +126,7 @@ def log_prior(vector: np.ndarray, prior: Prior, design: Design) -> tuple[float, 
         gradient[index] = -distance / prior.sds[index]
     slopes = split(gradient, design).markers
     for column in range(LOADINGS):
-        own_sd, common_sd = MARKER_PRIORS[column, 1], MARKER_PRIORS[column, 2]
+        own_sd, common_sd = prior.sds[column], prior.common_sds[column]
         pull = slopes[:, column].sum()
         common = pull * common_sd**2 / (1 + len(slopes) * (common_sd / own_sd) ** 2)
         total += pull * common / 2
