@@ -130,11 +130,6 @@ class Analysis(Page):
         self.model_name = f"{model.kind} model"
         return model
 
-<<<<<<< Updated upstream
-    def named(self, biomarkers: list[str]) -> str:
-        """Labels for a sentence."""
-        labels = [self.labels.get(name, name) for name in biomarkers]
-=======
     def event_labels(self, model: OrderModel) -> dict[str, str]:
         """`labels`, and one for each of the model's levels, such as "MMSE ≤ 26"."""
         return event_labels(model, self.labels)
@@ -142,8 +137,7 @@ class Analysis(Page):
     def named(self, biomarkers: list[str], model: OrderModel | None = None) -> str:
         """Labels for a sentence. Given their `model`, the names may be those of its events."""
         known = self.event_labels(model) if model else self.labels
-        labels = [known[name] for name in biomarkers]
->>>>>>> Stashed changes
+        labels = [known.get(name, name) for name in biomarkers]
         return ", ".join(labels if len(labels) <= 20 else [*labels[:12], "...", *labels[-4:]])
 
     def cross_validations(self, at_baseline: bool = True) -> dict[str, Folds]:
