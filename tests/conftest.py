@@ -1,12 +1,17 @@
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
+import matplotlib
+import nbformat
 import pandas as pd
 import pytest
 from hypothesis import settings
 
 import ebmlib
+from ebmlib.notebook import page, validation
 from ebmlib.study import bundled
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
@@ -113,6 +118,35 @@ def ebm(tmp_path):
         command = [sys.executable, "-m", "ebmlib.batch.cli", *map(str, arguments)]
         return subprocess.run(
             command, cwd=tmp_path, capture_output=True, encoding="utf-8", **options
+        )
+
+    return run
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a notebook's cells here, which spares a kernel. Gives its words, names and tables."""
+    said = []
+    monkeypatch.setattr(
+        page, "display", lambda shown, **_: said.append(shown.get("text/plain", ""))
+    )
+    monkeypatch.setattr(validation, "_BOTH_MODELS_UP_TO", 0)
+    matplotlib.use("agg")
+
+    def run(number, study, model_file=""):
+        (path,) = ROOT.glob(f"notebooks/{number}_*.ipynb")
+        names = {"study": study, "subgroup": "all", "model_file": model_file}
+        names["output_dir"] = tmp_path / "out"
+        said.clear()
+        with suppress(SystemExit), matplotlib.rc_context():
+            for cell in nbformat.read(path, 4).cells:
+                if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", []):
+                    exec(cell.source, names)
+        return SimpleNamespace(
+            text="\n".join(said),
+            findings=[text for text in said if text.startswith("Finding")],
+            names=names,
+            table=lambda name: pd.read_csv(tmp_path / f"out/all/tables/{name}.csv"),
         )
 
     return run

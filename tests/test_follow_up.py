@@ -1,53 +1,18 @@
 """What notebooks 05 to 07 say and draw, on cohorts that test their wording."""
 
 import re
-from contextlib import suppress
-from types import SimpleNamespace
 
-import matplotlib
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT
 from running import ebm
 
 import ebmlib
 from ebmlib import outcomes
-from ebmlib.notebook import page, validation
 
 DEATH = '[outcomes.death]\ntime = "T"\nevent = "E"\n'
 QUICK = "[analysis]\nhorizons = [12, 24]\nresamples = 10\nfolds = 3\n"
 MONTHS = 'months = "Month"\n'
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs a notebook's cells here, which spares a kernel. Gives its words, names and tables."""
-    said = []
-    monkeypatch.setattr(
-        page, "display", lambda shown, **_: said.append(shown.get("text/plain", ""))
-    )
-    monkeypatch.setattr(validation, "_BOTH_MODELS_UP_TO", 0)
-    matplotlib.use("agg")
-
-    def run(number, study, model_file=""):
-        (path,) = ROOT.glob(f"notebooks/{number}_*.ipynb")
-        names = {"study": study, "subgroup": "all", "model_file": model_file}
-        names["output_dir"] = tmp_path / "out"
-        said.clear()
-        with suppress(SystemExit), matplotlib.rc_context():
-            for cell in nbformat.read(path, 4).cells:
-                if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", []):
-                    exec(cell.source, names)
-        return SimpleNamespace(
-            text="\n".join(said),
-            findings=[text for text in said if text.startswith("Finding")],
-            names=names,
-            table=lambda name: pd.read_csv(tmp_path / f"out/all/tables/{name}.csv"),
-        )
-
-    return run
 
 
 def with_visits(clinic, seed=0):

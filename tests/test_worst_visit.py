@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from population import BEFORE_ONSET, load_population, population
 from running import ebm
-from test_follow_up import run  # noqa: F401
 
 import ebmlib
 from ebmlib import InputError, outcomes
@@ -75,7 +74,7 @@ def test_saved_thresholds_come_from_held_out_stages(study, tmp_path):
     assert model.thresholds_[endpoint.call(60)] == outcomes.best_threshold(stage, converted)
 
 
-def test_the_notebooks_report_nothing_in_sample(run, study, tmp_path):  # noqa: F811
+def test_the_notebooks_report_nothing_in_sample(run, study, tmp_path):
     results = {number: run(number, study) for number in ("01", "05", "06", "07", "08")}
     text = "\n".join(result.text for result in results.values())
     assert not re.search(r"[Ii]n sample|as fitted|not cross-validated|\bnan\b", text)
@@ -98,7 +97,7 @@ def test_the_notebooks_report_nothing_in_sample(run, study, tmp_path):  # noqa: 
     assert years["years"].tolist() == pytest.approx([0, 3, 6, 9], abs=1.2)
 
 
-def test_another_cohort_judges_the_saved_model_from_baseline(run, study, tmp_path):  # noqa: F811
+def test_another_cohort_judges_the_saved_model_from_baseline(run, study, tmp_path):
     ebm("fit", study, "--out", tmp_path / "model.json")
     population(seed=1).to_csv(tmp_path / "visits.csv", index=False)
     model = ebmlib.load(tmp_path / "model.json")

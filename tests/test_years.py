@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pace_simulations import SETTINGS, Setting, followed_cohort, load, measured_years, quick_fit
 from scipy.optimize import approx_fprime
-from test_follow_up import MONTHS, run, with_visits  # noqa: F401
+from test_follow_up import MONTHS, with_visits
 
 from ebmlib.outcomes.halfway import Sigmoids
 from ebmlib.outcomes.steps import successive_visits
