@@ -17,6 +17,8 @@ from ebmlib.batch import printing
 from ebmlib.files import checksum
 from ebmlib.models.learned import Learned
 from ebmlib.models.model_file import read_model
+from ebmlib.notebook import per_subtype
+from ebmlib.notebook.labels import event_labels
 from ebmlib.study.cohort import Cohort
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "numba", "scikit-learn", "lifelines", "matplotlib"]
@@ -50,21 +52,24 @@ def _chapters(folder: Path) -> list[dict[str, Any]]:
 
 
 def _orders(cohort: Cohort, folders: dict[str, Path], saved: Learned | None) -> list[list[str]]:
-    """Each subgroup's position of each biomarker, with its interval, under a row of headings."""
-    columns = {}
+    """Each event's position and interval in each subgroup and subtype, under a row of headings."""
+    columns, labels = {}, {name: cohort.study.label(name) for name in cohort.study.biomarkers}
     for subgroup, folder in folders.items():
-        if (folder / "model.json").is_file():
-            events = ebmlib.load(folder / "model.json").summary_.rename(index=cohort.study.label)
+        if not (folder / "model.json").is_file():
+            continue
+        model = ebmlib.load(folder / "model.json")
+        title = f"{subgroup} (n = {cohort.members(subgroup).sum()})"
+        title = f"saved model (n = {saved.n_subjects})" if saved else title
+        for heading, subtype in per_subtype.titled(model, title).items():
+            events = subtype.summary_.rename(index=event_labels(model, labels))
             place, low, high = (
                 events[f"position{end}"].astype(str) for end in ("", "_low", "_high")
             )
-            title = f"{subgroup} (n = {cohort.members(subgroup).sum()})"
-            title = f"saved model (n = {saved.n_subjects})" if saved else title
-            columns[title] = place + " (" + low + "\u2013" + high + ")"
+            columns[heading] = place + " (" + low + "\u2013" + high + ")"
     if not columns:
         return []
     table = pd.concat(columns, axis=1).fillna("")
-    return [["biomarker", *table], *map(list, table.itertuples())]
+    return [["event", *table], *map(list, table.itertuples())]
 
 
 def render(

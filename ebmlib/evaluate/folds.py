@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from ebmlib.core.scaling import CONTROL, PATIENT, moments
 from ebmlib.errors import InputError
+from ebmlib.evaluate.matching import match_orders, orders_of
 from ebmlib.models.base import OrderModel
 from ebmlib.models.inputs import match_columns
 from ebmlib.models.preprocessing import preprocess
@@ -22,6 +23,14 @@ from ebmlib.parallel import Seed, draw_seed, run_all
 
 METHODS = ["stage", "progress", "logistic regression"]
 _STEPS_PER_STAGE = 100  # the grid on which a threshold for progress is sought
+_STAGED = ["stage", "progress", "subtype", "subtype_probability"]
+
+
+class _Fold(NamedTuple):
+    staged: np.ndarray  # (_STAGED, subjects)
+    markers: np.ndarray  # (2, subjects, biomarkers): the features and z-scores of `Folds`
+    orders: list[list[Any]]
+    shares: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ class Folds:
     features: np.ndarray  # (folds, subjects, biomarkers), standardised, 0 where missing
     z_scores: np.ndarray  # the same shape: in the controls' SDs towards disease, NaN where missing
     biomarkers: list[Any]
+    subtypes: np.ndarray  # (folds, subjects): the likeliest, by each fold's own numbers from 1
+    subtype_probabilities: np.ndarray  # the same shape
+    orders: list[list[list[Any]]]  # each fold's subtypes' events; with "auto", their number varies
+    shares: list[np.ndarray]
 
     def held_out(self) -> pd.DataFrame:
         """Each subject's fold, and their progress by the model that was fitted without it."""
@@ -46,6 +59,38 @@ class Folds:
         """Each subject's stage and progress, by that same model."""
         stage = self.stages[self.fold, np.arange(len(self.fold))]
         return self.held_out()[["progress"]].assign(stage=np.where(self.fold >= 0, stage, np.nan))
+
+    def matched_subtypes(self, model: OrderModel | None = None) -> pd.DataFrame:
+        """Each fold's subtypes under shared numbers, with their shares.
+
+        The numbers are those of a fitted `model`, or else of the first fold with the most subtypes,
+        and the distance is to that one's order. A subtype that is left over has neither.
+        """
+        reference = max(self.orders, key=len) if model is None else orders_of(model)
+        if set(reference[0]) != set(self.orders[0][0]):
+            raise InputError("The model must have the same events as the one that was validated.")
+        rows = []
+        for fold, (orders, shares) in enumerate(zip(self.orders, self.shares, strict=True)):
+            paired = {own: (other + 1, gap) for own, other, gap in match_orders(orders, reference)}
+            for index, share in enumerate(shares):
+                number, gap = paired.get(index, (None, np.nan))
+                rows.append((fold, len(orders), number, share, gap))
+        columns = ["fold", "n_subtypes", "subtype", "share", "kendall_distance"]
+        return pd.DataFrame(rows, columns=columns).astype({"subtype": "Int64"})
+
+    def own_subtypes(self, model: OrderModel | None = None) -> pd.DataFrame:
+        """Each subject's subtype and its probability, by the model fitted without them.
+
+        The numbers are those of `matched_subtypes`.
+        """
+        numbers, probabilities = np.full((2, len(self.fold)), np.nan)
+        for fold, matched in self.matched_subtypes(model).groupby("fold")["subtype"]:
+            own = (self.fold == fold) & ~np.isnan(self.subtypes[fold])
+            shared = matched.to_numpy(float, na_value=np.nan)
+            numbers[own] = shared[self.subtypes[fold, own].astype(int) - 1]
+            probabilities[own] = self.subtype_probabilities[fold, own]
+        columns = {"subtype": pd.array(numbers, "Int64"), "subtype_probability": probabilities}
+        return pd.DataFrame(columns, self.index)
 
     def seen_by(self, fold: int) -> tuple[pd.Series, pd.DataFrame]:
         """Everyone's progress and z-scores, by the model that was fitted without this fold."""
@@ -159,15 +204,20 @@ def _fit_fold(
     folds: np.ndarray,
     seed: int,
     fold: int,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> _Fold:
     fitted = training.take(np.flatnonzero(folds != fold))
     staging = model.refit(fitted, seed + fold)
     values = preprocess(staging.recipes, table, strict=False)
     mean, sd, _ = moments(values[:, folds != fold])
     features = np.nan_to_num((values.T - mean) / np.where(sd > 0, sd, 1))
-    staged = staging.stages(table, strict=False)[["stage", "progress"]]
-    return staged.to_numpy(float, na_value=np.nan).T, np.stack(
-        [features, _z_scores(values, staging, fitted)]
+    staged = staging.stages(table, strict=False)
+    if "subtype" not in staged:  # the paper's model has just the one
+        staged["subtype"] = staged["subtype_probability"] = staged["progress"] * 0 + 1
+    return _Fold(
+        staged[_STAGED].to_numpy(float, na_value=np.nan).T,
+        np.stack([features, _z_scores(values, staging, fitted)]),
+        [[staging.events[event].name for event in order] for order in staging.orders],
+        staging.shares,
     )
 
 
@@ -196,6 +246,7 @@ def cross_validate(
 ) -> Folds:
     """Refit preprocessing, distributions and order without each fold. X has one row per subject.
 
+    With `n_subtypes="auto"`, each fold chooses its own number.
     `staged` has another visit of the same subjects under the same index, to be staged in X's place.
     """
     training, seed = model.training(X, diagnosis, subset), draw_seed(random_state)
@@ -217,10 +268,22 @@ def cross_validate(
     fold, groups = np.full((2, len(X)), -1)
     fold[training.rows] = np.where(training.subset, folds, -1)
     groups[training.rows] = training.groups
-    scores = np.full((2, n_folds, len(X)), np.nan)
+    scores = np.full((len(_STAGED), n_folds, len(X)), np.nan)
     markers = np.zeros((2, n_folds, len(X), len(training.recipes)))
     markers[1] = np.nan
     for index, result in enumerate(results):
-        scores[:, index, training.rows], markers[:, index, training.rows] = result
-    labels = X.index if isinstance(X, pd.DataFrame) else None
-    return Folds(labels, fold, groups, scores[0], scores[1], markers[0], markers[1], training.names)
+        scores[:, index, training.rows], markers[:, index, training.rows] = result[:2]
+    return Folds(
+        index=X.index if isinstance(X, pd.DataFrame) else None,
+        fold=fold,
+        groups=groups,
+        stages=scores[0],
+        progress=scores[1],
+        features=markers[0],
+        z_scores=markers[1],
+        biomarkers=training.names,
+        subtypes=scores[2],
+        subtype_probabilities=scores[3],
+        orders=[result.orders for result in results],
+        shares=[result.shares for result in results],
+    )

@@ -78,6 +78,11 @@ def shows_no_order(evidence: np.ndarray | None) -> bool:
     return not any(gains_clearly(evidence, count) for count in range(1, len(evidence)))
 
 
+def shows_its_subtypes(evidence: np.ndarray | None, count: int) -> bool:
+    """Whether `count` subtypes clearly beat fewer. One order claims none, and so passes."""
+    return count == 1 or gains_clearly(evidence, count)
+
+
 def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[str]:
     found, samples = [], estimate.samples
     if samples and not samples.converged:
@@ -107,7 +112,7 @@ def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[st
 def _about_subtypes(estimate: Estimate) -> list[str]:
     found, count = [], len(estimate.orders)
     assert estimate.agreement is not None and estimate.misfit_share is not None
-    if not gains_clearly(estimate.evidence, count):
+    if not shows_its_subtypes(estimate.evidence, count):
         found.append(
             f"The data don't establish {count} subtypes: they fit held-out subjects no better, "
             "beyond chance, than fewer do. A model finds as many as it is asked for, even in noise."

@@ -78,6 +78,12 @@ class Subtype:
         return pd.DataFrame(precedence(self.draws_), self.order_, self.order_)
 
     @property
+    def free_pairs(self) -> np.ndarray:
+        """Which pairs in `precedence_` the data decide. One biomarker's levels keep their order."""
+        markers = self._markers[self._order]
+        return np.asarray(markers[:, None] != markers)
+
+    @property
     def diagnostics_(self) -> pd.DataFrame:
         return self.by_event(rhat=self._course.rhat, ess=self._course.ess)
 

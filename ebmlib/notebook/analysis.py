@@ -127,6 +127,12 @@ class Analysis(Page):
         if not self.saved:  # later visits weren't fitted, so they are screened as a new table's are
             noted, self.cohort = self.cohort.notes, without_wild_values(self.cohort, model)
             self.warn(*self.cohort.notes[len(noted) :])
+        stated, self.study = self.study.analysis, self.study.on_scale(len(model.events_))
+        if stated.stage_groups not in (None, self.study.stage_groups):
+            self.warn(
+                f"The study's stage_groups don't fit the {len(model.events_)} events that are "
+                "left after dropping levels, so even spans are used."
+            )
         self.model_name = f"{model.kind} model"
         return model
 
@@ -160,7 +166,7 @@ class Analysis(Page):
             self.stop(f"A fit on later visits can be judged only by cross-validation. {error}")
 
     def order_table(self, model: OrderModel) -> pd.DataFrame:
-        """The order with its intervals, under the study's labels."""
+        """The order, or each subtype's, with its intervals, under the study's labels."""
         table = results.order_table(model, self.labels)
         return table.drop(columns="biomarker").rename(columns={"label": "biomarker"})
 

@@ -4,12 +4,14 @@ import pandas as pd
 
 from ebmlib.files import to_csv, write_text
 from ebmlib.models.base import OrderModel
+from ebmlib.notebook import per_subtype
 from ebmlib.notebook.labels import event_labels
 from ebmlib.notebook.page import Page
 
 
 def order_table(model: OrderModel, labels: dict[str, str]) -> pd.DataFrame:
-    table = model.summary_.drop(columns="n_outlying").reset_index().set_index("position")
+    table = per_subtype.stacked(model, lambda own: own.summary_.reset_index().set_index("position"))
+    table = table.drop(columns="n_outlying")
     table.insert(1, "label", table["biomarker"].map(event_labels(model, labels)))
     return table
 

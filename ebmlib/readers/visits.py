@@ -220,11 +220,17 @@ def fill_constants(visits: Visits, columns: Iterable[str]) -> None:
             visits.values[name] = column.mask(blank, by_subject.transform("first"))
 
 
-def stage_table(about: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
-    """The columns of stages.csv."""
+def stage_table(
+    about: pd.DataFrame, stages: pd.DataFrame, settings: dict[str, Any]
+) -> pd.DataFrame:
+    """The columns of stages.csv. They follow the model's `settings`, whatever "auto" found."""
+    if settings.get("n_subtypes", 1) == 1:
+        stages = stages.drop(columns=["subtype", "subtype_probability"], errors="ignore")
     table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
     if "months" in table and pd.api.types.is_float_dtype(table["months"]):
         with suppress(TypeError), np.errstate(invalid="ignore"):  # some aren't whole
             table["months"] = table["months"].astype("Int64")
-    rounded = table[["conformity", "progress"]].round(3) + 0.0  # turns -0.0 into 0.0
+    rounded = (
+        table.filter(["conformity", "progress", "subtype_probability"]).round(3) + 0.0
+    )  # turns -0.0 into 0.0
     return table.assign(**rounded)

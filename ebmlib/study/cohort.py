@@ -106,7 +106,8 @@ class Cohort:
             list(map(str, labels)) for labels in (study.diagnoses.control, study.diagnoses.patient)
         )
         labels = self.fitted["diagnosis"].set_axis(self.X.index)
-        return check_training(self.X, labels, None, control, patient, study.directions, study.steps)
+        steps = study.steps_and_levels
+        return check_training(self.X, labels, None, control, patient, study.directions, steps)
 
     def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
         """The biomarkers after the study's steps, adjusted by the fitted controls."""
@@ -145,11 +146,19 @@ class Cohort:
         return mask
 
     def too_small(self, subgroup: str) -> str | None:
-        """Why a subgroup can't have an order of its own, if so."""
-        count = self.members(subgroup).sum()
-        if subgroup == "all" or count >= MIN_SUBGROUP:
-            return None
-        return f"The subgroup {subgroup!r} has {count} subjects, and an order needs {MIN_SUBGROUP}."
+        """Why a subgroup can't have an order of its own, or the study's subtypes, if so."""
+        members = self.members(subgroup)
+        if subgroup != "all" and members.sum() < MIN_SUBGROUP:
+            return (
+                f"The subgroup {subgroup!r} has {members.sum()} subjects, and an order needs "
+                f"{MIN_SUBGROUP}."
+            )
+        if self.study.subtypes not in (None, 1, "auto"):
+            try:
+                self.model().training(self.X, self.groups, members)
+            except InputError as error:
+                return str(error) if subgroup == "all" else f"The subgroup {subgroup!r}: {error}"
+        return None
 
     @cached_property
     def covariates(self) -> pd.DataFrame:
@@ -215,4 +224,4 @@ class Cohort:
         """Every visit of the subgroup, as in stages.csv."""
         rows = self.staged_rows(subgroup)
         about = self.visits.loc[rows, ["subject", "months", "diagnosis"]]
-        return stage_table(about, model.stage(self.values[rows]))
+        return stage_table(about, model.stage(self.values[rows]), model.get_params())

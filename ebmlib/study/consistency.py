@@ -92,6 +92,7 @@ def inconsistencies(study: Study) -> list[str]:
     modalities = {None, *(marker.modality for marker in study.biomarkers.values())}
     if study.analysis.reversal_modality not in modalities:
         found.append("analysis.reversal_modality: no biomarker has this modality.")
-    if study.truth and sorted(study.truth.order) != sorted(study.biomarkers):
-        found.append("truth.order: it must list each biomarker once.")
+    events = study.event_names
+    if study.truth and any(sorted(order) != sorted(events) for order in study.truth.orders):
+        found.append(f"truth.order: an order must list each event once: {quoted(events)}.")
     return found

@@ -1,5 +1,6 @@
 """From a study and its table to a cohort, with every problem reported at once."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ebmlib.errors import Problems
+from ebmlib.errors import InputError, Problems
 from ebmlib.files import checksum
 from ebmlib.models import units
 from ebmlib.models.preprocessing import STEPS, preprocess
@@ -110,18 +111,20 @@ def _for_staging(cohort: Cohort, model: "OrderModel", new_sites: bool) -> Cohort
 
 
 def _as_saved(study: Study, model: "OrderModel") -> Study:
-    """The study on a saved model's biomarkers and preprocessing, keeping its own labels."""
-    markers = {}
+    """The study on a saved model's biomarkers, preprocessing and levels, keeping its own labels."""
+    markers, stated = {}, model.biomarkers if isinstance(model.biomarkers, Mapping) else {}
     for recipe in model.recipes_:
         steps = {step: getattr(recipe, step) for step in STEPS}
+        for key in ("levels", "z_levels"):
+            levels = stated.get(recipe.column, {}).get(key)
+            steps[key] = None if levels is None else list(levels)
         own = study.biomarkers.get(recipe.column, Biomarker())
         markers[recipe.column] = own.model_copy(
             update=steps | {"adjust_for": list(recipe.adjust_for)}
         )
     ordered = dict.fromkeys([*(name for name in study.biomarkers if name in markers), *markers])
-    return study.model_copy(update={"biomarkers": study.biomarkers | markers}).keeping(
-        list(ordered)
-    )
+    update = {"biomarkers": study.biomarkers | markers, "subtypes": None}
+    return study.model_copy(update=update).keeping(list(ordered))
 
 
 def load_cohort(
@@ -206,4 +209,6 @@ def load_cohort(
             cohort = _for_staging(cohort, model, new_sites)
         else:  # this checks the training table, and later visits, which may bring an unknown site
             cohort.preprocess(values[cohort.staged_rows()])
+            if reason := cohort.too_small("all"):
+                raise InputError(f"subtypes: {reason}")
     return cohort

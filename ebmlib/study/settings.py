@@ -175,8 +175,14 @@ class Settings(Section):
 
 
 class Truth(Section):
-    order: list[str]
+    order: list[str] | list[list[str]]
     stage: str
+
+    @property
+    def orders(self) -> list[list[str]]:
+        """One for each subtype."""
+        several = [order for order in self.order if isinstance(order, list)]
+        return several or [list(map(str, self.order))]
 
 
 class Adni(Section):
@@ -189,6 +195,11 @@ class Adni(Section):
     @property
     def options(self) -> Options:
         return Options(self.phases, self.field_strength, self.assay)
+
+
+def _even_spans(n_events: int) -> list[tuple[int, int]]:
+    spans = np.array_split(np.arange(1, n_events + 1), min(4, n_events))
+    return [(0, 0), *((int(span[0]), int(span[-1])) for span in spans)]
 
 
 class Study(Section):
@@ -289,6 +300,15 @@ class Study(Section):
         return sum(marker.n_events for marker in self.biomarkers.values())
 
     @property
+    def event_names(self) -> list[str]:
+        """As stated. A fit drops the levels that too few subjects reach."""
+        return [
+            f"{name}:{number}" if marker.levels or marker.z_levels else name
+            for name, marker in self.biomarkers.items()
+            for number in range(1, marker.n_events + 1)
+        ]
+
+    @property
     def directions(self) -> dict[str, str]:
         return {
             name: marker.direction for name, marker in self.biomarkers.items() if marker.direction
@@ -297,11 +317,14 @@ class Study(Section):
     @property
     def stage_groups(self) -> list[tuple[int, int]]:
         """The stated spans of stages, or else stage 0 and up to four even spans."""
-        spans = np.array_split(np.arange(1, self.n_events + 1), min(4, self.n_events))
-        return self.analysis.stage_groups or [
-            (0, 0),
-            *((int(span[0]), int(span[-1])) for span in spans),
-        ]
+        return self.analysis.stage_groups or _even_spans(self.n_events)
+
+    def on_scale(self, n_events: int) -> "Study":
+        """With stage groups that fit a model's events, which are fewer if a level was dropped."""
+        if self.stage_groups[-1][1] == n_events:
+            return self
+        analysis = self.analysis.model_copy(update={"stage_groups": _even_spans(n_events)})
+        return self.model_copy(update={"analysis": analysis})
 
     def keeping(self, names: Sequence[str]) -> "Study":
         """The study on these biomarkers alone. Stage groups that no longer fit are dropped."""

@@ -4,9 +4,13 @@ import textwrap
 import warnings
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ebmlib.batch.commands import STUDY_HELP, tell
 from ebmlib.errors import FitWarning, InputError
+
+if TYPE_CHECKING:
+    from ebmlib.models.subtype import Subtype
 
 HELP = "check a study, fit it, print the order and save the model"
 
@@ -21,11 +25,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def _order_text(subtype: "Subtype", labels: dict[str, str]) -> str:
+    order = subtype.summary_.join(subtype.diagnostics_)
+    order["90% interval"] = [
+        f"{row.position_low}-{row.position_high}" for row in order.itertuples()
+    ]
+    shown = order.rename(index=labels).reset_index().round({"rhat": 3}).astype({"ess": int})
+    columns = ["position", "biomarker", "90% interval", "direction", "rhat", "ess"]
+    return str(shown[columns].to_string(index=False))
+
+
 def main(study: str, out: Path | None, subgroup: str) -> None:
     from ebmlib.evaluate.unseen import with_thresholds
     from ebmlib.models.model_file import may_overwrite
+    from ebmlib.notebook import per_subtype
     from ebmlib.notebook.describing import fitted_visit_name, fitted_visits, missing_by_group
     from ebmlib.notebook.findings.verdict import verdict
+    from ebmlib.notebook.labels import event_labels
     from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):
@@ -51,16 +67,18 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup)
-    labels = {name: settings.label(name) for name in model.order_}
+    labels = event_labels(model, {name: settings.label(name) for name in settings.biomarkers})
     for sentence in verdict(model, labels, settings.selectors(subgroup)):
         print(f"\n{textwrap.fill(sentence, 100)}")
-    order = model.summary_.join(model.diagnostics_)
-    order["90% interval"] = [
-        f"{row.position_low}-{row.position_high}" for row in order.itertuples()
-    ]
-    shown = order.rename(index=settings.label).reset_index().round({"rhat": 3}).astype({"ess": int})
-    shown = shown[["position", "biomarker", "90% interval", "direction", "rhat", "ess"]]
-    print(f"\nOrder, by the {model.kind} model{stamp}\n{shown.to_string(index=False)}", flush=True)
+    by = f"by the {model.kind} model{stamp}"
+    if len(model.evidence_) > 2:
+        print(f"\nHeld-out log-likelihood per subject, by number of orders{stamp}")
+        print(model.evidence_.round(3).reset_index().to_string(index=False, na_rep=""))
+    if len(model.subtypes_) > 1:
+        print(f"\nSubtypes, with 90% intervals and the agreement of two random halves, {by}")
+        print(per_subtype.shares(model).round(2).reset_index().to_string(index=False))
+    for title, subtype in per_subtype.titled(model, "Order").items():
+        print(f"\n{title}, {by}\n{_order_text(subtype, labels)}", flush=True)
     tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
         with_thresholds(cohort, model, subgroup).save(out)

@@ -34,7 +34,8 @@ def subgroups_differ(
 
 
 def convergence(model: OrderModel) -> str:
-    rhat, ess = model.diagnostics_["rhat"].max(), model.diagnostics_["ess"].min()
+    diagnostics = pd.concat([subtype.diagnostics_ for subtype in model.subtypes_])
+    rhat, ess = diagnostics["rhat"].max(), diagnostics["ess"].min()
     outcome = "has converged" if model.converged_ else "has not converged"
     return (
         f"The worst R-hat is {rhat:.3f} and the smallest ESS is {ess:,.0f}, so the fit {outcome}."

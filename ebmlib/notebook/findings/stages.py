@@ -73,8 +73,9 @@ def stage_changes(
 
 
 def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
-    summary, cautions = model.summary_, []
-    if flagged := [labels[name] for name in summary.index[~summary["separates"]]]:
+    summary, cautions = model.subtypes_[0].summary_, []
+    weak = model.events_["biomarker"][~summary["separates"]].unique()
+    if flagged := [labels[name] for name in weak]:
         cautions.append(
             f"Figure 3's band leaves out the doubt about {quoted(flagged)}, since a biomarker "
             "that doesn't separate patients from controls could be anywhere in the order."

@@ -1,14 +1,16 @@
 """What the data establish about the order, in words. The report and `ebm fit` both say this."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import MANY_MISFITS, shows_no_order
+from ebmlib.models.cautions import LEAST_AGREEMENT, MANY_MISFITS, shows_its_subtypes, shows_no_order
+from ebmlib.models.subtype import Subtype
+from ebmlib.notebook import per_subtype
 from ebmlib.notebook.labels import event_labels
 
 SURE = 0.95
@@ -20,11 +22,9 @@ def listed(items: Sequence[str], most: int = 8, mark: str = ", ") -> str:
     return mark.join(items[:most]) + more
 
 
-def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
-    """Each pair of events as the order has it, neighbours first, and how sure that is."""
-    labels = event_labels(model, labels)
-    names, precedes = [labels[name] for name in model.order_], model.precedence_.to_numpy()
-    pairs = sorted(combinations(range(len(names)), 2), key=lambda pair: pair[1] - pair[0])
+def _pairs(subtype: Subtype, labels: Labels) -> pd.DataFrame:
+    names, precedes = [labels[name] for name in subtype.order_], subtype.precedence_.to_numpy()
+    pairs = sorted(np.argwhere(np.triu(subtype.free_pairs)), key=lambda pair: pair[1] - pair[0])
     table = pd.DataFrame(
         [(names[first], names[second], precedes[first, second]) for first, second in pairs],
         columns=["first", "second", "probability"],
@@ -32,16 +32,25 @@ def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
     return table.assign(sure=table["probability"] >= SURE)
 
 
-def _established(model: OrderModel, labels: Labels) -> str:
+def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
+    """Each pair of events as the order has it, neighbours first, and how sure that is.
+
+    Two levels of one biomarker make no pair, since their order is given.
+    """
+    return per_subtype.stacked(model, lambda own: _pairs(own, event_labels(model, labels)))
+
+
+def _established(subtype: Subtype, labels: Labels) -> str:
     """The sure pairs, without those that follow from two others."""
-    sure = np.triu(model.precedence_.to_numpy() >= SURE)
-    names = np.array([labels[name] for name in model.order_], object)
+    sure = np.triu(subtype.precedence_.to_numpy() >= SURE)
+    names = np.array([labels[name] for name in subtype.order_], object)
     cuts = [cut for cut in range(1, len(names)) if sure[:cut, cut:].all()]
-    if len(cuts) >= 2 or (cuts and sure.sum() == sure[: cuts[0], cuts[0] :].sum()):
+    found = sure & subtype.free_pairs
+    if len(cuts) >= 2 or (cuts and found.sum() == found[: cuts[0], cuts[0] :].sum()):
         return "first " + listed(
             [listed(list(tier)) for tier in np.split(names, cuts)], 14, "; then "
         )
-    direct = sure & ~(sure @ sure)
+    direct = found & ~(sure @ sure)
     earlier: dict[str, list[str]] = {}  # by the events that follow them
     for name, row in zip(names, direct, strict=True):
         if row.any():
@@ -52,12 +61,15 @@ def _established(model: OrderModel, labels: Labels) -> str:
 
 def unless_established(model: OrderModel) -> str:
     """The end of a sentence that speaks of an order which the data may not establish."""
-    return (
-        ", but no order is established here" if shows_no_order(model.evidence_.to_numpy()) else ""
-    )
+    evidence = model.evidence_.to_numpy()
+    if shows_no_order(evidence):
+        return ", but no order is established here"
+    if not shows_its_subtypes(evidence, len(model.subtypes_)):
+        return ", but these subtypes are not established"
+    return ""
 
 
-def _caveats(model: OrderModel, selectors: Sequence[str]) -> str:
+def _caveats(model: OrderModel, selectors: Sequence[str]) -> list[str]:
     found = []
     if not model.converged_:
         found.append("the fit did not converge")
@@ -66,41 +78,134 @@ def _caveats(model: OrderModel, selectors: Sequence[str]) -> str:
     if (model.misfit_share_ or 0) >= MANY_MISFITS:
         found.append(
             f"many subjects fit no single order ({model.misfit_share_:.0%} contradict this)"
+            if len(model.subtypes_) == 1
+            else f"{model.misfit_share_:.0%} of the subjects contradict every subtype"
         )
     if selectors:
         found.append(f"selecting on {listed(selectors)} sets its place by construction")
-    return f", though {' and '.join(found)}" if found else ""
+    return found
 
 
-def verdict(model: OrderModel, labels: Labels, selectors: Sequence[Any] = ()) -> list[str]:
-    """Whether there is an order, what is sure of it, and what is open."""
-    labels = event_labels(model, labels)
-    pairs, by = pair_table(model, labels), f"the {model.kind} model"
-    caveats = _caveats(model, [labels[name] for name in selectors])
-    order = listed([labels[name] for name in model.order_], 20)
+def _clause(word: str, caveats: Sequence[str]) -> str:
+    return f", {word} {' and '.join(caveats)}" if caveats else ""
+
+
+def _gain(model: OrderModel, n_orders: int) -> str:
+    gain, error = model.evidence_.loc[n_orders, ["gain", "gain_se"]]
+    return f"a gain in log-likelihood of {gain:.3f} each, standard error {error:.3f}"
+
+
+def _in_full(subtype: Subtype, labels: Labels) -> str:
+    return listed([labels[name] for name in subtype.order_], 20)
+
+
+def _sure_of(subtype: Subtype, labels: Labels, caveats: Sequence[str]) -> str:
+    sure = _pairs(subtype, labels)["sure"]
+    if not sure.any():
+        return f"is {SURE:.0%} sure of no pair of events"
+    which = " of different biomarkers" if len(subtype.biomarkers_) < len(subtype.order_) else ""
+    return (
+        f"is at least {SURE:.0%} sure of {sure.sum()} of the {len(sure)} pairs of events"
+        f"{which}{_clause('though', caveats)}: {_established(subtype, labels)}"
+    )
+
+
+def _of_one_order(model: OrderModel, labels: Labels, caveats: list[str]) -> list[str]:
+    (only,), by = model.subtypes_, f"the {model.kind} model"
+    pairs, order = _pairs(only, labels), _in_full(only, labels)
     if shows_no_order(model.evidence_.to_numpy()):
-        gain, error = model.evidence_.loc[1, ["gain", "gain_se"]]
         reason = (
             "one order fits held-out subjects no better, beyond chance, than all biomarkers "
-            f"changing together (a gain in log-likelihood of {gain:.3f} each, "
-            f"standard error {error:.3f})"
+            f"changing together ({_gain(model, 1)})"
         )
     elif not pairs["sure"].any():
-        reason = f"{by} is {SURE:.0%} sure of no pair of events"
+        reason = f"{by} {_sure_of(only, labels, [])}"
     else:
-        found = [
-            f"{by.capitalize()} is at least {SURE:.0%} sure of {pairs['sure'].sum()} of the "
-            f"{len(pairs)} pairs of events{caveats}: {_established(model, labels)}."
-        ]
+        found = [f"{by.capitalize()} {_sure_of(only, labels, caveats)}."]
         still_open = [f"{row.first} and {row.second}" for row in pairs[~pairs["sure"]].itertuples()]
         if still_open:
             found.append(f"Which comes first is open for: {listed(still_open, 10, '; ')}.")
             found.append(f"With those doubts, the likeliest order by {by} is: {order}.")
         return found
     return [
-        f"The data establish no order: {reason}{caveats.replace(', though', ', and', 1)}.",
+        f"The data establish no order: {reason}{_clause('and', caveats)}.",
         f"Stages rest on a best guess by {by}, which is not a finding: {order}.",
     ]
+
+
+def _why_no_subtypes(model: OrderModel) -> str:
+    if 2 not in model.evidence_.index:
+        return "No subtypes were sought, since there are too few subjects for two."
+    return (
+        "No subtypes were found, though a small or similar one could be missed: two orders fit "
+        f"held-out subjects no better, beyond chance, than fewer ({_gain(model, 2)})."
+    )
+
+
+def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
+    """The events whose 90% intervals lie clear of those in the largest subtype."""
+    ours, theirs = subtype.summary_, largest.summary_.loc[subtype.order_]
+    clear = {
+        "earlier": ours["position_high"] < theirs["position_low"],
+        "later": ours["position_low"] > theirs["position_high"],
+    }
+    parts = [
+        f"{listed([labels[name] for name in ours.index[rows]], 6)} clearly {way}"
+        for way, rows in clear.items()
+        if rows.any()
+    ]
+    return ", and ".join(parts) or "no event that is clearly earlier or later"
+
+
+def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[str]:
+    subtypes, table = dict(enumerate(model.subtypes_, 1)), per_subtype.shares(model)
+    count, evidence = len(subtypes), model.evidence_.to_numpy()
+    if not shows_its_subtypes(evidence, count):
+        fewer = max((n for n in range(1, count) if gains_clearly(evidence, n)), default=0)
+        nor = {0: ", nor any order", 1: ", only one order"}.get(fewer, f", only {fewer}")
+        guesses = [
+            f"in subtype {n} ({own.share_:.0%}), {_in_full(own, labels)}"
+            for n, own in subtypes.items()
+        ]
+        return [
+            f"The data don't establish the {count} subtypes that were asked for{nor}: they fit "
+            f"held-out subjects no better, beyond chance, than fewer orders do "
+            f"({_gain(model, count)}){_clause('and', caveats)}.",
+            f"Stages rest on a best guess, which is not a finding: {'; '.join(guesses)}.",
+        ]
+    correlations = table["halves_correlation"]
+    shaky = list(table.index[correlations < LEAST_AGREEMENT])
+    halves = (
+        f"but two random halves of the cohort don't agree on who is in subtype "
+        f"{' or '.join(map(str, shaky))}"
+        if shaky
+        else "and two random halves of the cohort agree on who is in each"
+    )
+    found = [
+        f"The joint model finds {count} subtypes, each with its own order. They fit held-out "
+        f"subjects better than fewer do ({_gain(model, count)}), {halves} (correlations of "
+        f"{', '.join(f'{each:.2f}' for each in correlations)}){_clause('though', caveats)}."
+    ]
+    for number, subtype in subtypes.items():
+        low, high = subtype.share_interval_
+        doubts = [*(["it may not replicate"] if number in shaky else []), *caveats]
+        apart = f" and, compared with subtype 1, has {_set_apart(subtype, subtypes[1], labels)}"
+        found.append(
+            f"Subtype {number} has a share of {subtype.share_:.0%} (90% interval {low:.0%} to "
+            f"{high:.0%}){apart if number > 1 else ''}{_clause('though', doubts)}. "
+            f"In it, the model {_sure_of(subtype, labels, [])}."
+        )
+    return found
+
+
+def verdict(model: OrderModel, labels: Labels, selectors: Sequence[Any] = ()) -> list[str]:
+    """Whether there is an order, or several, what is sure of it, and what is open."""
+    labels = event_labels(model, labels)
+    caveats = _caveats(model, [labels[name] for name in selectors])
+    if len(model.subtypes_) > 1:
+        return _of_subtypes(model, labels, caveats)
+    sought = model.get_params().get("n_subtypes") == "auto"
+    return _of_one_order(model, labels, caveats) + ([_why_no_subtypes(model)] if sought else [])
 
 
 def disagreement(model: OrderModel, other: OrderModel, labels: Labels) -> str:
