@@ -34,7 +34,7 @@ class Marker(NamedTuple):
         return self.cut_point + math.copysign(beyond * self.abnormal_sd, z)
 
 
-MARKERS = {  # in their true order
+MARKERS = {  # in the order of the majority
     "ABETA": Marker(243, 189, 26, 23, 0, (50, 400)),
     "PTAU": Marker(math.log(17.5), math.log(25), 0.27, 0.33),
     "TAU": Marker(math.log(56), math.log(80), 0.29, 0.35),
@@ -53,6 +53,10 @@ MARKERS = {  # in their true order
 COGNITION = ["RAVLT", "ADAS13", "MMSE"]
 # The disease time at which each biomarker is half changed. A modality's events come close together.
 ONSETS = np.array([0, 0.9, 1.1, 3.4, 3.8, 5.6, 5.9, 6.2, 8.0, 8.3, 10.2, 10.4, 10.6, 11.0])
+# In a minority, the taus and the medial temporal lobe come first, and amyloid late.
+TAU_FIRST_ONSETS = np.array([9.5, 0, 0.2, 4.2, 6.5, 5.6, 7, 7.5, 1.8, 1.5, 10.2, 10.4, 10.6, 11])
+TAU_FIRST_SHARES = np.array([0.2, 0.7, 0.6])  # of amyloid-negative non-carriers, by diagnosis
+TAU_FIRST_LATER = 0.7  # of non-carriers so far along as to be amyloid-positive in either order
 RISE = 0.7  # the scale of each logistic change: 10% to 90% takes 3 units of disease time
 STRAY = 1.0  # the SD of a subject's own onsets around those, for every biomarker but amyloid
 SHARED = 0.3  # the correlation of residuals within a modality
@@ -93,22 +97,23 @@ def _visit_months(n: int, rng: np.random.Generator) -> np.ndarray:
     return np.where(MONTHS > 0, MONTHS + late, 0).round(1)
 
 
-def _disease_time(
+def _courses(
     subjects: pd.DataFrame, months: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Time at each visit, on the scale of ONSETS."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Time at each visit, on the scale of ONSETS, and who is tau-first."""
     n, group, amyloid = len(subjects), subjects["group"].to_numpy(), subjects["amyloid"].to_numpy()
     on_path = np.choose(
         group,
         [6 * rng.beta(1.1, 2.4, n), rng.uniform(1.5, 14.8, n), 17 - 11 * rng.beta(1.3, 2.6, n)],
     )
     # Amyloid-negative subjects are well or misdiagnosed, but for a minority whose tau comes first.
-    tau_first = ~amyloid & (rng.random(n) < np.array([0.15, 0.35, 0.6])[group])
-    start = np.where(
-        amyloid, on_path, np.where(tau_first, np.maximum(on_path, 2.2), -0.5 - 3 * rng.random(n))
-    )
+    later = TAU_FIRST_LATER * (on_path > TAU_FIRST_ONSETS[0])
+    tau_first = rng.random(n) < np.where(amyloid, later, TAU_FIRST_SHARES[group])
+    tau_first &= ~subjects["carrier"].to_numpy()
+    before_amyloid = 2 + 0.4 * on_path
+    start = np.select([amyloid, tau_first], [on_path, before_amyloid], -0.5 - 3 * rng.random(n))
     pace = rng.gamma(3, 1 / 3, n) * np.where(start < 0, 0.15, np.where(start < 4, 0.55, 1.2))
-    return np.asarray(start[:, None] + pace[:, None] * months / 12)
+    return np.asarray(start[:, None] + pace[:, None] * months / 12), tau_first
 
 
 def _diagnoses(
@@ -162,11 +167,11 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
     subjects = _subjects(scale).sample(frac=1, random_state=rng, ignore_index=True)
     n, group, amyloid = len(subjects), subjects["group"].to_numpy(), subjects["amyloid"].to_numpy()
     months = _visit_months(n, rng)
-    time = _disease_time(subjects, months, rng)
-    onsets = ONSETS[:, None, None] + rng.normal(0, STRAY, (len(MARKERS), n, 1))
-    onsets[0] = ONSETS[0]
+    time, tau_first = _courses(subjects, months, rng)
+    usual = np.where(tau_first, TAU_FIRST_ONSETS[:, None], ONSETS[:, None])[..., None]
+    onsets = usual + rng.normal(0, STRAY, usual.shape)
+    onsets[0] = usual[0]
     changed = dict(zip(MARKERS, expit((time - onsets) / RISE), strict=True))
-    changed["ABETA"] *= (amyloid | (time[:, 0] < 0))[:, None]
 
     residuals = _residuals(n, rng)
     columns = {name: _measure(name, changed[name], residuals[name]) for name in MARKERS}
@@ -215,7 +220,8 @@ def synthetic_adni(seed: int = 0, scale: int = 1) -> pd.DataFrame:
             NominalMonth=MONTHS[visit],
             DX=DIAGNOSES[_diagnoses(group, months, time, rng)[attends]],
             **{name: values[attends] for name, values in columns.items()},
-            TrueStage=np.searchsorted(ONSETS, time[attends]),
+            TrueStage=(time > usual).sum(axis=0)[attends],
+            TrueSubtype=1 + tau_first[person],
         )
     )
 

@@ -41,24 +41,44 @@ def timeline(times: pd.DataFrame, labels: Mapping[Any, str]) -> Figure:
     return figure
 
 
+def _rows(model: OrderModel) -> tuple[list[Any], np.ndarray]:
+    """The events with each biomarker's levels together, and the rows that guides run above."""
+    owners = model.events_["biomarker"]
+    blocks = np.sort(codes := pd.factorize(owners)[0])
+    rows = list(owners.index[np.argsort(codes, kind="stable")])
+    if owners.is_unique:
+        return rows, np.arange(_ROWS_PER_GUIDE, len(rows), _ROWS_PER_GUIDE)
+    return rows, np.flatnonzero(np.diff(blocks)) + 1
+
+
 def subtypes(model: OrderModel, labels: Mapping[Any, str]) -> Figure:
     """Each subtype's diagram, titled with its share. `labels` are the biomarkers'.
 
-    All have their rows in the first subtype's order, so a difference shows as leaving the diagonal.
+    All have the same rows, and the first subtype's positions are marked in the others.
     """
     labels = event_labels(model, labels)
     if len(model.subtypes_) == 1:
         return plots.positional_variance({"One order": model.positional_variance_}, labels)
+    rows, guides = _rows(model)
     diagrams = {
-        f"Subtype {number}: {subtype.share_:.0%}": subtype.positional_variance_
+        "Subtype {}\n{:.0%} ({:.0%} to {:.0%})".format(
+            number, subtype.share_, *subtype.share_interval_
+        ): subtype.positional_variance_.loc[rows]
         for number, subtype in enumerate(model.subtypes_, 1)
     }
-    rows, size = math.ceil(len(diagrams) / _MOST_ABREAST), len(model.events_)
-    columns = math.ceil(len(diagrams) / rows)
+    columns = math.ceil(len(diagrams) / math.ceil(len(diagrams) / _MOST_ABREAST))
     figure = plots.positional_variance(diagrams, labels, columns, same_rows=True)
-    guides = np.arange(_ROWS_PER_GUIDE, size, _ROWS_PER_GUIDE) - 0.5
-    for ax in figure.axes[: len(diagrams)]:
-        ax.plot([0.5, size + 0.5], [-0.5, size - 0.5], color=plots.ORANGE, linewidth=0.6)
-        ax.hlines(guides, 0.5, size + 0.5, color=plots.SKY, linewidth=0.3)
+    figure.set_figheight(figure.get_figheight() + 0.4)  # for the legend and the shares
+
+    places = [subtype.summary_.loc[rows, "position"].to_numpy() for subtype in model.subtypes_]
+    heights, size = np.arange(len(rows)), 3.2 if len(rows) <= 40 else 1.8
+    for ax, own in zip(figure.axes, places, strict=False):
+        ax.hlines(guides - 0.5, 0.5, len(rows) + 0.5, color="0.75", linewidth=0.4)
+        if own is not places[0]:
+            ax.hlines(heights, places[0], own, color=plots.ORANGE, linewidth=0.7, linestyle=":")
+            (first,) = ax.plot(places[0], heights, "o", color=plots.ORANGE, ms=size, mfc="none")
+        (dots,) = ax.plot(own, heights, "o", color=plots.BLUE, ms=size + 0.6, mec="w", mew=0.4)
         plots.whole_numbers(ax.xaxis, 12 // columns + 1)
+    texts = ["Position in this subtype's order", "In subtype 1's"]
+    figure.legend([dots, first], texts, loc="outside lower center", ncols=2)
     return figure
