@@ -79,7 +79,8 @@ def test_the_landmark_ratio_stands_in_the_same_sentence(run):
     for finding, ratio in zip(findings, later, strict=True):
         assert f"from month 12 the ratio is {ratio:.2f} (95% interval" in finding
         assert ". " not in finding
-    assert ["too few for a stable" in finding for finding in findings] == [False, True]
+    from_baseline = [finding.partition("; but")[0] for finding in findings]
+    assert ["too few for a stable" in text for text in from_baseline] == [False, True]
 
 
 @pytest.mark.parametrize(
