@@ -59,7 +59,8 @@ def _fields(cells: pd.Series) -> pa.Array:
     numeric = pd.api.types.is_numeric_dtype(cells)
     codes, distinct = pd.factorize(cells if numeric else cells.astype("string[pyarrow]"))
     text = pd.Series(distinct).astype(str) if numeric else _defused(pd.Series(distinct))
-    text = text.mask(text.str.contains('[",\r\n]'), '"' + text.str.replace('"', '""') + '"')
+    if not numeric and (special := text.str.contains('[",\r\n]')).any():
+        text = text.mask(special, '"' + text.str.replace('"', '""') + '"')
     fields = pa.chunked_array(pa.array(text, pa.string())).combine_chunks()
     return fields.take(pa.array(codes, mask=codes < 0)).fill_null("")
 

@@ -95,7 +95,7 @@ def test_a_long_tail_is_logged_but_never_a_rating(init, clinic):
 
 
 def test_the_limit_on_biomarkers_is_mentioned(init, clinic, monkeypatch):
-    monkeypatch.setattr("ebmlib.study.draft.MAX_BIOMARKERS", 2)
+    monkeypatch.setattr("ebmlib.study.draft_biomarkers.MAX_BIOMARKERS", 2)
     assert "there are 3, and the limit is 2 biomarkers" in init(clinic).out
 
 

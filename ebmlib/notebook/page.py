@@ -55,13 +55,18 @@ def show_fit_warnings() -> None:
         warnings.showwarning = _show_warning  # type: ignore[assignment]
 
 
-def _settle_layout(figure: Figure) -> None:
+def _save(figure: Figure, png: Path, pdf: Path) -> None:
     """Lay the figure out once. With any engine left, even "none", each save would draw it twice."""
     figure.set_dpi(_DPI)
     if engine := figure.get_layout_engine():
         engine.execute(figure)
+    # A save ends by setting the engine from these defaults, so they must last until the second.
     with plt.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
         figure.set_layout_engine(None)
+        with replacing(png) as scratch:
+            figure.savefig(scratch, dpi=_DPI, metadata={"Software": None})
+        with replacing(pdf) as scratch:
+            figure.savefig(scratch, metadata={"CreationDate": None})
 
 
 class Page:
@@ -189,11 +194,7 @@ class Page:
             # Not in italics: to embed a second font in the PDF costs as much as the drawing.
             figure.suptitle(stamp, x=0.995, ha="right", size=7, color="0.35")
         png, pdf = (self.folder / "figures" / f"{name}.{suffix}" for suffix in ("png", "pdf"))
-        _settle_layout(figure)
-        with replacing(png) as scratch:
-            figure.savefig(scratch, dpi=_DPI, metadata={"Software": None})
-        with replacing(pdf) as scratch:
-            figure.savefig(scratch, metadata={"CreationDate": None})
+        _save(figure, png, pdf)
         plt.close(figure)
         width = round(figure.get_figwidth() * 110)
         caption = f"{caption} [{stamp}]" if stamp else caption

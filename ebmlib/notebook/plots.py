@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from ebmlib.notebook.font import use_light_font
 from ebmlib.outcomes.change import Pairs
 from ebmlib.study.cohort import Cohort
 
@@ -46,6 +47,7 @@ def use_style() -> None:
             "text.parse_math": False,  # a name with dollar signs stays a name
         }
     )
+    use_light_font()
     warnings.filterwarnings("ignore", "Glyph .* missing from")
 
 

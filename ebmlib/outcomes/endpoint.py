@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from ebmlib.outcomes.competing import with_competitors
 from ebmlib.study.cohort import RANKS, Cohort
 from ebmlib.study.dated_events import is_prevalent, onset_times, outcome_times
+
+if TYPE_CHECKING:
+    from lifelines import KaplanMeierFitter
 
 MIN_EVENTS = 5  # for a Cox model or a cross-validation
 
@@ -65,14 +70,20 @@ class Endpoint:
 
         Unknown is for a conversion found later, with no visit to say on which side it fell.
         """
-        result = pd.Series("lost", self.time.index).mask(self.event, "unknown")
-        result = result.mask(self.competing & (self.time <= horizon + self.window), "competing")
-        result = result.mask(self._seen_free(horizon), "stable")
+        by_then, free = self.time <= horizon + self.window, self._seen_free(horizon)
+        better = False
         if self.history is not None:
             later = self.history[self.history["elapsed"] >= horizon - self.window]
-            change = later.groupby("subject")["change"].first().reindex(result.index)
-            result = result.mask((result == "stable") & (change < 0), "improved")
-        return result.mask(self.event & (self.time <= horizon + self.window), "converter")
+            better = later.groupby("subject")["change"].first().reindex(self.time.index) < 0
+        rules = {  # the first that holds
+            "converter": self.event & by_then,
+            "improved": free & better,
+            "stable": free,
+            "competing": self.competing & by_then,
+            "unknown": self.event,
+        }
+        holds = [rule.to_numpy(bool) for rule in rules.values()]
+        return pd.Series(np.select(holds, list(rules), "lost"), self.time.index, object)
 
     def converted(self, horizon: float) -> pd.Series:
         """1 for a converter, 0 for a stable subject, and NaN for those left out."""
@@ -83,15 +94,18 @@ class Endpoint:
         kind = "conversion from" if self.is_conversion else "outcome"
         return f"{kind} {self.name} by {horizon:g} months"
 
-    def censoring_weights(self, horizon: float) -> pd.Series:
-        """One over the chance of having been followed long enough to be classed."""
+    @cached_property
+    def _still_followed(self) -> "KaplanMeierFitter":
         from lifelines import KaplanMeierFitter
 
         # Where an event and a loss tie, the event is taken to come first.
         lost = ~self.event & ~self.competing
-        followed = KaplanMeierFitter().fit(self.at_risk_until + 1e-6 * lost, lost)
+        return KaplanMeierFitter().fit(self.at_risk_until + 1e-6 * lost, lost)
+
+    def censoring_weights(self, horizon: float) -> pd.Series:
+        """One over the chance of having been followed long enough to be classed."""
         needed = self.time.clip(upper=max(horizon - self.window, 0))
-        return 1 / pd.Series(followed.survival_function_at_times(needed).to_numpy(), needed.index)
+        return 1 / self._still_followed.survival_function_at_times(needed).set_axis(needed.index)
 
     def among(self, subjects: pd.Index) -> "Endpoint":
         kept = self.time.index.isin(subjects)
