@@ -1,8 +1,10 @@
 """`ebm run`: check, execute every notebook for every subgroup, report, and publish."""
 
+import json
 import os
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +25,8 @@ from ebmlib.notebook.fits import cached_fit, fingerprint
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort
+
+WHOLE_COHORT = "whole-cohort"  # a cell's tag, for a notebook that isn't run for each subgroup
 
 
 @dataclass
@@ -54,6 +58,26 @@ def _saved_model(study: str, model_file: Path | None, new_sites: bool) -> OrderM
         return model
     cohort = load_cohort(study, model=model, new_sites=True)
     return model.with_new_sites(cohort.X, cohort.groups)
+
+
+def _is_for_whole_cohort(source: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError):  # it will fail when it is run
+        cells = json.loads(source.read_bytes())["cells"]
+        return any(WHOLE_COHORT in dict(cell["metadata"]).get("tags", []) for cell in cells)
+    return False
+
+
+def _schedule(sources: list[Path], subgroups: list[str]) -> list[tuple[Path, str]]:
+    """Each notebook with each of its subgroups.
+
+    A notebook for the whole cohort goes first, or the other cores would idle while it ran last.
+    In a run without the whole cohort it gets one subgroup, so that it can say why it skips.
+    """
+    once = list(filter(_is_for_whole_cohort, sources))
+    whole = "all" if "all" in subgroups else subgroups[0]
+    return [(source, whole) for source in once] + [
+        (source, name) for source in sources if source not in once for name in subgroups
+    ]
 
 
 def _execute(jobs: list[Job], cores: int, reuse: bool) -> None:
@@ -153,9 +177,12 @@ def run_study(
         parameters = {"study": study, "output_dir": str(new)}
         parameters |= {"model_file": str(applied)} if applied else {}
         jobs = [
-            Job(source, new / folder / "notebooks" / source.name, parameters | {"subgroup": name})
-            for source in sources
-            for name, folder in zip(subgroups, run.folders, strict=True)
+            Job(
+                source,
+                new / folder_name(name) / "notebooks" / source.name,
+                parameters | {"subgroup": name},
+            )
+            for source, name in _schedule(sources, subgroups)
         ]
         cores = cores or cpu_count()
         if not model_file:

@@ -82,3 +82,25 @@ def subtypes(model: OrderModel, labels: Mapping[Any, str]) -> Figure:
     texts = ["Position in this subtype's order", "In subtype 1's"]
     figure.legend([dots, first], texts, loc="outside lower center", ncols=2)
     return figure
+
+
+def subtypes_by_stage(model: OrderModel, stage: pd.Series, shown: pd.Series) -> Figure:
+    """How many subjects show each subtype, or none, at each stage."""
+    figure, ax = plt.subplots(figsize=(5.2, 2.6))
+    stages = np.arange(len(model.events_) + 1)
+    titles = {number: f"Subtype {number}" for number in range(1, len(model.subtypes_) + 1)}
+    colours = [plots.BLUE, plots.ORANGE, plots.GREEN, plots.PURPLE, plots.SKY, plots.RED]
+    colours += ["#F0E442", "#222222"]
+    ax.hist(
+        [stage[shown.fillna(0) == number].dropna().to_numpy(float) for number in [*titles, 0]],
+        np.append(stages, len(stages)) - 0.5,
+        stacked=True,
+        histtype="stepfilled",
+        color=[*colours[: len(titles)], "0.82"],
+        label=[*titles.values(), "Shows none"],
+    )
+    ax.set(xlabel="Stage", ylabel="Subjects", xlim=(-0.5, len(stages) - 0.5))
+    plots.whole_numbers(ax.xaxis)
+    plots.whole_numbers(ax.yaxis, 5)
+    figure.legend(loc="outside right center")
+    return figure

@@ -1,0 +1,130 @@
+"""Subtypes, and what follow-up shows of them, in words. Each sentence carries its own caveats."""
+
+import numpy as np
+import pandas as pd
+
+from ebmlib.models.base import OrderModel
+from ebmlib.models.cautions import LEAST_AGREEMENT, shows_its_subtypes
+from ebmlib.notebook import per_subtype
+from ebmlib.notebook.analysis import Analysis
+from ebmlib.notebook.findings import prediction
+from ebmlib.notebook.findings.stages import with_interval
+from ebmlib.notebook.findings.verdict import _gain, _set_apart, verdict
+from ebmlib.notebook.subtyping import is_exploratory
+from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
+from ebmlib.outcomes.hazards import EVENTS_PER_VARIABLE
+
+
+def _halves_disagree(model: OrderModel) -> bool:
+    return bool((per_subtype.shares(model)["halves_correlation"] < LEAST_AGREEMENT).any())
+
+
+def _doubt(model: OrderModel) -> str:
+    if not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
+        return "; but the data don't establish these subtypes"
+    if _halves_disagree(model):
+        return "; but random halves don't agree on these subtypes, so they may not replicate"
+    return ""
+
+
+def _subtypes(analysis: Analysis) -> str:
+    return "exploratory subtype" if is_exploratory(analysis) else "subtype"
+
+
+def _of_the_search(analysis: Analysis, model: OrderModel) -> str:
+    opening, count = "An exploratory search with the joint model", len(model.subtypes_)
+    if count == 1:
+        *_, why_none = verdict(model, analysis.labels)
+        return f"{opening} asked whether there are several orders. {why_none}"
+    correlations = ", ".join(f"{r:.2f}" for r in per_subtype.shares(model)["halves_correlation"])
+    better = f"they fit held-out subjects better than fewer orders do ({_gain(model, count)})"
+    if _halves_disagree(model):
+        return (
+            f"{opening} hints at {count} subtypes, which may not replicate and don't change the "
+            f"study's answer: {better}, but two random halves of the cohort don't agree on who is "
+            f"in them (correlations of {correlations})."
+        )
+    differences = " ".join(
+        f"Beside subtype 1, subtype {number} (a share of {subtype.share_:.0%}) has "
+        f"{_set_apart(subtype, model.subtypes_[0], analysis.event_labels(model))}."
+        for number, subtype in enumerate(model.subtypes_[1:], 2)
+    )
+    keys = 'subtypes = "auto"' + (' and model = "joint"' if analysis.study.model == "paper" else "")
+    return (
+        f"{opening} finds {count} subtypes: {better}, and two random halves of the cohort agree on "
+        f"who is in each (correlations of {correlations}). {differences} The study's answer and "
+        f"stages remain those of one order, which blends them; to adopt the subtypes, set {keys}."
+    )
+
+
+def announce(analysis: Analysis, model: OrderModel) -> None:
+    """A study's own subtypes already head its report, so only a search adds a finding."""
+    if is_exploratory(analysis):
+        analysis.finding(_of_the_search(analysis, model))
+        return
+    for sentence in verdict(model, analysis.labels):
+        analysis.say(f"As fitted on its own cohort: {sentence}" if analysis.saved else sentence)
+
+
+def who_shows_one(analysis: Analysis, model: OrderModel, shown: pd.Series) -> str:
+    counts = [
+        f"{(shown == number).sum()} in subtype {number}"
+        for number in range(1, len(model.subtypes_) + 1)
+    ]
+    return (
+        f"Of {len(shown)} subjects, {shown.count()} clearly show their {_subtypes(analysis)} "
+        f"({prediction.listed(counts)}), and the rest are too early, too late or too unclear to "
+        f"tell{_doubt(model)}."
+    )
+
+
+def between_visits(
+    analysis: Analysis, model: OrderModel, pairs: pd.DataFrame, kept: float, chance: np.ndarray
+) -> str:
+    """`chance` has the share who kept their subtype in each shuffle."""
+    twice = pairs.dropna()
+    share = with_interval(
+        ranking.named("kept", ranking.proportion(kept, len(twice))), "kept", ".0%"
+    )
+    p_value = (1 + np.sum(chance >= kept)) / (1 + len(chance))
+    judged = "more than" if p_value < 0.05 else "not clearly more than"
+    return (
+        f"Of {len(pairs)} subjects seen again, {len(twice)} show their {_subtypes(analysis)} at "
+        f"both visits, a median of {twice['months'].median():.0f} months apart, and {share} of "
+        f"those keep it, {judged} the {chance.mean():.0%} that chance gives ({_p(p_value)}), "
+        f"though any lasting difference between people would be kept too{_doubt(model)}."
+    )
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def hazard_caption(analysis: Analysis, endpoints: list[Endpoint]) -> str:
+    unseen = ", both by a model that never saw the subject" if analysis.held_out_only else ""
+    return (
+        f"Hazard ratios{prediction.competing_note(endpoints)}, with 95% intervals, of the subtype "
+        f"shown at baseline, at the same progress{unseen}{prediction.caveat(analysis.study)}:"
+    )
+
+
+def beyond_stage(
+    analysis: Analysis, model: OrderModel, endpoint: Endpoint, table: pd.DataFrame
+) -> str:
+    """`table` is from `subtyping.hazard_table`."""
+    first, *others = table.to_dict("records")
+    ratios = [
+        f"{with_interval(row, 'hazard_ratio')} for subtype {row['subtype']}" for row in others
+    ]
+    p_value, n_events = first["p_for_subtypes"], table["n_events"].sum()
+    name = f"{'held-out ' if analysis.held_out_only else ''}{_subtypes(analysis)}"
+    adds = "adds to" if p_value < 0.05 else "isn't shown to add to"
+    known = "stage" if endpoint.is_conversion else "stage and baseline diagnosis"
+    few = n_events < EVENTS_PER_VARIABLE * len(table) or table["n_events"].min() < MIN_EVENTS
+    return (
+        f"{endpoint.title}: the {name} {adds} {known} ({_p(p_value)}), with a "
+        f"{prediction.cause_specific(endpoint)}hazard ratio against subtype {first['subtype']} of "
+        f"{prediction.listed(ratios)}, from {n_events} events in the {table['n'].sum()} subjects "
+        f"who show one{', too few for a stable estimate' if few else ''}"
+        f"{prediction.caveat(analysis.study)}{_doubt(model)}."
+    )
