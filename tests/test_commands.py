@@ -123,7 +123,7 @@ def test_a_dead_kernel_stops_nothing_else(ebm, clinic, write_study, tmp_path):
 
 def test_notebooks_are_copied_out_with_their_pages_but_never_over_edits(ebm, tmp_path):
     assert ebm("notebooks", "mine").returncode == 0
-    assert len(list((tmp_path / "mine").glob("*.ipynb"))) == 8
+    assert len(list((tmp_path / "mine").glob("*.ipynb"))) == 9
     links = [
         path.parent / link
         for path in (tmp_path / "mine").rglob("*.*")

@@ -108,7 +108,7 @@ def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
     (wheel,) = WheelBuilder(str(copy)).build(directory=str(tmp_path), versions=["standard"])
     packed = zipfile.ZipFile(wheel).namelist()
     assert not [name for name in packed if "private" in name or "clinic" in name]
-    assert sum(name.endswith(".ipynb") for name in packed) == 8
+    assert sum(name.endswith(".ipynb") for name in packed) == 9
     assert {
         "ebmlib/_bundled/data/pbc/table.csv",
         "ebmlib/_bundled/data/pbc/LICENSE",

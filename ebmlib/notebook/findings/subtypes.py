@@ -10,9 +10,14 @@ from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings import prediction
 from ebmlib.notebook.findings.stages import with_interval
 from ebmlib.notebook.findings.verdict import _gain, _set_apart, verdict
-from ebmlib.notebook.subtyping import is_exploratory
+from ebmlib.notebook.subtyping import CLEAR_ODDS, is_exploratory
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
 from ebmlib.outcomes.hazards import EVENTS_PER_VARIABLE
+
+SHOWS = (
+    f"A subject shows a subtype if its odds are at least {CLEAR_ODDS} to 1, and at least "
+    f"{CLEAR_ODDS} times what its share alone would give."
+)
 
 
 def _halves_disagree(model: OrderModel) -> bool:
