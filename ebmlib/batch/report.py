@@ -16,6 +16,7 @@ import ebmlib
 from ebmlib.batch import printing
 from ebmlib.files import checksum
 from ebmlib.models.learned import Learned
+from ebmlib.models.levels import FEWEST_REACHING
 from ebmlib.models.model_file import read_model
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.labels import event_labels
@@ -108,6 +109,7 @@ def render(
         orders=_orders(cohort, folders, saved),
         printed_parts=printing.parts,
         longest_cell=printing.LONGEST_CELL,
+        fewest_reaching=FEWEST_REACHING,
         failed=failed,
         checksums=cohort.checksums | ({model_file: checksum(model_file)} if model_file else {}),
         today=date.today(),

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from ebmlib.core.orders import kendall_distance
-from ebmlib.errors import InputError
+from ebmlib.errors import InputError, quoted
 from ebmlib.evaluate.order_test import OrderTest
 from ebmlib.models.base import OrderModel
 from ebmlib.models.inputs import as_mask
@@ -69,6 +69,11 @@ def compare_subgroups(
     )
 
 
+def _rated_levels(model: OrderModel, biomarkers: set[Any]) -> set[tuple[Any, float]]:
+    rated = model.events_[model.events_["rated"] & model.events_["biomarker"].isin(biomarkers)]
+    return set(zip(rated["biomarker"], rated["level"], strict=True))
+
+
 def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: Any) -> pd.DataFrame:
     """Each row's log-likelihood under each model, and the models' probabilities at equal priors.
 
@@ -80,13 +85,19 @@ def compare_models(models: Mapping[str, OrderModel | str | PathLike[str]], X: An
     opened = {
         name: item if isinstance(item, OrderModel) else load(item) for name, item in models.items()
     }
-    shared = set.intersection(*(set(model.order_) for model in opened.values()))
+    own = [set(model.events_["biomarker"]) for model in opened.values()]
+    shared, markers = set.intersection(*own), set.union(*own)
     if not shared:
         raise InputError("The models have no biomarker in common, so they can't be compared.")
+    ratings = [_rated_levels(model, shared) for model in opened.values()]
+    if unlike := {name for name, _ in set.union(*ratings) - set.intersection(*ratings)}:
+        raise InputError(
+            f"The likelihoods of a rating can be compared only on the same levels. Give "
+            f"{quoted(sorted(unlike))} the same in every model."
+        )
 
-    events = {event for model in opened.values() for event in model.order_}
-    table = X.assign(**{event: np.nan for event in events - shared if event not in X})
-    usable = pd.DataFrame(True, X.index, list(events))
+    table = X.assign(**{name: np.nan for name in markers - shared if name not in X})
+    usable = pd.DataFrame(True, X.index, list(markers))
     for model in opened.values():
         usable &= model.preprocess(table).reindex(columns=usable.columns).notna()
     scores = pd.DataFrame(

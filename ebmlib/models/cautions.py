@@ -12,6 +12,10 @@ from ebmlib.models.training_table import TrainingTable
 SMALL_GROUP = 15
 MANY_MISFITS = 0.1
 LEAST_AGREEMENT = 0.5  # the correlation between two halves' probabilities of a subtype
+NO_ORDER = (
+    "The data establish no order: one fits held-out subjects no better, beyond chance, than all "
+    "biomarkers changing together. The order shown is only a best guess."
+)
 
 
 def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> list[str]:
@@ -94,10 +98,7 @@ def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[st
             "uncertainty as rough, or raise max_draws."
         )
     if shows_no_order(estimate.evidence):
-        found.append(
-            "The data establish no order: one fits held-out subjects no better, beyond chance, "
-            "than all biomarkers changing together. The order shown is only a best guess."
-        )
+        found.append(NO_ORDER)
     if len(estimate.orders) > 1:
         return found + _about_subtypes(estimate)
     if estimate.misfit_share is not None and estimate.misfit_share >= MANY_MISFITS:

@@ -11,6 +11,7 @@ from ebmlib.evaluate import unseen
 from ebmlib.evaluate.folds import Folds
 from ebmlib.files import folder_name
 from ebmlib.models.base import OrderModel
+from ebmlib.models.cautions import NO_ORDER
 from ebmlib.models.kinds import load
 from ebmlib.models.sites import new_site_notes
 from ebmlib.notebook import origin, plots, results
@@ -111,8 +112,33 @@ class Analysis(Page):
         model = cached_fit(own, subgroup or self.subgroup, estimator, self.output_dir)
         model.check_units = False  # the study's own table, in which a subgroup may well be extreme
         if cohort is None and subgroup is None:
-            self.warn(*model.warnings_)
+            self.warn_about(model)
         return model
+
+    def warn_about(self, model: OrderModel) -> None:
+        """With levels or subtypes, the paper's model may miss an order that the study's finds."""
+        narrower = model.kind == "paper" and self._paper_limits
+        for text in model.warnings_:
+            self.warn(f"{text} [{self.paper_name}]" if narrower and text == NO_ORDER else text)
+
+    @property
+    def _paper_limits(self) -> str:
+        limits = ["one event for each biomarker"] if self.study.has_levels else []
+        return " and ".join(limits + (["one order"] if self.study.seeks_subtypes else []))
+
+    @property
+    def paper_name(self) -> str:
+        """The stamp for the paper's model, with what it lacks of this study's."""
+        return f"paper model, with {self._paper_limits}" if self._paper_limits else "paper model"
+
+    def about_paper_model(self) -> None:
+        """Stamp what follows as the paper's model's, and say how that differs from the study's."""
+        self.model_name = self.paper_name
+        if self._paper_limits:
+            self.say(
+                f"The paper's model has {self._paper_limits}, and is fitted so here. The study's "
+                "own answer comes from the joint model, in notebook 4."
+            )
 
     @cached_property
     def model(self) -> OrderModel:

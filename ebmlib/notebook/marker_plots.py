@@ -100,8 +100,9 @@ def mixtures(analysis: Analysis, values: pd.DataFrame, fitted: pd.DataFrame) -> 
 def curves(
     analysis: Analysis, values: pd.DataFrame, progress: pd.Series, fitted: pd.DataFrame
 ) -> Figure:
-    """The model's curves and bands, over shading that counts the subjects."""
-    figure, n_events = plt.figure(), values.shape[1]
+    """The model's curves and bands, over shading that counts the subjects. A line marks a level."""
+    events = analysis.model.events_
+    figure, n_events = plt.figure(), len(events)
     across = np.linspace(0, n_events, 15)
     for ax, name, unit in _panels(analysis, figure, list(values)):
         curve, seen = fitted[fitted["biomarker"] == name], values[name].notna()
@@ -115,6 +116,8 @@ def curves(
                 across, edges, np.sqrt(counts), cmap="Blues", vmax=1.3 * np.sqrt(counts.max())
             )
             ax.set_ylim(edges[0] - 0.05 * np.ptp(edges), edges[-1] + 0.05 * np.ptp(edges))
+        for level in events["level"][events["biomarker"] == name].dropna():
+            ax.axhline(level, color="0.4", linewidth=0.5)
         ax.plot(curve["progress"], curve["value"], color=plots.RED)
         ax.plot(curve["progress"], curve[["value_low", "value_high"]], ":", color=plots.RED, lw=0.9)
         ax.set(ylabel=unit, xlim=(0, n_events))
@@ -124,7 +127,7 @@ def curves(
 
 
 def by_stage(analysis: Analysis, medians: pd.DataFrame) -> Figure:
-    """A heat map of (stages, biomarkers), in SDs. A step marks where each event has happened."""
+    """A heat map of (stages, events), in SDs. A step marks where each event has happened."""
     n_events = medians.shape[1]
     figure, ax = plt.subplots(figsize=(5.2, plots.height_for(n_events) + 0.2))
     table = medians.reindex(range(n_events + 1)).T.to_numpy(float)
@@ -135,7 +138,7 @@ def by_stage(analysis: Analysis, medians: pd.DataFrame) -> Figure:
     )
     steps = np.arange(n_events + 1)
     ax.step(np.minimum(steps, n_events - 1) + 0.5, steps - 0.5, where="pre", color="black", lw=0.7)
-    plots.label_events(ax, list(medians), analysis.labels)
+    plots.label_events(ax, list(medians), analysis.event_labels(analysis.model))
     plots.whole_numbers(ax.xaxis)
     ax.set_xlabel("Stage")
     figure.colorbar(image, label="SDs from the cohort's mean,\ntowards abnormal", aspect=18)

@@ -1,7 +1,7 @@
 """Tables and diagrams of a model's one order, or of each of its subtypes."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -9,13 +9,39 @@ from ebmlib.models.base import OrderModel
 from ebmlib.models.subtype import Subtype
 
 
-def stacked(model: OrderModel, table: Callable[[Subtype], pd.DataFrame]) -> pd.DataFrame:
-    """The `table` of the one order, or those of several under an outer index, `subtype`."""
-    tables = dict(enumerate(map(table, model.subtypes_), 1))
+class Part(NamedTuple):
+    """An order that gets a figure of its own. With only one, both texts are empty."""
+
+    number: int
+    subtype: Subtype
+    where: str  # for the caption
+    suffix: str  # for the file's name
+
+
+def each(model: OrderModel) -> list[Part]:
+    if len(model.subtypes_) == 1:
+        return [Part(1, model.subtypes_[0], "", "")]
+    return [
+        Part(number, subtype, f" in subtype {number}", f"_subtype_{number}")
+        for number, subtype in enumerate(model.subtypes_, 1)
+    ]
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The table of the one order, or those of several under an outer index, `subtype`."""
     if len(tables) == 1:
-        return tables[1]
-    joined = pd.concat(tables, names=["subtype"])
-    return joined if any(tables[1].index.names) else joined.droplevel(-1)
+        return tables[0]
+    joined = pd.concat(dict(enumerate(tables, 1)), names=["subtype"])
+    return joined if any(tables[0].index.names) else joined.droplevel(-1)
+
+
+def stacked(model: OrderModel, table: Callable[[Subtype], pd.DataFrame]) -> pd.DataFrame:
+    return stack([table(subtype) for subtype in model.subtypes_])
+
+
+def members(staged: pd.DataFrame, number: int) -> pd.Series:
+    """Whose likeliest subtype this is. The paper's model has everyone in the one."""
+    return staged.get("subtype", pd.Series(1, staged.index)).eq(number).fillna(False).astype(bool)
 
 
 def titled(model: OrderModel, title: str = "") -> dict[str, Subtype]:

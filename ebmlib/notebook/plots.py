@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from ebmlib.models.base import OrderModel
 from ebmlib.notebook.font import use_light_font
 from ebmlib.outcomes.change import Pairs
 from ebmlib.study.cohort import Cohort
@@ -160,10 +161,15 @@ def stage_shares(
     whole_numbers(ax.xaxis)
 
 
-def stage_posterior(ax: Axes, probability: np.ndarray, staged: pd.Series, title: str) -> None:
+def stage_posterior(
+    ax: Axes, probability: np.ndarray, staged: pd.Series, title: str, n_subtypes: int = 1
+) -> None:
     ax.bar(range(len(probability)), probability, color=BLUE)
     if staged["n_observed"]:
         title += ": stage {stage:.0f} (90%: {stage_low:.0f} to {stage_high:.0f})".format(**staged)
+        if n_subtypes > 1:
+            note = "Subtype {subtype:.0f}, with probability {subtype_probability:.2f}"
+            ax.text(0.02, 0.98, note.format(**staged), va="top", transform=ax.transAxes)
     limits = (-0.7, len(probability) - 0.3)
     ax.set(title=title, xlabel="Stage", ylabel="Probability", xlim=limits, ylim=(0, 1))
     whole_numbers(ax.xaxis)
@@ -219,13 +225,15 @@ def reduced_stages(
     full: pd.Series,
     cohorts: Mapping[str, Cohort],
     names: Mapping[str, str],
+    models: Mapping[str, OrderModel] | None = None,
 ) -> Figure:
     """For each reduced model: its stages by diagnosis, and against the full model's."""
     size = (PAGE, 2.3 * len(stages) + 0.3)
     figure, axes = plt.subplots(len(stages), 2, figsize=size, width_ratios=[3, 2], squeeze=False)
     for (left, right), (title, stage) in zip(axes, stages.items(), strict=True):
         cohort = cohorts[title]
-        stage_shares(left, stage, cohort.groups[stage.index], names, len(cohort.study.biomarkers))
+        n_events = len(models[title].events_) if models else cohort.study.n_events
+        stage_shares(left, stage, cohort.groups[stage.index], names, n_events)
         left.set_title(short(title, 44))
         stage_against_stage(right, *full.align(stage, join="inner"))
         right.set(xlabel="Stage by the full model", ylabel="Stage by this model")

@@ -3,9 +3,11 @@
 import pandas as pd
 
 from ebmlib.errors import InputError
+from ebmlib.evaluate.matching import match_orders, orders_of
 from ebmlib.evaluate.replication import OrderComparison
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import shows_no_order
+from ebmlib.models.cautions import shows_its_subtypes, shows_no_order
+from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings.verdict import listed
 
@@ -14,15 +16,23 @@ _OPENINGS = {
     "disagrees": "This cohort's own order disagrees with the saved one",
     "unclear": "This cohort neither confirms nor refutes the saved order",
 }
+_OPENINGS_FOR_SEVERAL = {
+    "agrees": "This cohort's own subtypes agree with the saved ones",
+    "disagrees": "This cohort's own subtypes disagree with the saved ones",
+    "unclear": "This cohort neither confirms nor refutes the saved subtypes",
+}
 
 
 def own_fit(analysis: Analysis) -> OrderModel | None:
-    """With a saved model, one of its kind fitted to this cohort alone, if that can be done."""
+    """With a saved model, one with its levels and number of orders, fitted to this cohort alone."""
     if not analysis.saved:
         analysis.say("This run applies no saved model, so there is no second order to compare.")
         return None
+    estimator, count = analysis.cohort.model(analysis.saved.kind), len(analysis.saved.subtypes_)
+    if count > 1:
+        estimator.set_params(n_subtypes=count)
     try:
-        return analysis.fit(analysis.saved.kind, analysis.cohort)
+        return analysis.fit(estimator, analysis.cohort)
     except InputError as error:
         analysis.skip(f"This cohort has no order of its own to compare with the saved one. {error}")
         return None
@@ -30,11 +40,25 @@ def own_fit(analysis: Analysis) -> OrderModel | None:
 
 def positions(analysis: Analysis, own: OrderModel) -> pd.DataFrame:
     """Each event's place in both orders, with its intervals."""
-    parts = [
-        model.summary_.filter(like="position").add_prefix(prefix)
-        for prefix, model in (("saved_", analysis.model), ("own_", own))
-    ]
-    return pd.concat(parts, axis=1, join="inner").rename(index=analysis.labels)
+    saved = analysis.model
+    matches = match_orders(orders_of(saved), orders_of(own))
+    tables = []
+    for first, second, _ in matches:
+        sides = {"saved_": saved.subtypes_[first], "own_": own.subtypes_[second]}
+        parts = [one.summary_.filter(like="position").add_prefix(key) for key, one in sides.items()]
+        table = pd.concat(parts, axis=1, join="inner")
+        tables.append(table.rename(index=analysis.event_labels(saved)))
+    return per_subtype.stack(tables)
+
+
+def subtypes(analysis: Analysis, own: OrderModel) -> pd.DataFrame:
+    """Each saved subtype beside the nearest of this cohort's own."""
+    saved = analysis.model
+    ours, theirs = (per_subtype.shares(model).filter(like="share") for model in (saved, own))
+    _, matched, distances = zip(*match_orders(orders_of(saved), orders_of(own)), strict=True)
+    theirs = theirs.iloc[list(matched)].set_axis(ours.index)
+    table = ours.add_prefix("saved_").join(theirs.add_prefix("own_"))
+    return table.assign(kendall_distance=distances)
 
 
 def _caveats(saved: OrderModel, own: OrderModel) -> list[str]:
@@ -42,6 +66,8 @@ def _caveats(saved: OrderModel, own: OrderModel) -> list[str]:
     for whose, model in (("the saved model's cohort", saved), ("this cohort", own)):
         if shows_no_order(model.evidence_.to_numpy()):
             found.append(f"{whose} establishes no order")
+        elif not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
+            found.append(f"{whose} doesn't establish {len(model.subtypes_)} subtypes")
         elif not model.converged_:
             found.append(f"the fit to {whose} did not converge")
     if saved.evidence_.empty:
@@ -50,7 +76,8 @@ def _caveats(saved: OrderModel, own: OrderModel) -> list[str]:
 
 
 def finding(analysis: Analysis, own: OrderModel, result: OrderComparison) -> str:
-    pairs, named = result.pairs, lambda event: str(analysis.labels.get(event, event))
+    labels, several = analysis.event_labels(analysis.model), len(own.subtypes_) > 1
+    pairs, named = result.pairs, lambda event: str(labels.get(event, event))
     against = pairs[pairs["contradicted"]].sort_values("second_probability")
     counts = "the saved model is 95% sure of no pair of events"
     if len(pairs):
@@ -60,10 +87,19 @@ def finding(analysis: Analysis, own: OrderModel, result: OrderComparison) -> str
             f"{len(against)}"
         )
     if len(against):
-        swaps = [f"{named(row.later)} before {named(row.earlier)}" for row in against.itertuples()]
+        swaps = [
+            f"{named(row.later)} before {named(row.earlier)}"
+            + (f" in subtype {row.first_subtype}" if several else "")
+            for row in against.itertuples()
+        ]
         chance = "" if against["beyond_chance"].any() else ", which chance could give"
         counts += f" ({listed(swaps, 4, '; ')}{chance})"
     remarks = _caveats(analysis.model, own)
     if result.opposite:
         remarks.insert(0, f"the direction is reversed for {listed([*map(named, result.opposite)])}")
-    return f"{_OPENINGS[result.verdict]}: {'; '.join([counts, *remarks])}."
+    if several and len(pairs):
+        each = pairs.groupby("first_subtype")["confirmed"].agg(["sum", "size"]).itertuples()
+        shares = [f"{confirmed} of {size} in subtype {number}" for number, confirmed, size in each]
+        remarks.insert(0, f"it confirms {listed(shares)}")
+    opening = (_OPENINGS_FOR_SEVERAL if several else _OPENINGS)[result.verdict]
+    return f"{opening}: {'; '.join([counts, *remarks])}."

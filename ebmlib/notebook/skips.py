@@ -4,12 +4,14 @@ import pandas as pd
 
 from ebmlib import outcomes
 from ebmlib.evaluate.folds import Folds
+from ebmlib.models.base import OrderModel
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings.prediction import looks_ahead
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, hazards
 from ebmlib.outcomes.change import MIN_PAIRS, Pairs
 from ebmlib.outcomes.risk import risk_name
 from ebmlib.study.cohort import Cohort
+from ebmlib.study.settings import Truth
 
 
 def needs_both_groups(analysis: Analysis, is_patient: pd.Series) -> None:
@@ -154,3 +156,23 @@ def reduced_cohorts(analysis: Analysis) -> dict[str, Cohort]:
             "There is nothing to leave out. Give biomarkers a modality, or needs_follow_up."
         )
     return cohorts
+
+
+def like_for_like(analysis: Analysis, paper: OrderModel, joint: OrderModel) -> bool:
+    """Whether the two models have one order each, of the same events."""
+    extras = ["subtypes"] if len(joint.subtypes_) > 1 else []
+    extras += ["levels"] if set(joint.events_.index) != set(paper.order_) else []
+    if extras:
+        analysis.skip(
+            f"The two models aren't compared, since the paper's has no {' or '.join(extras)}."
+        )
+    return not extras
+
+
+def known_truth(analysis: Analysis) -> Truth | None:
+    """The study's true order and stages, if it has them and they count the model's events."""
+    truth = analysis.study.truth
+    if truth and set(truth.orders[0]) != set(analysis.model.events_.index):
+        analysis.skip("Nothing is marked against the truth, whose events aren't the model's.")
+        return None
+    return truth

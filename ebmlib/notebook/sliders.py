@@ -55,7 +55,10 @@ def _control(analysis: Analysis, recipe: Recipe, person: dict[str, Any]) -> _Con
         continuous_update=False,
         layout={"width": "15em"},
     )
-    worse = "higher" if analysis.model.summary_.at[name, "direction"] == "up" else "lower"
+    events = analysis.model.events_
+    event = events.index[events["biomarker"] == name][0]
+    rises = analysis.model.subtypes_[0].summary_.at[event, "direction"] == "up"
+    worse = "higher" if rises else "lower"
     about = ", ".join(filter(None, [analysis.study.biomarkers[name].unit, f"{worse} is worse"]))
     label = widgets.HTML(
         f'<span class="tex2jax_ignore mathjax_ignore">{escape(plots.short(analysis.labels[name]))}'
@@ -73,7 +76,7 @@ def show(
         return
     recipes = {recipe.column: recipe for recipe in analysis.model.recipes_}
     rows = analysis.X[analysis.members]
-    names = [name for name in analysis.model.order_ if rows[name].nunique() > 1]
+    names = [name for name in analysis.model.subtypes_[0].biomarkers_ if rows[name].nunique() > 1]
     names = names[:: max(1, math.ceil(len(names) / _MAX_SLIDERS))]
     controls = {name: _control(analysis, recipes[name], person) for name in names}
     picture = widgets.Image(format="png", layout={"width": "30em", "object_fit": "contain"})

@@ -153,7 +153,7 @@ class Cohort:
                 f"The subgroup {subgroup!r} has {members.sum()} subjects, and an order needs "
                 f"{MIN_SUBGROUP}."
             )
-        if self.study.subtypes not in (None, 1, "auto"):
+        if self.study.seeks_subtypes and self.study.subtypes != "auto":
             try:
                 self.model().training(self.X, self.groups, members)
             except InputError as error:

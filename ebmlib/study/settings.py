@@ -300,6 +300,14 @@ class Study(Section):
         return sum(marker.n_events for marker in self.biomarkers.values())
 
     @property
+    def has_levels(self) -> bool:
+        return any(marker.levels or marker.z_levels for marker in self.biomarkers.values())
+
+    @property
+    def seeks_subtypes(self) -> bool:
+        return self.subtypes not in (None, 1)
+
+    @property
     def event_names(self) -> list[str]:
         """As stated. A fit drops the levels that too few subjects reach."""
         return [

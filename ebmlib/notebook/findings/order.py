@@ -14,9 +14,14 @@ def steps(marker: Biomarker) -> str:
     return ", ".join(done + [f"adjusted for {name}" for name in marker.adjust_for])
 
 
-def cohort_size(groups: pd.Series, names: dict[str, str], n_events: int) -> str:
+def levels(marker: Biomarker) -> str:
+    stated = ", ".join(f"{level:.10g}" for level in marker.levels or marker.z_levels or [])
+    return f"{stated} SD from the controls" if marker.z_levels else stated
+
+
+def cohort_size(groups: pd.Series, names: dict[str, str], n_biomarkers: int) -> str:
     sizes = ", ".join(f"{(groups == group).sum()} {name}" for group, name in names.items())
-    return f"The analysis has {len(groups)} subjects ({sizes}) and {n_events} biomarkers."
+    return f"The analysis has {len(groups)} subjects ({sizes}) and {n_biomarkers} biomarkers."
 
 
 def subgroups_differ(

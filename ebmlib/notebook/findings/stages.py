@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import pandas as pd
 
 from ebmlib.errors import quoted
+from ebmlib.evaluate.folds import Folds
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook.findings.verdict import unless_established
 from ebmlib.outcomes.change import blocks, too_wide
 
+CLEAR_SUBTYPE = 0.8
 SEEN_LATER = "patients are taken once diagnosed and controls at baseline, so this is no forecast"
 SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
 
@@ -87,10 +89,40 @@ def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
     return cautions
 
 
+def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> str:
+    """`staged` is by the `model`, which was fitted to the subjects of all the `folds`."""
+    counts, found = [len(orders) for orders in folds.orders], []
+    if model.get_params()["n_subtypes"] == "auto":
+        found.append(
+            f"the folds chose {', '.join(map(str, counts))} order(s), against "
+            f"{len(model.subtypes_)} with all subjects"
+        )
+    if len(model.subtypes_) > 1:
+        clear = staged["subtype"][staged["subtype_probability"] >= CLEAR_SUBTYPE]
+        kept = folds.own_subtypes(model)["subtype"][clear.index].eq(clear).fillna(False)
+        shares = [
+            f"{own.sum()} of {len(own)} in subtype {number}" for number, own in kept.groupby(clear)
+        ]
+        found.append(
+            f"of those whose subtype has a probability of {CLEAR_SUBTYPE:.0%} or more, a model "
+            f"fitted without them gives the same to {', '.join(shares)}, though the folds share "
+            "most of their subjects, so this is no replication"
+            if shares
+            else f"nobody's subtype has a probability of {CLEAR_SUBTYPE:.0%} or more"
+        )
+    return f"Cross-validated, {'; '.join(found)}{unless_established(model)}."
+
+
 def reduced_model(title: str, row: pd.Series, full: OrderModel) -> str:
+    orders = ""
+    if max(row.get("subtypes", 1), len(full.subtypes_)) > 1:
+        orders = (
+            f" from each of the full model's {len(full.subtypes_)} order(s) to the nearest of "
+            f"this one's {row['subtypes']:.0f}"
+        )
     return (
         f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): stages correlate "
         f"at {row['rank_correlation_of_stages']:.2f} with the full model's, and "
-        f"{row['distance_to_full_order']:.0%} of the pairs of events change places"
+        f"{row['distance_to_full_order']:.0%} of the pairs of events change places{orders}"
         f"{unless_established(full)}."
     )
