@@ -100,12 +100,15 @@ def mixtures(analysis: Analysis, values: pd.DataFrame, fitted: pd.DataFrame) -> 
 def curves(
     analysis: Analysis, values: pd.DataFrame, progress: pd.Series, fitted: pd.DataFrame
 ) -> Figure:
-    """The model's curves and bands, over shading that counts the subjects. A line marks a level."""
+    """The model's curves and bands, over shading that counts the subjects. A line marks a level.
+
+    Subjects with no `progress` only set the axes, so that every subtype's figure has the same.
+    """
     events = analysis.model.events_
     figure, n_events = plt.figure(), len(events)
     across = np.linspace(0, n_events, 15)
     for ax, name, unit in _panels(analysis, figure, list(values)):
-        curve, seen = fitted[fitted["biomarker"] == name], values[name].notna()
+        curve, seen = fitted[fitted["biomarker"] == name], values[name].notna() & progress.notna()
         if seen.any():
             low, high = values[name].quantile([0.005, 0.995], interpolation="nearest")
             edges = _edges(values[name], low, high, 16)

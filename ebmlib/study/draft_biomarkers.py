@@ -60,6 +60,7 @@ def biomarker_lines(
     lines = [
         "# These columns look like measurements. Delete those that aren't biomarkers.",
         "# Each may take label, unit, modality, log, divide_by, direction and adjust_for.",
+        "# With levels, such as [26, 20], it has an event at each of those values.",
     ]
     if len(chosen) > MAX_BIOMARKERS:
         lines.append(
