@@ -92,12 +92,15 @@ def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
 def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> str:
     """`staged` is by the `model`, which was fitted to the subjects of all the `folds`."""
     counts, found = [len(orders) for orders in folds.orders], []
+    n_subtypes = len(model.subtypes_)
     if model.get_params()["n_subtypes"] == "auto":
+        others = [str(count) for count in sorted(set(counts) - {n_subtypes})]
         found.append(
-            f"the folds chose {', '.join(map(str, counts))} order(s), against "
-            f"{len(model.subtypes_)} with all subjects"
+            f"{counts.count(n_subtypes)} of {len(counts)} folds chose "
+            f"{f'{n_subtypes} subtypes' if n_subtypes > 1 else 'one order'}, as the whole fit did"
+            + (f", and the rest {' or '.join(others)}" if others else "")
         )
-    if len(model.subtypes_) > 1:
+    if n_subtypes > 1:
         clear = staged["subtype"][staged["subtype_probability"] >= CLEAR_SUBTYPE]
         kept = folds.own_subtypes(model)["subtype"][clear.index].eq(clear).fillna(False)
         shares = [
@@ -110,15 +113,16 @@ def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> 
             if shares
             else f"nobody's subtype has a probability of {CLEAR_SUBTYPE:.0%} or more"
         )
-    return f"Cross-validated, {'; '.join(found)}{unless_established(model)}."
+    doubt = unless_established(model) if n_subtypes > 1 else ""
+    return f"Cross-validated, {'; '.join(found)}{doubt}."
 
 
 def reduced_model(title: str, row: pd.Series, full: OrderModel) -> str:
     orders = ""
     if max(row.get("subtypes", 1), len(full.subtypes_)) > 1:
         orders = (
-            f" from each of the full model's {len(full.subtypes_)} order(s) to the nearest of "
-            f"this one's {row['subtypes']:.0f}"
+            f" in the nearest order, of which this model has {row['subtypes']:.0f} and the full "
+            f"one {len(full.subtypes_)}"
         )
     return (
         f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): stages correlate "
