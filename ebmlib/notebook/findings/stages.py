@@ -89,6 +89,20 @@ def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
     return cautions
 
 
+def _clear_subtypes(staged: pd.DataFrame) -> pd.Series:
+    return staged["subtype"][staged["subtype_probability"] >= CLEAR_SUBTYPE]
+
+
+def clear_subtypes(model: OrderModel, staged: pd.DataFrame) -> str:
+    clear = _clear_subtypes(staged)
+    counts = [f"{(clear == n + 1).sum()} in subtype {n + 1}" for n in range(len(model.subtypes_))]
+    return (
+        f"A subtype has a probability of {CLEAR_SUBTYPE:.0%} or more for {len(clear)} of the "
+        f"{len(staged)} subjects ({', '.join(counts)}), and for any other the likeliest is only a "
+        f"guess{unless_established(model)}."
+    )
+
+
 def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> str:
     """`staged` is by the `model`, which was fitted to the subjects of all the `folds`."""
     counts, found = [len(orders) for orders in folds.orders], []
@@ -101,19 +115,19 @@ def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> 
             + (f", and the rest {' or '.join(others)}" if others else "")
         )
     if n_subtypes > 1:
-        clear = staged["subtype"][staged["subtype_probability"] >= CLEAR_SUBTYPE]
+        clear = _clear_subtypes(staged)
         kept = folds.own_subtypes(model)["subtype"][clear.index].eq(clear).fillna(False)
         shares = [
             f"{own.sum()} of {len(own)} in subtype {number}" for number, own in kept.groupby(clear)
         ]
         found.append(
-            f"of those whose subtype has a probability of {CLEAR_SUBTYPE:.0%} or more, a model "
-            f"fitted without them gives the same to {', '.join(shares)}, though the folds share "
-            "most of their subjects, so this is no replication"
+            f"those whose subtype is {CLEAR_SUBTYPE:.0%} sure keep it when left out of the fit in "
+            f"these numbers: {', '.join(shares)}; but the fits share most of their subjects, so "
+            "this is no replication"
             if shares
             else f"nobody's subtype has a probability of {CLEAR_SUBTYPE:.0%} or more"
         )
-    doubt = unless_established(model) if n_subtypes > 1 else ""
+    doubt = unless_established(model).replace("but", "and") if n_subtypes > 1 else ""
     return f"Cross-validated, {'; '.join(found)}{doubt}."
 
 

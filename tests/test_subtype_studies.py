@@ -1,0 +1,167 @@
+"""Studies with subtypes and levels, through the commands and the notebooks."""
+
+import io
+import shutil
+
+import pandas as pd
+import pytest
+from courses import LEVELS, ORDERS, clinic_with, write_study
+from running import ebm
+
+import ebmlib
+from ebmlib.notebook import sliders
+from ebmlib.study import bundled
+
+ONE, TWO = clinic_with(1), clinic_with(2)
+QUICK = "[analysis]\nresamples = 10\nfolds = 2\npermutations = 19\n"
+REACHED = LEVELS | {"MMSE": {"levels": [26, 20]}}
+
+
+def fit(folder, table, top="", more="", biomarkers=LEVELS, *options):
+    study = write_study(folder, table, top, more, biomarkers)
+    done = ebm("fit", study, "--out", folder / "model.json", *options)
+    done.out = " ".join(done.out.split())
+    return done
+
+
+def staged(folder):
+    return pd.read_csv(io.StringIO(ebm("stage", folder / "model.json", folder / "table.csv").out))
+
+
+def test_fit_and_stage_with_subtypes(tmp_path):
+    done = fit(tmp_path, TWO, 'subtypes = "auto"')
+    assert "finds 2 subtypes" in done.out
+    assert "halves of the cohort agree" in done.out
+    assert "compared with subtype 1, has B" in done.out
+    assert "Order, subtype 2 (3" in done.out
+    assert ("MMSE ≤ 26" in done.out, "MMSE:1" in done.out) == (True, False)
+    assert "'MMSE:3' (MMSE ≤ 2) is dropped" in done.err
+    rows, expected = staged(tmp_path), ebmlib.load(tmp_path / "model.json").stage(TWO)
+    for column in ("stage", "subtype", "subtype_probability"):
+        assert rows[column].tolist() == pytest.approx(expected[column].tolist(), abs=6e-4)
+
+
+def test_the_columns_of_stages_follow_the_study_not_its_result(tmp_path):
+    done = fit(tmp_path, ONE, 'subtypes = "auto"')
+    assert "No subtypes were found" in done.out
+    assert "of the 25 pairs of events of different biomarkers: first A" in done.out
+    assert (staged(tmp_path)[["subtype", "subtype_probability"]] == 1).all(axis=None)
+    assert "subtype" not in fit(tmp_path, ONE).out
+    assert list(staged(tmp_path))[-2:] == ["conformity", "progress"]
+
+
+@pytest.mark.parametrize(("table", "count", "held"), [(ONE, 2, "one order"), (TWO, 3, "2")])
+def test_subtypes_that_are_not_there_are_no_finding(tmp_path, table, count, held):
+    done = fit(tmp_path, table, f"subtypes = {count}", "[analysis]\nmax_draws = 8")
+    assert f"don't establish the {count} subtypes that were asked for, only {held}:" in done.out
+    assert "sure of" not in done.out
+
+
+@pytest.mark.parametrize("command", ["fit", "run"])
+@pytest.mark.parametrize(
+    ("top", "steps", "message"),
+    [
+        ("subtypes = 9", {}, "a whole number from 1 to 8"),
+        ("subtypes = 5", {}, "subtypes: The data can hold 3 subtype(s) at most, not 5"),
+        ('subtypes = 2\nmodel = "paper"', {}, "subtypes: the paper's model has one order"),
+        ('model = "paper"', {"levels": [26]}, "MMSE.levels: the paper's model has"),
+        ("", {"levels": [20, 26]}, "'MMSE' rise, but it falls with disease"),
+        ("", {"levels": [26, 0], "log": 1}, "its levels must be above 0"),
+        ("", {"levels": list(range(28, 17, -1))}, "a list of 1 to 10 numbers"),
+        ("", {"z_levels": [-1]}, "above 0 and rise"),
+    ],
+)
+def test_a_fault_is_one_line_and_nothing_is_run(tmp_path, command, top, steps, message):
+    study = write_study(tmp_path, TWO[:90], top, biomarkers={"A": {}, "B": {}, "MMSE": steps})
+    done = ebm(command, study, "--out", tmp_path / "out")
+    assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
+    assert message in done.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_subgroup_too_small_for_the_subtypes_is_refused_or_skipped(tmp_path, capsys):
+    few = "[subgroups.few]\nAge = { at_least = 82 }"
+    done = fit(tmp_path, TWO, "subtypes = 2", few, LEVELS, "--subgroup", "few")
+    assert (done.status, "'few': The data can hold 1 subtype(s)" in done.err) == (2, True)
+    with pytest.raises(SystemExit):
+        ebmlib.Analysis(tmp_path / "study.toml", "few", tmp_path / "out").needs_subjects()
+    assert "can hold 1 subtype(s)" in capsys.readouterr().out
+
+
+def test_a_true_order_lists_events(tmp_path):
+    done = fit(tmp_path, ONE, "", f'[truth]\nstage = "Stage"\norder = {list(LEVELS)}')
+    assert "truth.order: an order must list each event once: 'A', 'B', 'MMSE:1'" in done.err
+
+
+def test_the_notebooks_take_subtypes_with_levels(tmp_path, run):
+    markers = REACHED | {"B": {"modality": "Blood"}}
+    truth = f'[truth]\nstage = "Stage"\norder = {ORDERS}'
+    study = write_study(tmp_path, TWO, 'subtypes = "auto"', QUICK + truth, markers)
+    assert "2, 4 SD from the controls" in run("01", study).text
+    assert "paper's model has one event for each biomarker and one order" in run("03", study).text
+
+    done = run("04", study)
+    assert "finds 2 subtypes" in done.findings[0]
+    assert "aren't compared, since the paper's has no subtypes or levels" in done.text
+    assert ("MMSE ≤ 20" in done.text, "MMSE:" in done.text) == (True, False)
+    assert done.table("recovery")["kendall_distance"].tolist() == pytest.approx([0, 0], abs=0.1)
+    assert done.table("subtype_shares")["share"].tolist() == pytest.approx([0.65, 0.35], abs=0.06)
+
+    done = run("05", study)
+    assert "On a scale from 0 to 8" in done.text
+    assert "2 of 2 folds chose 2 subtypes" in done.text
+    order = pd.read_csv(tmp_path / "out/all/order.csv").set_index(["subtype", "biomarker"])
+    assert order.loc[(2, "MMSE:1"), "label"] == "MMSE ≤ 26"
+    assert order["position"].tolist() == [*range(1, 9)] * 2
+    assert set(pd.read_csv(tmp_path / "out/all/stages.csv")["subtype"]) == {1, 2}
+
+    summary = run("08", study).table("reduced_summary")
+    assert summary[["biomarkers", "events", "subtypes"]].to_numpy().tolist() == [
+        [5, 8, 2],
+        [4, 7, 2],
+    ]
+
+
+def test_the_notebooks_take_a_dropped_level_and_auto_that_finds_one_order(tmp_path, run):
+    more = f"{QUICK}stage_groups = [[0, 4], [5, 9]]\n[subgroups.old]\nAge = {{ at_least = 72 }}\n"
+    more += f'[truth]\nstage = "Stage"\norder = {[*ORDERS[0], "MMSE:3"]}'
+    done = run("04", write_study(tmp_path, ONE, 'subtypes = "auto"', more))
+    assert "'MMSE:3' (MMSE ≤ 2) is dropped" in done.text
+    assert "Nothing is marked against the truth" in done.text
+    assert "subgroup old differ on" in done.findings[-1]
+    assert "stage_groups don't fit the 8 events" in done.text
+    assert done.names["analysis"].study.stage_groups == [(0, 0), (1, 2), (3, 4), (5, 6), (7, 8)]
+
+
+def test_there_is_a_slider_for_each_biomarker(tmp_path, monkeypatch):
+    study, drawn = write_study(tmp_path, TWO, "subtypes = 2"), []
+    monkeypatch.setattr(ebmlib.Analysis, "interactive", True)
+    rows, control = [], sliders._control
+    monkeypatch.setattr(sliders, "_control", lambda *own: rows.append(control(*own)) or rows[-1])
+    analysis = ebmlib.Analysis(study, output_dir=tmp_path / "out")
+    sliders.show(analysis, dict(TWO[list(LEVELS)].median()), lambda _, own, __: drawn.append(own))
+    (mmse,) = (own for own in rows if "MMSE <small>(lower is worse)" in own.row.children[0].value)
+    mmse.slider.value = 19
+    assert (len(rows), drawn[-1]["MMSE"]) == (5, 19)
+
+
+def test_saved_subtypes_and_levels_are_validated_at_a_new_site(tmp_path):
+    markers = LEVELS | {"MMSE": LEVELS["MMSE"] | {"adjust_for": ["Site"]}}
+    assert fit(tmp_path / "old", TWO, 'subtypes = "auto"', "", markers).status == 0
+    table = clinic_with(2, seed=3, orders=ORDERS[::-1]).assign(Site="Lund")
+    table["MMSE"] -= 2
+    study = write_study(tmp_path / "new", table, biomarkers={name: {} for name in LEVELS})
+    (tmp_path / "mine").mkdir()
+    shutil.copy(bundled.NOTEBOOKS / "05_staging.ipynb", tmp_path / "mine")
+    options = ["--model", tmp_path / "old/model.json", "--new-sites", "--out", tmp_path / "out"]
+    done = ebm("run", study, *options, "--notebooks", tmp_path / "mine", "--jobs", 1)
+    assert done.status == 0, done.err
+
+    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    for text in ("own subtypes agree with", "subtype 2 (3", "MMSE ≤ 26", "MMSE, 26, 20, 2;"):
+        assert text in report
+    shares = pd.read_csv(tmp_path / "out/all/tables/subtype_replication.csv")
+    assert shares["own_share"].tolist() == pytest.approx([0.35, 0.65], abs=0.1)
+    stages = pd.read_csv(tmp_path / "out/all/stages.csv").set_index("subject").loc[table["ID"]]
+    midway = table["Stage"].between(2, 6).to_numpy()
+    assert (stages["subtype"] + table["Subtype"].to_numpy() == 3)[midway].mean() > 0.95
