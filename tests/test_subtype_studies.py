@@ -145,11 +145,20 @@ def test_there_is_a_slider_for_each_biomarker(tmp_path, monkeypatch):
     assert (len(rows), drawn[-1]["MMSE"]) == (5, 19)
 
 
+def with_heads(table, smallest):
+    head = smallest + table.index * 7 % 300
+    return table.assign(Head=head, Vol=table["Vol"] * head / 1450)
+
+
 def test_saved_subtypes_and_levels_are_validated_at_a_new_site(tmp_path):
+    """The site scores lower, and its heads are larger. Neither may pass for another order."""
     markers = LEVELS | {"MMSE": LEVELS["MMSE"] | {"adjust_for": ["Site"]}}
-    assert fit(tmp_path / "old", TWO, 'subtypes = "auto"', "", markers).status == 0
+    markers["Vol"] = {"levels": [2800, 2600], "divide_by": "Head", "multiply_by": 100, "log": 1}
+    assert (
+        fit(tmp_path / "old", with_heads(TWO, 1300), 'subtypes = "auto"', "", markers).status == 0
+    )
     table = clinic_with(2, seed=3, orders=ORDERS[::-1]).assign(Site="Lund")
-    table["MMSE"] -= 2
+    table = with_heads(table, 1400).assign(MMSE=table["MMSE"] - 2)
     study = write_study(tmp_path / "new", table, biomarkers={name: {} for name in LEVELS})
     (tmp_path / "mine").mkdir()
     shutil.copy(bundled.NOTEBOOKS / "05_staging.ipynb", tmp_path / "mine")

@@ -22,10 +22,12 @@ MAX_BYTES = 100_000_000
 def _plain(value: Any) -> Any:
     if type(value) in KEYS:
         return stored(value)
-    if isinstance(value, np.ndarray | np.generic | pd.Index):
+    if isinstance(value, np.ndarray | np.generic | pd.Index | pd.Series):
         return value.tolist()
     if isinstance(value, set | frozenset):
         return sorted(value)
+    if isinstance(value, range):
+        return list(value)
     raise InputError(f"A model file can't hold a setting of type {type(value).__name__}.")
 
 

@@ -1,5 +1,7 @@
 """A saved model's order beside the one that a new cohort gives by itself."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from ebmlib.errors import InputError
@@ -10,6 +12,7 @@ from ebmlib.models.cautions import shows_its_subtypes, shows_no_order
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings.verdict import listed
+from ebmlib.study.cohort import Cohort
 
 _OPENINGS = {
     "agrees": "This cohort's own order agrees with the saved one",
@@ -23,16 +26,43 @@ _OPENINGS_FOR_SEVERAL = {
 }
 
 
+def _on_the_saved_scale(cohort: Cohort, saved: OrderModel) -> Cohort:
+    """With each biomarker that has `levels` divided and adjusted as the saved model does it.
+
+    A level holds at the fitted controls' site, age and head size. Were those this cohort's, the
+    same number would be another event.
+    """
+    values, markers = cohort.values.copy(), dict(cohort.study.biomarkers)
+    reached = saved.events_["level"]
+    for recipe in saved.recipes_:
+        name, marker = recipe.column, markers[recipe.column]
+        if not (marker.levels and (recipe.adjust_for or recipe.divide_by)):
+            continue
+        to_own_units = [
+            level / recipe.natural(reached[event])
+            for number, level in enumerate(marker.levels, 1)
+            if level and (event := f"{name}:{number}") in reached
+        ]
+        adjusted = recipe.natural(recipe.apply(cohort.values, strict=False))
+        values[name] = adjusted * next(iter(to_own_units), 1)
+        plain = {"divide_by": None, "multiply_by": 1.0, "adjust_for": []}
+        markers[name] = marker.model_copy(update=plain)
+    return replace(
+        cohort, study=cohort.study.model_copy(update={"biomarkers": markers}), values=values
+    )
+
+
 def own_fit(analysis: Analysis) -> OrderModel | None:
     """With a saved model, one with its levels and number of orders, fitted to this cohort alone."""
     if not analysis.saved:
         analysis.say("This run applies no saved model, so there is no second order to compare.")
         return None
-    estimator, count = analysis.cohort.model(analysis.saved.kind), len(analysis.saved.subtypes_)
+    cohort = _on_the_saved_scale(analysis.cohort, analysis.saved)
+    estimator, count = cohort.model(analysis.saved.kind), len(analysis.saved.subtypes_)
     if count > 1:
         estimator.set_params(n_subtypes=count)
     try:
-        return analysis.fit(estimator, analysis.cohort)
+        return analysis.fit(estimator, cohort)
     except InputError as error:
         analysis.skip(f"This cohort has no order of its own to compare with the saved one. {error}")
         return None
