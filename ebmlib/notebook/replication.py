@@ -45,7 +45,7 @@ def _on_the_saved_scale(cohort: Cohort, saved: OrderModel) -> Cohort:
         ]
         adjusted = recipe.natural(recipe.apply(cohort.values, strict=False))
         values[name] = adjusted * next(iter(to_own_units), 1)
-        plain = {"divide_by": None, "multiply_by": 1.0, "adjust_for": []}
+        plain: dict[str, object] = {"divide_by": None, "multiply_by": 1.0, "adjust_for": []}
         markers[name] = marker.model_copy(update=plain)
     return replace(
         cohort, study=cohort.study.model_copy(update={"biomarkers": markers}), values=values
