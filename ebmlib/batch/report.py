@@ -15,6 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import ebmlib
 from ebmlib.batch import printing
 from ebmlib.files import checksum
+from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Learned
 from ebmlib.models.levels import FEWEST_REACHING
 from ebmlib.models.model_file import read_model
@@ -52,13 +53,12 @@ def _chapters(folder: Path) -> list[dict[str, Any]]:
     return chapters
 
 
-def _orders(cohort: Cohort, folders: dict[str, Path], saved: Learned | None) -> list[list[str]]:
+def _orders(
+    cohort: Cohort, models: dict[str, OrderModel], saved: Learned | None
+) -> list[list[str]]:
     """Each event's position and interval in each subgroup and subtype, under a row of headings."""
     columns, labels = {}, {name: cohort.study.label(name) for name in cohort.study.biomarkers}
-    for subgroup, folder in folders.items():
-        if not (folder / "model.json").is_file():
-            continue
-        model = ebmlib.load(folder / "model.json")
+    for subgroup, model in models.items():
         title = f"{subgroup} (n = {cohort.members(subgroup).sum()})"
         title = f"saved model (n = {saved.n_subjects})" if saved else title
         for heading, subtype in per_subtype.titled(model, title).items():
@@ -91,6 +91,8 @@ def render(
                     where = f"{chapter['title']}: " if item["kind"] == "skipped" else ""
                     remarks[item["kind"]][where + item["text"]][subgroup] = None
     saved = read_model(model_file) if model_file else None
+    files = {subgroup: folder / "model.json" for subgroup, folder in folders.items()}
+    models = {subgroup: ebmlib.load(path) for subgroup, path in files.items() if path.is_file()}
     environment = Environment(
         loader=PackageLoader("ebmlib.batch", "."),
         autoescape=True,
@@ -106,7 +108,8 @@ def render(
         synthetic=cohort.study.synthetic or bool(saved and saved.synthetic),
         chapters=chapters,
         remarks=remarks,
-        orders=_orders(cohort, folders, saved),
+        orders=_orders(cohort, models, saved),
+        has_subtypes=not saved and any(len(model.subtypes_) > 1 for model in models.values()),
         printed_parts=printing.parts,
         longest_cell=printing.LONGEST_CELL,
         fewest_reaching=FEWEST_REACHING,

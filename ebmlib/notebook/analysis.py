@@ -119,7 +119,13 @@ class Analysis(Page):
         """With levels or subtypes, the paper's model may miss an order that the study's finds."""
         narrower = model.kind == "paper" and self._paper_limits
         for text in model.warnings_:
-            self.warn(f"{text} [{self.paper_name}]" if narrower and text == NO_ORDER else text)
+            if narrower and text == NO_ORDER:
+                self.warn(
+                    f"With {self._paper_limits}, as in the paper's model, the data establish no "
+                    "order, so that model's is only a best guess. See the findings for the study's."
+                )
+            else:
+                self.warn(text)
 
     @property
     def _paper_limits(self) -> str:
