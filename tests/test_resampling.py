@@ -209,3 +209,13 @@ def test_a_dask_cluster_gives_the_serial_results():
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     for one, other in zip(serial, distributed, strict=True):
         np.testing.assert_array_equal(one, other)
+
+
+def test_a_warning_about_a_compared_subgroup_names_it(toy):
+    X, first = toy.X.copy(), toy.X.index < 140
+    X.loc[~first & (X.index % 2 == 0)] = X.to_numpy()[~first & (X.index % 2 == 0), ::-1]
+    model = ebmlib.EventBasedModel(n_resamples=0)
+    with pytest.warns(ebmlib.FitWarning) as caught:
+        ebmlib.compare_subgroups(model, X, toy.diagnosis, first, ~first, 9)
+    opening = "In the second of the two subgroups compared (100 subjects): "
+    assert all(str(item.message).startswith(opening) for item in caught)

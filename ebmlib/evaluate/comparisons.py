@@ -1,5 +1,6 @@
 """Comparing the orders of two subgroups, and the models of different diseases."""
 
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any, NamedTuple
@@ -10,8 +11,9 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from ebmlib.core.orders import kendall_distance
-from ebmlib.errors import InputError, quoted
+from ebmlib.errors import FitWarning, InputError, quoted
 from ebmlib.evaluate.order_test import OrderTest
+from ebmlib.models import cautions
 from ebmlib.models.base import OrderModel
 from ebmlib.models.inputs import as_mask
 from ebmlib.models.kinds import load
@@ -49,9 +51,21 @@ def compare_subgroups(
     model.check_one_order("compare_subgroups")
     training, seed = model.training(X, diagnosis), draw_seed(random_state)
     masks = np.array([as_mask(first, X, "first"), as_mask(second, X, "second")])
-    fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
+    scaled = training.scaled()
+    shared = cautions.about_the_table(training, scaled, len(X) - len(training.rows))
+    # Unlabelled, a warning about one subgroup's order would read as one about the cohort's.
+    own = [
+        f"In the {which} of the two subgroups compared ({mask.sum()} subjects): {text}"
+        for which, mask, fit in zip(("first", "second"), masks, fits, strict=True)
+        for text in fit.warnings_
+        if text not in shared
+    ]
+    for message in shared + own:
+        warnings.warn(message, FitWarning, stacklevel=2)
 
-    values = training.scaled().values
+    values = scaled.values
     log_ratio = model.refit(training, seed).distributions.log_ratio(values).T
     test = OrderTest.of(
         log_ratio, np.isnan(values).T, training.groups, masks[:, training.rows], seed
