@@ -109,7 +109,7 @@ def curves(
     across = np.linspace(0, n_events, 15)
     for ax, name, unit in _panels(analysis, figure, list(values)):
         curve, seen = fitted[fitted["biomarker"] == name], values[name].notna() & progress.notna()
-        if seen.any():
+        if seen.sum() >= MIN_SHOWN:
             low, high = values[name].quantile([0.005, 0.995], interpolation="nearest")
             edges = _edges(values[name], low, high, 16)
             counts = np.histogram2d(

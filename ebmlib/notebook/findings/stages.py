@@ -95,6 +95,8 @@ def _clear_subtypes(staged: pd.DataFrame) -> pd.Series:
 
 def clear_subtypes(model: OrderModel, staged: pd.DataFrame) -> str:
     clear = _clear_subtypes(staged)
+    if clear.empty:
+        return f"Nobody's subtype has a probability of {CLEAR_SUBTYPE:.0%}, so each is a guess."
     counts = [f"{(clear == n + 1).sum()} in subtype {n + 1}" for n in range(len(model.subtypes_))]
     return (
         f"A subtype has a probability of {CLEAR_SUBTYPE:.0%} or more for {len(clear)} of the "
@@ -112,7 +114,7 @@ def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> 
         found.append(
             f"{counts.count(n_subtypes)} of {len(counts)} folds chose "
             f"{f'{n_subtypes} subtypes' if n_subtypes > 1 else 'one order'}, as the whole fit did"
-            + (f", and the rest {' or '.join(others)}" if others else "")
+            + (f", and the rest chose {' or '.join(others)}" if others else "")
         )
     if n_subtypes > 1:
         clear = _clear_subtypes(staged)

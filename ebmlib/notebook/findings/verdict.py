@@ -14,6 +14,7 @@ from ebmlib.notebook import per_subtype
 from ebmlib.notebook.labels import event_labels
 
 SURE = 0.95
+_CLOSE_AGREEMENT = 0.8
 Labels = Mapping[Any, str]
 
 
@@ -40,8 +41,8 @@ def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
     return per_subtype.stacked(model, lambda own: _pairs(own, event_labels(model, labels)))
 
 
-def _established(subtype: Subtype, labels: Labels) -> str:
-    """The sure pairs, without those that follow from two others."""
+def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
+    """The sure pairs, without those that follow from two others. `briefly`, it lists no pairs."""
     sure = np.triu(subtype.precedence_.to_numpy() >= SURE)
     names = np.array([labels[name] for name in subtype.order_], object)
     cuts = [cut for cut in range(1, len(names)) if sure[:cut, cut:].all()]
@@ -50,6 +51,8 @@ def _established(subtype: Subtype, labels: Labels) -> str:
         return "first " + listed(
             [listed(list(tier)) for tier in np.split(names, cuts)], 14, "; then "
         )
+    if briefly:
+        return f"its likeliest order is {listed(list(names), 8)}"
     direct = found & ~(sure @ sure)
     earlier: dict[str, list[str]] = {}  # by the events that follow them
     for name, row in zip(names, direct, strict=True):
@@ -99,14 +102,16 @@ def _in_full(subtype: Subtype, labels: Labels) -> str:
     return listed([labels[name] for name in subtype.order_], 20)
 
 
-def _sure_of(subtype: Subtype, labels: Labels, caveats: Sequence[str]) -> str:
+def _sure_of(
+    subtype: Subtype, labels: Labels, caveats: Sequence[str] = (), briefly: bool = False
+) -> str:
     sure = _pairs(subtype, labels)["sure"]
     if not sure.any():
         return f"is {SURE:.0%} sure of no pair of events"
     which = " of different biomarkers" if len(subtype.biomarkers_) < len(subtype.order_) else ""
     return (
         f"is at least {SURE:.0%} sure of {sure.sum()} of the {len(sure)} pairs of events"
-        f"{which}{_clause('though', caveats)}: {_established(subtype, labels)}"
+        f"{which}{_clause('though', caveats)}: {_established(subtype, labels, briefly)}"
     )
 
 
@@ -119,7 +124,7 @@ def _of_one_order(model: OrderModel, labels: Labels, caveats: list[str]) -> list
             f"changing together ({_gain(model, 1)})"
         )
     elif not pairs["sure"].any():
-        reason = f"{by} {_sure_of(only, labels, [])}"
+        reason = f"{by} {_sure_of(only, labels)}"
     else:
         found = [f"{by.capitalize()} {_sure_of(only, labels, caveats)}."]
         still_open = [f"{row.first} and {row.second}" for row in pairs[~pairs["sure"]].itertuples()]
@@ -175,11 +180,12 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
         ]
     correlations = table["halves_correlation"]
     shaky = list(table.index[correlations < LEAST_AGREEMENT])
+    agree = "agree" if correlations.min() >= _CLOSE_AGREEMENT else "roughly agree"
     halves = (
         f"but two random halves of the cohort don't agree on who is in subtype "
         f"{' or '.join(map(str, shaky))}"
         if shaky
-        else "and two random halves of the cohort agree on who is in each"
+        else f"and two random halves of the cohort {agree} on who is in each"
     )
     found = [
         f"The joint model finds {count} subtypes, each with its own order. They fit held-out "
@@ -193,7 +199,7 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
         found.append(
             f"Subtype {number} has a share of {subtype.share_:.0%} (90% interval {low:.0%} to "
             f"{high:.0%}){apart if number > 1 else ''}{_clause('though', doubts)}. "
-            f"In it, the model {_sure_of(subtype, labels, [])}."
+            f"In it, the model {_sure_of(subtype, labels, briefly=True)}."
         )
     return found
 
