@@ -120,11 +120,11 @@ def _about_subtypes(estimate: Estimate) -> list[str]:
         )
     correlations = estimate.agreement[:, 1]
     if len(unsure := np.flatnonzero(correlations < LEAST_AGREEMENT)):
-        figures = " and ".join(f"{each:.2f}" for each in correlations[unsure])
+        figures = ", ".join(f"{each:.2f}" for each in correlations[unsure])
         found.append(
             f"Two random halves of the cohort don't agree on subtype "
-            f"{' or '.join(str(index + 1) for index in unsure)}: the probabilities that they give "
-            f"to subjects correlate {figures}. It may not replicate."
+            f"{', '.join(str(index + 1) for index in unsure)}: the probabilities that they give "
+            f"to subjects correlate {figures}. Such a subtype may not replicate."
         )
     if estimate.misfit_share >= MANY_MISFITS:
         found.append(

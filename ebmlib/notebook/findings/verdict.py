@@ -42,24 +42,27 @@ def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
 
 
 def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
-    """The sure pairs, without those that follow from two others. `briefly`, it lists no pairs."""
+    """A sentence's end: the sure tiers, or else the sure pairs that don't follow from two others.
+
+    `briefly`, the likeliest order stands in for the pairs.
+    """
     sure = np.triu(subtype.precedence_.to_numpy() >= SURE)
     names = np.array([labels[name] for name in subtype.order_], object)
     cuts = [cut for cut in range(1, len(names)) if sure[:cut, cut:].all()]
     found = sure & subtype.free_pairs
     if len(cuts) >= 2 or (cuts and found.sum() == found[: cuts[0], cuts[0] :].sum()):
-        return "first " + listed(
+        return ": first " + listed(
             [listed(list(tier)) for tier in np.split(names, cuts)], 14, "; then "
         )
     if briefly:
-        return f"its likeliest order is {listed(list(names), 8)}"
+        return f"; with doubts about the rest, its likeliest order is {listed(list(names), 8)}"
     direct = found & ~(sure @ sure)
     earlier: dict[str, list[str]] = {}  # by the events that follow them
     for name, row in zip(names, direct, strict=True):
         if row.any():
             earlier.setdefault(listed(list(names[row]), 5), []).append(name)
     clauses = [f"{listed(before, 5)} before {after}" for after, before in earlier.items()]
-    return listed(clauses, 6, "; ")
+    return ": " + listed(clauses, 6, "; ")
 
 
 def unless_established(model: OrderModel) -> str:
@@ -111,7 +114,7 @@ def _sure_of(
     which = " of different biomarkers" if len(subtype.biomarkers_) < len(subtype.order_) else ""
     return (
         f"is at least {SURE:.0%} sure of {sure.sum()} of the {len(sure)} pairs of events"
-        f"{which}{_clause('though', caveats)}: {_established(subtype, labels, briefly)}"
+        f"{which}{_clause('though', caveats)}{_established(subtype, labels, briefly)}"
     )
 
 
