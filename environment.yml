@@ -26,6 +26,7 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.13
   - seaborn-base>=0.13.2
+  - threadpoolctl>=3.1
   - tqdm>=4.66
   # For the tests
   - arviz-stats>=0.7

@@ -1,14 +1,15 @@
-"""Added value and calibration against a known truth. The tests run a few repeats.
+"""Added value, calibration, fits on later visits and new sites, against a known truth.
 
 `python tests/forecast_simulations.py` runs hundreds, for docs/validation.md.
 """
 
 import numpy as np
 import pandas as pd
+from population import load_population, population
 
 import ebmlib
-from ebmlib.evaluate import added_value
-from ebmlib.outcomes import Endpoint
+from ebmlib.evaluate import added_value, unseen
+from ebmlib.outcomes import Endpoint, endpoints, hazards
 
 HORIZON = 36
 
@@ -63,12 +64,49 @@ def difference_cover(repeats, n, per_stage):
     return pd.DataFrame(rows).T
 
 
+def sudden_onsets(seed):
+    """A fit on the worst visits, where 20 biomarkers say nothing of an onset until it has come."""
+    rng, table = np.random.default_rng(seed), population(120, seed, n_prevalent=0)
+    ill = (table["dem"] == 1) & (table["age"] >= table["agedem"])
+    names = [f"m{index}" for index in range(20)]
+    lasting = rng.normal(size=(121, len(names)))[table["ID"]]
+    table[names] = lasting + rng.normal(0, 0.4, lasting.shape) + 0.7 * ill.to_numpy()[:, None]
+    cohort = load_population(table, biomarkers={name: {} for name in names})
+    (endpoint,), folds = endpoints(cohort), unseen.study_folds(cohort)
+    held_out = folds.own_stages()[["stage"]]
+    ratio = hazards.cox_table(endpoint, held_out).table.iloc[0]
+    none = pd.DataFrame(index=cohort.X.index)
+    row = added_value.forecasts(folds, endpoint, none, [60]).added_value().iloc[-1]
+    ranked = folds.concordance(endpoint.time, endpoint.event).loc["progress"]
+    return {
+        "concordance": ranked["concordance"],
+        "concordance above chance": ranked["concordance_low"] > 0.5,
+        "ratio above 1": ratio["hazard_ratio_low"] > 1,
+        "gain above 0": row["gain_low"] > 0,
+    }
+
+
+def site_errors(repeats, n_controls, shift=1.5):
+    """What is left of a new site's shift once its offsets are set, in the noise's SDs."""
+    X, diagnosis, _ = ebmlib.toy_cohort(n_subjects=2000, n_events=4)
+    steps = {name: {"adjust_for": ["site"]} for name in X}
+    model = ebmlib.EventBasedModel(biomarkers=steps, n_resamples=0)
+    model.fit(X.assign(site=["a", "b"] * 1000), diagnosis)
+    errors = []
+    for seed in range(1, repeats + 1):
+        new, labels, _ = ebmlib.toy_cohort(n_subjects=500, n_events=4, seed=seed)
+        rows = labels.index[(labels != "CN") | ((labels == "CN").cumsum() <= n_controls)]
+        moved = (new + shift).assign(site="c").loc[rows]
+        adapted = model.with_new_sites(moved, labels[rows])
+        left = adapted.preprocess(moved) - model.preprocess(new.assign(site="a").loc[rows])
+        errors += list(left.mean())
+    return np.array(errors)
+
+
 if __name__ == "__main__":
-    for n, per_stage in [(60, 0), (300, 0), (60, 0.4), (300, 0.1), (300, 0.4)]:
-        print(
-            n,
-            per_stage,
-            difference_cover(150, n, per_stage).round(3).to_string(),
-            sep="\n",
-            flush=True,
-        )
+    for n, per_stage in [(60, 0), (300, 0), (300, 0.4)]:
+        print(n, per_stage, difference_cover(100, n, per_stage).round(3).to_string(), sep="\n")
+    print(pd.DataFrame(map(sudden_onsets, range(100))).mean().round(3).to_string())
+    for n_controls in (10, 31):
+        errors = site_errors(100, n_controls)
+        print(f"{n_controls} controls: mean error {errors.mean():.3f}, SD {errors.std():.3f}")

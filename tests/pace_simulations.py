@@ -1,9 +1,5 @@
-"""Cohorts that move at a known pace.
+"""Cohorts that move at a known pace. benchmarks/years.py measures the method on others."""
 
-`python tests/pace_simulations.py [REPEATS]` gives the table of years in docs/validation.md.
-"""
-
-import sys
 import warnings
 from typing import NamedTuple
 
@@ -27,9 +23,6 @@ class Setting(NamedTuple):
     well: float = 0.2  # the share who never start
     spread: float = 0.3  # the SD of subjects' pace, around 1
     thinning: float = 0  # subjects are rarer by this factor's log at the last event
-    shared: float = 0  # the correlation of the noise within pairs of neighbouring biomarkers
-    widening: float = 1  # the abnormal SD over the normal one
-    skew: float = 0  # the SD of the log of lognormal noise
     margin: float = 4  # subjects start up to so many years before the first event, or past the last
     gap: float = 1  # years between visits
     n_visits: int = 5
@@ -55,11 +48,7 @@ def followed_cohort(setting, seed):
     done = expit(since * 2 * np.log(9) / setting.rise) if setting.rise else since > 0
     noise = np.sqrt(setting.lasting) * rng.normal(size=(n, 1, len(times)))
     noise = noise + np.sqrt(1 - setting.lasting) * rng.normal(size=since.shape)
-    common = rng.normal(size=(n, 1, len(times)))[..., np.arange(len(times)) // 2]
-    noise = np.sqrt(1 - setting.shared) * noise + np.sqrt(setting.shared) * common
-    if setting.skew:
-        noise = np.expm1(setting.skew * noise) / setting.skew
-    values = setting.effect * done + noise * setting.widening**done
+    values = setting.effect * done + noise
     group = np.digitize(time / course + rng.normal(0, 0.12, (n, 1)), [0.15, 0.85])
     stays = rng.random(time.shape) > np.array([0.05, 0.1, 0.2])[group]
     attends = np.logical_and.accumulate(np.c_[np.ones(n, bool), stays[:, :-1]], axis=1)
@@ -97,29 +86,6 @@ def measured_years(setting, model, seed):
 SETTINGS = {
     "Even, steps": Setting(),
     "Uneven, steps": Setting(UNEVEN),
-    "Even, gradual": Setting(rise=4),
     "Uneven, gradual": Setting(UNEVEN, rise=4),
-    "Noisy": Setting(rise=2, effect=2),
-    "Untidy noise": Setting(UNEVEN, 3, 3.5, lasting=0.6, shared=0.3, widening=1.4, skew=0.2),
     "Population": Setting(UNEVEN, 3, well=0.5, thinning=1.5, gap=2.5, n_subjects=800),
-    "Nobody early": Setting(rise=3, well=0, margin=1),
 }
-
-if __name__ == "__main__":
-    repeats = int(sys.argv[1]) if sys.argv[1:] else 100
-    print("| Setting | Model | Mean error | SD | Within 15% | Covered | Each event covered |")
-    for number, (name, setting) in enumerate(SETTINGS.items()):
-        for model in ("joint", "paper"):
-            seeds = range(number * repeats, (number + 1) * repeats)
-            errors, whole, each = [], [], []
-            for seed in seeds:
-                events = measured_years(setting, model, seed).events.dropna()
-                times = pd.Series([setting.times[int(event[1:])] for event in events.index])
-                truth = (times - times[0]).to_numpy()
-                low, high = events["years_low"].to_numpy(), events["years_high"].to_numpy()
-                errors.append(events["years"].iloc[-1] / np.ptp(truth) - 1)
-                whole.append(low[-1] <= np.ptp(truth) <= high[-1])
-                each += list((low <= truth) & (truth <= high))[1:]
-            shares = (np.mean(np.abs(errors) <= 0.15), np.mean(whole), np.mean(each))
-            cells = [f"{np.mean(errors):+.0%}", *(f"{x:.0%}" for x in (np.std(errors), *shares))]
-            print(f"| {name} | {model} | {' | '.join(cells)} |", flush=True)

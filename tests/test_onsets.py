@@ -224,3 +224,15 @@ def test_from_a_draft_to_staged_patients(tmp_path):
     assert (whole["diagnosis"] == "patient").tolist() == ILL.tolist()
     for table in (TABLE[list(BEFORE_ONSET)], TABLE.assign(dem="maybe")):
         assert staged(table)["stage"].tolist() == whole["stage"].tolist()
+
+
+@pytest.mark.parametrize(("column", "cell"), [("age", ""), ("age", "about 70"), ("agedem", "?")])
+def test_one_faulty_cell_leaves_the_draft_whole_and_is_named_by_the_fit(column, cell, tmp_path):
+    table = population().astype({column: object})
+    table.loc[table.index[table["ID"].duplicated()][0], column] = cell
+    table.to_csv(tmp_path / "visits.csv", index=False)
+    draft = ebm("init", tmp_path / "visits.csv").out
+    assert 'time = "age"' in draft and 'onset = "agedem"' in draft and "TO DO:" not in draft
+    (tmp_path / "study.toml").write_text(draft)
+    refused = ebm("fit", tmp_path / "study.toml", "--out", tmp_path / "model.json")
+    assert refused.status == 2 and f"Column '{column}', row" in refused.err

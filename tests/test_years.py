@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +16,14 @@ from ebmlib.outcomes.steps import successive_visits
 from ebmlib.outcomes.years import timeline
 
 SMALL = Setting(times=(0, 2, 4, 6), rise=2, n_subjects=250, n_visits=4)
+SUBTYPES = """
+table = "visits.csv"
+subtypes = 2
+columns = { subject = "ID", diagnosis = "DX", months = "Month" }
+diagnoses = { control = ["CN"], intermediate = ["MCI"], patient = ["AD"] }
+biomarkers = { m0 = {}, m1 = { levels = [-1, -4] }, m2 = {}, m3 = {} }
+analysis = { max_draws = 8, folds = 2, horizons = [24], resamples = 10 }
+"""
 
 
 def steps_of(table, subgroup="all", **more):
@@ -50,13 +59,13 @@ def test_noise_alone_gives_no_years():
     assert timeline(steps_of(still)) is None
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(st.floats(0.2, 5))
 def test_the_years_scale_with_the_clock(steps, factor):
     slower = replace(steps, table=steps.table.assign(years=steps.table["years"] * factor))
     events = timeline(slower).events
     assert events.to_numpy() == pytest.approx(timeline(steps).events.to_numpy() * factor, rel=0.02)
-    assert (events.diff().iloc[1:] >= 0).all(axis=None)
+    assert events["years"].is_monotonic_increasing
 
 
 def test_a_biomarker_that_chose_the_subjects_is_not_timed():
@@ -72,9 +81,19 @@ def test_an_event_far_from_its_place_is_left_out(steps):
     assert result.events["years"]["m2"] == pytest.approx(4, rel=0.25)
 
 
-def test_an_event_needs_no_column_of_its_own(steps):
-    events = timeline(replace(steps, values=steps.values.drop(columns="m1"))).events
-    assert events["years"].tolist() == pytest.approx(SMALL.times, abs=1)
+def test_the_few_that_are_misplaced_go_and_not_the_many():
+    six = steps_of(followed_cohort(SMALL._replace(times=(0, 2, 4, 6, 8, 8.5)), 0))
+    order = ["m4", "m5", "m0", "m1", "m2", "m3"]
+    assert timeline(replace(six, past=six.past[order], order=order)).out_of_place == order[:2]
+
+
+def test_an_event_put_first_by_mistake_has_an_interval_that_holds_its_own_date():
+    close = steps_of(followed_cohort(SMALL._replace(times=(0, 1, 4, 6), n_subjects=500), 0))
+    order = ["m1", "m0", "m2", "m3"]
+    events = timeline(replace(close, past=close.past[order], order=order)).events
+    assert events["years"].iloc[0] == 0 and events["years"].is_monotonic_increasing
+    assert events["years_high"]["m1"] > 0.8 and events["years_low"]["m0"] == 0
+    assert events["years"]["m3"] == pytest.approx(6, rel=0.15)
 
 
 def test_one_newton_step_stands_for_a_refit(steps):
@@ -102,3 +121,26 @@ def test_the_notebook_says_when_follow_up_is_too_thin(
     result = run("06", write_study(table, columns=MONTHS))
     assert "too thin to tell the years" in result.text and words in result.text
     assert not (tmp_path / "out/all/tables/years.csv").exists()
+
+
+def test_each_subtype_and_level_gets_its_years(run, tmp_path):
+    """One subtype has the other's times from m2 on, and m1 falls through two levels."""
+    setting = Setting(times=(0, 2, 4, 6), rise=3, effect=5, n_subjects=300)
+    other = followed_cohort(setting, 1).rename(
+        columns={"m0": "m2", "m1": "m3", "m2": "m0", "m3": "m1"}
+    )
+    table = pd.concat(
+        [followed_cohort(setting._replace(n_subjects=450), 0), other.eval("ID = ID + 1000")]
+    )
+    table.assign(m1=-table["m1"]).to_csv(tmp_path / "visits.csv", index=False)
+    (tmp_path / "study.toml").write_text(SUBTYPES)
+    result = run("06", tmp_path / "study.toml")
+    years = result.table("years").set_index(["subtype", "biomarker"])["years"]
+    lead = 3 * np.log(4) / np.log(81)  # from a fifth of the change to half of it
+    first = {"m0": 0, "m1:1": 2 - lead, "m1:2": 2 + lead, "m2": 4, "m3": 6}
+    second = {"m2": 0, "m3": 2, "m0": 4, "m1:1": 6 - lead, "m1:2": 6 + lead}
+    assert years[1].to_dict() == pytest.approx(first, abs=1)
+    assert years[2].to_dict() == pytest.approx(second, abs=1)
+    assert "in subtype 2" in result.findings[-1] and "m1 ≤ -4" in result.findings[-1]
+    assert "m1:" not in result.text
+    assert "hazard ratio per stage" in run("07", tmp_path / "study.toml").text

@@ -9,6 +9,7 @@ from lifelines import KaplanMeierFitter
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ebmlib.models.base import OrderModel
 from ebmlib.notebook import plots
 from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.change import Pairs, too_wide
@@ -26,15 +27,20 @@ _INCIDENCE = (
 
 
 def consistency(
-    study: Study, visits: dict[float, Pairs], spans: list[tuple[int, int]]
+    study: Study,
+    visits: dict[float, Pairs],
+    spans: list[tuple[int, int]],
+    model: OrderModel | None = None,
 ) -> tuple[Figure, str]:
-    """Figure 3, with one panel for each follow-up visit."""
+    """Figure 3, with one panel for each follow-up visit. The `model` names any levels."""
     modality = study.analysis.reversal_modality
     watched = [
         name
         for name, marker in study.biomarkers.items()
         if modality and marker.modality == modality
     ]
+    if model:
+        watched = list(model.events_.index[model.events_["biomarker"].isin(watched)])
     columns = min(len(visits), 2)
     rows = math.ceil(len(visits) / columns)
     figure = plt.figure(figsize=(plots.COLUMN * columns, plots.COLUMN * rows))
@@ -146,6 +152,7 @@ def survival(
     models: list[tuple[Endpoint, Hazards]],
     stage: pd.Series,
     reference: pd.Series,
+    held_out: bool = False,
 ) -> tuple[Figure, str]:
     """Figure 4, with one row for each endpoint."""
     figure, axes = plt.subplots(
@@ -161,7 +168,8 @@ def survival(
         for endpoint in endpoints
     }
     caption = (
-        f"Figure 4. By baseline stage, {' or '.join(sorted(shown))}. Left, as observed. Right, as "
+        f"Figure 4. By {'held-out ' if held_out else ''}baseline stage, "
+        f"{' or '.join(sorted(shown))}. Left, as observed. Right, as "
         "the adjusted Cox model predicts at each group's mean stage: those curves follow from its "
         "hazard ratio, so their order is no evidence. Each curve ends with its group's follow-up."
     )

@@ -1,6 +1,7 @@
 """Added value and calibration: which endpoints can support them, and the figure."""
 
 import math
+import textwrap
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -92,11 +93,14 @@ def calibration_figure(tables: list[tuple[Endpoint, pd.DataFrame]]) -> tuple[Fig
         ax.plot([0, top], [0, top], color="0.6", linewidth=0.8, linestyle="--")
         ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], plots.BLUE)
         ax.plot(groups["predicted"], groups["observed"], "o", color=plots.BLUE, markersize=4)
-        how = "1 - Kaplan-Meier" if endpoint.competed is None else "cumulative incidence"
+        what = "risk" if endpoint.competed is None else "incidence"
+        title = textwrap.fill(
+            f"{plots.short(endpoint.title, 44)}, by {table['months'].iloc[0]:g} months", 30
+        )
         ax.set(
-            title=f"{plots.short(endpoint.title, 32)}\nBy {table['months'].iloc[0]:g} months",
-            xlabel="Predicted risk",
-            ylabel=f"Observed ({how})",
+            title=title,
+            xlabel=f"Predicted {what}",
+            ylabel=f"Observed {what}",
             xlim=(-0.02 * top, top),
             ylim=(-0.02 * top, top),
         )

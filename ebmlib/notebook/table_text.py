@@ -27,7 +27,8 @@ def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
             middle, low, high = (
                 table[column].astype(object).map(_number) for column in (name, *ends)
             )
-            table[name] = middle.mask(low != "", middle + " (" + low + "\u2013" + high + ")")
+            to = " to " if low.astype(str).str.startswith("-").any() else "\u2013"
+            table[name] = middle.mask(low != "", middle + " (" + low + to + high + ")")
             table = table.drop(columns=ends)
     return table
 

@@ -16,7 +16,7 @@ CHANGES = ["rose", "same", "fell within the band", "fell"]
 
 class Pairs(NamedTuple):
     stages: pd.DataFrame  # per subject: baseline, follow_up, change
-    reverted: pd.DataFrame  # per subject and biomarker: abnormal at baseline, then normal
+    reverted: pd.DataFrame  # per subject and event: abnormal at baseline, then normal
 
     def summary(self) -> pd.Series:
         counts = self.stages["change"].value_counts().reindex(CHANGES, fill_value=0)
@@ -28,10 +28,13 @@ def blocks(model: "OrderModel", level: float = 0.8) -> list[tuple[int, int]]:
 
     A run ends where every earlier event precedes every later one in `level` of the draws. An event
     that doesn't separate the groups could be anywhere, and would join all, so it has no say.
+    With several subtypes, a run ends only where that holds in each.
     """
-    firm = model.summary_["separates"].to_numpy()
-    doubtful = np.triu(model.precedence_.to_numpy() < level, 1) & np.outer(firm, firm)
-    own = np.arange(len(firm))
+    own = np.arange(len(model.events_))
+    doubtful = np.zeros((len(own), len(own)), bool)
+    for subtype in model.subtypes_:
+        firm = subtype.summary_["separates"].to_numpy()
+        doubtful |= np.triu(subtype.precedence_.to_numpy() < level, 1) & np.outer(firm, firm)
     reach = np.maximum.accumulate(np.where(doubtful, own, own[:, None]).max(axis=1))
     ends = (own[reach == own] + 1).tolist()
     return list(zip([1, *(end + 1 for end in ends[:-1])], ends, strict=True))

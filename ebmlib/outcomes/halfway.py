@@ -16,7 +16,8 @@ _GRID = np.linspace(-0.3, 1.3, 28)  # the first event is near 0, and the last ne
 _SPACING = _GRID[1] - _GRID[0]
 _CELLS = np.array([-np.inf, *_GRID, np.inf])
 _NARROWEST = _SPACING / 3  # a steeper sigmoid would slip between the points of the grid
-_LEAST_VARIANCE = 0.01  # of standardised values, so that a yes-or-no marker has some noise
+# Of standardised values. Without far more, one yes-or-no marker would place the visits by itself.
+_LEAST_VARIANCE, _LEAST_OF_YES_OR_NO = 0.01, 0.2
 _NEGLIGIBLE = -40  # a log weight; far smaller ones are slow to compute with
 _CLIPPED = 0.005  # the share of values at each end that is drawn in
 # The log of a cell's share of the visits is quadratic along the grid, and free at the two ends.
@@ -54,7 +55,9 @@ class Sigmoids:
         spread = np.nanstd(values, axis=0)
         standard = (values - np.nanmean(values, axis=0)) / np.where(spread > 0, spread, 1)
         values, seen = np.nan_to_num(standard), np.isfinite(standard).astype(float)
-        self._data = np.hstack([values, seen, values**2 + _LEAST_VARIANCE * seen])
+        two_values = [len(np.unique(own[np.isfinite(own)])) <= 2 for own in standard.T]
+        least = np.where(two_values, _LEAST_OF_YES_OR_NO, _LEAST_VARIANCE)
+        self._data = np.hstack([values, seen, values**2 + least * seen])
 
         ranked = np.argsort(progress, kind="stable")
         normal, abnormal, rows = _best_steps(values[ranked], seen[ranked])

@@ -1,7 +1,7 @@
 """Steps from each visit to the next: what the pace of the disease is estimated from."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,9 @@ class Steps:
 
     table: pd.DataFrame  # per step: person, years, and progress before and after
     past: pd.DataFrame  # per visit and event that can be placed: the chance that it has happened
-    values: pd.DataFrame  # per visit: the biomarkers after preprocessing
+    values: (
+        pd.DataFrame
+    )  # per visit and event: its biomarker's value, or whether a level is reached
     order: list[str]
 
     @property
@@ -40,8 +42,28 @@ def _usable_visits(cohort: "Cohort", subgroup: str) -> pd.DataFrame:
     return visits[visits["person"].isin(chosen)]
 
 
-def successive_visits(cohort: "Cohort", model: "OrderModel", subgroup: str = "all") -> Steps:
-    """Pair each visit that has half of the biomarkers with the next, and stage the two alike."""
+def _likeliest_subtypes(model: Any, values: pd.DataFrame, person: np.ndarray) -> np.ndarray:
+    """One for all of a person's visits, so that nobody moves on by changing subtype."""
+    if len(model.subtypes_) == 1:
+        return np.ones(len(person), int)
+    chances = model.subtype_probabilities(values).groupby(person).transform("mean")
+    return np.asarray(chances.to_numpy().argmax(axis=1) + 1)
+
+
+def _by_event(values: pd.DataFrame, events: pd.DataFrame, direction: pd.Series) -> pd.DataFrame:
+    """Each event's biomarker. For a level, it is 1 at or beyond the level and 0 short of it."""
+    values = values[events["biomarker"]].set_axis(events.index, axis=1)
+    beyond = (values - events["level"]) * direction.map({"up": 1, "down": -1})
+    return values.mask(beyond.notna(), 1.0 * (beyond > -1e-9))
+
+
+def successive_visits(
+    cohort: "Cohort", model: "OrderModel", subgroup: str = "all", subtype: int = 1
+) -> Steps:
+    """Pair each visit that has half of the biomarkers with the next, and stage the two alike.
+
+    Where the model has several subtypes, these are the steps of those likeliest to be in one.
+    """
     study, visits = cohort.study, _usable_visits(cohort, subgroup)
     earlier, later = (visits.index[visits["person"].duplicated(keep)] for keep in ("last", "first"))
     tables = on_shared_biomarkers(cohort, model, earlier, later)
@@ -53,11 +75,15 @@ def successive_visits(cohort: "Cohort", model: "OrderModel", subgroup: str = "al
     before, after = model.stage(both)["progress"].to_numpy().reshape(2, -1)
     table = table.loc[tables[0].index].assign(before=before, after=after).dropna()
     both = both[np.tile(~np.isnan(before), 2)]
+    own = _likeliest_subtypes(model, both, np.tile(table["person"], 2)) == subtype
+    table, both = table[own[: len(table)]], both[own]
+    summary = model.subtypes_[subtype - 1].summary_
+    events = model.events_.loc[summary.index]
 
     from_the_last_stage = model.predict_proba(both)[:, :0:-1].cumsum(axis=1)
-    past = pd.DataFrame(from_the_last_stage[:, ::-1], both.index, model.order_)
+    past = pd.DataFrame(from_the_last_stage[:, ::-1], both.index, events.index)
     by_person = past.groupby(np.tile(table["person"], 2))
     seen = np.minimum(by_person.max().sum(), (1 - by_person.min()).sum()) >= MIN_ON_EACH_SIDE
-    placed = seen & model.summary_["separates"].to_numpy() & ~past.columns.isin(chosen_by)
-    values = model.preprocess(both).dropna(axis=1, how="all")
-    return Steps(table.reset_index(drop=True), past.loc[:, placed], values, model.order_)
+    placed = seen & summary["separates"] & ~events["biomarker"].isin(chosen_by)
+    values = _by_event(model.preprocess(both), events, summary["direction"]).loc[:, placed]
+    return Steps(table.reset_index(drop=True), past.loc[:, placed], values, list(events.index))

@@ -1,14 +1,14 @@
 """The pace of the disease, and the years between its events, from change between visits.
 
 A stretch of the course takes the person-years that were spent in it, over the net number of people
-who moved through it. docs/validation.md has the method and its checks.
+who moved through it. docs/follow-up.md has the method and its checks.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.isotonic import isotonic_regression
+from threadpoolctl import threadpool_limits
 
 from ebmlib.outcomes.halfway import Sigmoids
 from ebmlib.outcomes.steps import Steps
@@ -16,10 +16,13 @@ from ebmlib.outcomes.steps import Steps
 MIN_FOLLOWED = 30
 MIN_CROSSINGS = 5  # net, for a point of the course to be timed
 _MOST_SIGMOIDS = 30  # among more events than these, the model's own stages are sharp enough
-_OUT_OF_PLACE = 0.15  # how far an event may be moved to keep the order, as a share of the course
+_OUT_OF_PLACE = 0.25  # by how much of the course two events may be the wrong way round
 _N_RESAMPLES = 200
+_ROUGH = 1.6  # an interval's upper limit over its lower one: about a quarter to each side
 _LIMITS = (0.05, 0.95)
-_METHOD_ERROR = 0.04  # the SD allowed for bias, which resampling can't see, as a share of the years
+# The SDs allowed for what resampling can't see, as shares of the course: bias in the pace, and in
+# an event's place, since its change is no exact sigmoid.
+_PACE_ERROR, _PLACE_ERROR = 0.04, 0.02
 _N_BANDS, _N_PACES = 40, 8
 _SMOOTHING = 0.1  # the SD of the kernel over the bands, as a share of them all
 _PLACES = (np.arange(_N_BANDS) + 0.5) / _N_BANDS
@@ -33,6 +36,12 @@ class Timeline(NamedTuple):
     events: pd.DataFrame  # by biomarker: years, years_low, years_high; blank if they can't be told
     pace: pd.DataFrame  # by progress: pace, pace_low, pace_high, in events a year
     out_of_place: list[str]  # events that the follow-up puts far from their place in the order
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the interval of the whole course is too wide for the estimate to say much."""
+        _, low, high = self.events.dropna().iloc[-1]
+        return bool(high > _ROUGH * low)
 
 
 class _Traffic(NamedTuple):
@@ -55,12 +64,10 @@ class _Course:
         self._levels, self._level = np.unique(progress, return_inverse=True)
         self._past, self._scale = steps.past.to_numpy(), steps.n_subjects / self._years.sum()
 
-        own = np.flatnonzero(steps.past.columns.isin(steps.values.columns))  # a level has no column
-        self._own = own[np.linspace(0, len(own) - 1, min(len(own), _MOST_SIGMOIDS), dtype=int)]
-        self._sigmoids = None
-        if len(own) > 1:
-            values = steps.values[steps.past.columns[self._own]].to_numpy()
-            self._sigmoids = Sigmoids(values, progress, self._years * self._scale)
+        n_events = len(steps.past.columns)
+        self._own = np.linspace(0, n_events - 1, min(n_events, _MOST_SIGMOIDS), dtype=int)
+        values = steps.values[steps.past.columns[self._own]].to_numpy()
+        self._sigmoids = Sigmoids(values, progress, self._years * self._scale)
 
     def _up_to(self, amounts: np.ndarray) -> np.ndarray:
         """For each level of progress, the total of `amounts` over the visits at or below it."""
@@ -71,13 +78,10 @@ class _Course:
         years = counts * self._years
         shares = years @ self._past / years.sum()
         crossings = self._up_to(counts * self._signs)
-        if self._sigmoids:
-            shares[self._own], at_rest = self._sigmoids.place(years * self._scale)
-            # Noise keeps some people on one side of a level from start to finish.
-            waiting, finished = (self._up_to(years * chances + _TINY) for chances in at_rest)
-            crossings /= np.maximum(
-                waiting / waiting[-1] - finished / finished[-1], _LEAST_CONTRAST
-            )
+        shares[self._own], at_rest = self._sigmoids.place(years * self._scale)
+        # Noise keeps some people on one side of a level from start to finish.
+        waiting, finished = (self._up_to(years * chances + _TINY) for chances in at_rest)
+        crossings /= np.maximum(waiting / waiting[-1] - finished / finished[-1], _LEAST_CONTRAST)
         return _Traffic(self._levels, self._up_to(years), crossings, (1 - shares) * years.sum())
 
 
@@ -85,14 +89,17 @@ class _Bands:
     """The course between the first and last `kept` event, cut into bands of equal person-years."""
 
     def __init__(self, traffic: _Traffic, kept: np.ndarray) -> None:
-        self._traffic, self.events = traffic, isotonic_regression(traffic.events[kept])
+        self._traffic, self._own = traffic, traffic.events[kept]
+        self.events = np.sort(self._own)  # near ties take their turns from the model's order
         self._edges = np.linspace(self.events[0], self.events[-1], _N_BANDS + 1)
         self._middles = _between(self._edges)
         self._crossings = _KERNEL @ np.interp(self._middles, traffic.spent, traffic.crossings)
 
-    def years(self) -> np.ndarray:
+    def years(self, in_turn: bool = True) -> np.ndarray:
+        """To the first, second and later events, or else to each one wherever it falls."""
+        points = self.events if in_turn else self._own
         taken = np.diff(self._edges) / np.maximum(self._crossings, _TINY)
-        return np.asarray(np.interp(self.events, self._edges, np.r_[0, taken.cumsum()]))
+        return np.asarray(np.interp(points, self._edges, np.r_[0, taken.cumsum()]))
 
     def fewest_crossings(self) -> np.ndarray:
         """On the way to each event."""
@@ -111,17 +118,20 @@ def _between(edges: np.ndarray) -> np.ndarray:
 
 
 def _in_place(events: np.ndarray) -> np.ndarray:
-    """The events' indices, less those that would drag their neighbours along to keep the order."""
+    """The events' indices, less the few that lie far from their place in the order."""
+    reversed_by = np.triu(events[:, None] - events - _OUT_OF_PLACE * np.ptp(events)).clip(min=0)
     kept = np.arange(len(events))
-    while True:
-        moved = np.abs(isotonic_regression(events[kept]) - events[kept])
-        if len(kept) <= 2 or moved.max() <= _OUT_OF_PLACE * np.ptp(events):
-            return kept
-        kept = np.delete(kept, moved.argmax())
+    while (clashes := (reversed_by + reversed_by.T)[np.ix_(kept, kept)]).any():
+        kept = np.delete(
+            kept, np.sqrt(clashes).sum(axis=1).argmax()
+        )  # many count for more than far
+    return kept
 
 
 def _with_limits(name: str, own: np.ndarray, resampled: np.ndarray, rows: pd.Index) -> pd.DataFrame:
-    low, high = np.quantile(resampled, _LIMITS, axis=0)
+    """`resampled` is (accounts, resamples, rows), and the limits take in every account's."""
+    lows, highs = np.quantile(resampled, _LIMITS, axis=1)
+    low, high = lows.min(axis=0), highs.max(axis=0)
     limits = {f"{name}_low": np.minimum(low, own), f"{name}_high": np.maximum(high, own)}
     return pd.DataFrame({name: own} | limits, rows)
 
@@ -134,24 +144,29 @@ def timeline(steps: Steps, seed: int = 0) -> Timeline | None:
     n, names, rng = steps.n_subjects, steps.past.columns, np.random.default_rng(seed)
     if n < MIN_FOLLOWED or len(names) < 2:
         return None
-    course = _Course(steps)
-    traffic = course.traffic(np.ones(n))
+    with threadpool_limits(1):  # the matrices are small, and threads would only wait on each other
+        course = _Course(steps)
+        counts = [np.ones(n), *rng.multinomial(n, np.full(n, 1 / n), _N_RESAMPLES)]
+        traffic, *redrawn = map(course.traffic, counts)
     kept = _in_place(traffic.events)
+    if len(kept) < 2:
+        return None
     own = _Bands(traffic, kept)
-    counts = rng.multinomial(n, np.full(n, 1 / n), _N_RESAMPLES)
-    others = [_Bands(course.traffic(row), kept) for row in counts]
-    errors = rng.lognormal(0, _METHOD_ERROR, (_N_RESAMPLES, 1))
+    others = [_Bands(each, kept) for each in redrawn]
+    errors = rng.lognormal(0, _PACE_ERROR, (_N_RESAMPLES, 1))
 
     fewest = np.quantile([bands.fewest_crossings() for bands in others], _LIMITS[0], axis=0)
     told = (own.fewest_crossings() >= MIN_CROSSINGS) & (fewest > 0)
     if not (own.years()[told] > 0).any():
         return None
-    resampled = np.array([bands.years() for bands in others]) * errors
-    events = _with_limits("years", own.years(), resampled, names[kept])[told]
+    resampled = errors * [[bands.years(in_turn) for bands in others] for in_turn in (True, False)]
+    slips = rng.normal(0, _PLACE_ERROR * own.years()[told].max(), (_N_RESAMPLES, len(kept) - 1))
+    resampled[..., 1:] += slips
+    events = _with_limits("years", own.years(), resampled.clip(min=0), names[kept])[told]
 
     first, last = np.interp(own.events[told][[0, -1]], traffic.spent, traffic.levels)
     cuts = np.linspace(first, last, _N_PACES + 1)
-    resampled = np.array([bands.pace(cuts) for bands in others]) / errors
+    resampled = np.array([[bands.pace(cuts) for bands in others]]) / errors
     pace = _with_limits(
         "pace", own.pace(cuts), resampled, pd.Index(_between(cuts), name="progress")
     )

@@ -82,6 +82,9 @@ def _columns(
         line = "# Where the flag says yes, a subject is a patient from the onset on."
     elif not _is_sure(diagnosis, labels):
         line = f"# {line}  # TO DO: name the column that tells controls from patients"
+        line += (
+            '\n# Or give onset = "..." and onset_flag = "...": when it came, and whether it did.'
+        )
     return [*lines, line, f"covariates = {toml(covariates)}"]
 
 

@@ -1,6 +1,7 @@
 """What a draft study guesses of a cohort that was followed: its onset, and its schedule."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -84,10 +85,14 @@ def guess_follow_up(
     table: RawTable, subject: str, reader: cells.NumberReader, numbers: pd.DataFrame
 ) -> tuple[dict[str, str], pd.DataFrame | None, list[Onset]]:
     """The clock's keys, the timeline and the onsets. A clock with an onset on it comes first."""
+    table = roles.without_few(table, cells.as_text(table.cells[subject]).isna())
+    for name in numbers.columns[numbers.isna().any()]:
+        typed = cells.without_blanks(cells.as_text(table.cells[name]))
+        table = roles.without_few(table, typed.notna() & numbers[name][typed.index].isna())
     clocks = list(roles.clocks(table, subject, reader, numbers))
     for keys, line in clocks:
         layout = Layout({}, subject, decimal=reader.stated, **keys)  # type: ignore[arg-type]
-        if onsets := _onsets(table, layout, line):
+        if onsets := _onsets(replace(table, cells=table.cells.loc[line.index]), layout, line):
             return keys, line, onsets
     return (*clocks[0], []) if clocks else ({}, None, [])
 
@@ -97,6 +102,7 @@ def analysis_lines(line: pd.DataFrame, is_patient: pd.Series) -> list[str]:
     lines = []
     if advice := worst_visit_advice(line.assign(group=is_patient.map({True: "patient"}))):
         lines += [f"# {advice}", 'fit_visit = "worst"  # or "baseline"']
+        lines += ["# Patients are then older than controls, so consider adjust_for on the age."]
     elapsed = line["elapsed"][line["elapsed"] > 0]
     by_turn = elapsed.groupby(elapsed.groupby(line["person"]).cumcount()).median()
     if (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 
@@ -38,6 +39,7 @@ _LABELS = {
 }
 _ANSWERS = {"control": "no|false|0", "intermediate": "maybe", "patient": "yes|true|1"}
 _MOST_DIAGNOSES = 12
+_FEW = 0.02  # of the rows
 
 
 def known_groups(name: str, labels: list[str]) -> dict[str, list[str]]:
@@ -64,6 +66,13 @@ def guess_subject(table: RawTable, numbers: pd.DataFrame) -> str | None:
     return next((name for name in named if others[name].nunique() > len(others) / 2), None)
 
 
+def without_few(table: RawTable, faulty: pd.Series) -> RawTable:
+    """A few faulty rows mustn't hide a column's role from the draft. `ebm fit` will name them."""
+    if 0 < faulty.sum() <= max(1, _FEW * len(faulty)):
+        return replace(table, cells=table.cells[~faulty[table.cells.index]])
+    return table
+
+
 def clocks(
     table: RawTable, subject: str, reader: cells.NumberReader, numbers: pd.DataFrame
 ) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
@@ -84,9 +93,13 @@ def clocks(
     others.sort(key=lambda keys: named_like(keys["time"], "age"))  # ages are often rounded
     for keys in [*months, *dates, *others]:
         layout = Layout({}, subject, **keys)  # type: ignore[arg-type]
+        timed = without_few(
+            table, cells.without_blanks(cells.as_text(table.cells[layout.clock])).isna()
+        )
         with suppress(InputError):
-            about = {"subject": subjects, "months": read_months(table, layout, reader, subjects)}
-            yield keys, timeline(layout, Visits(pd.DataFrame(about), numbers, []))
+            own = subjects[timed.cells.index]
+            about = {"subject": own, "months": read_months(timed, layout, reader, own)}
+            yield keys, timeline(layout, Visits(pd.DataFrame(about), numbers.loc[own.index], []))
 
 
 def is_plain(name: str, labels: list[str]) -> bool:

@@ -63,10 +63,15 @@ def calibration(study: Study, endpoint: Endpoint, table: pd.DataFrame) -> str:
     )
     observed = with_interval(everyone, "observed", ".0%")
     what = "risk" if endpoint.competed is None else "cumulative incidence"
+    deaths = ""
+    if endpoint.competed is None and (
+        endpoint.is_conversion or endpoint.name == study.onset_outcome
+    ):
+        deaths = "; both are too high if people die first, as no competing event is named"
     return (
         f"{endpoint.title}: by {everyone['months']:g} months, the {what} predicted out of fold "
         f"averages {everyone['predicted']:.0%}, against {observed} "
         f"observed, and lies outside the observed interval in {off.sum()} of {len(groups)} risk "
         f"groups; that rests on {everyone['n_events']:.0f} events, and doesn't show that the "
-        f"risks hold in another cohort{caveat(study)}."
+        f"risks hold in another cohort{deaths}{caveat(study)}."
     )
