@@ -166,7 +166,7 @@ def score_cohort(name, kind, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=1000, help="the first cohort's")
+    parser.add_argument("--seed", type=int, default=2000, help="the first cohort's")
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     seeds, rows = range(options.seed, options.seed + options.repeats), {}

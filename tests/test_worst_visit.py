@@ -12,6 +12,7 @@ from running import ebm
 import ebmlib
 from ebmlib import InputError, outcomes
 from ebmlib.evaluate import unseen
+from ebmlib.notebook import fits
 
 STUDY = """
 table = "visits.csv"
@@ -105,3 +106,15 @@ def test_another_cohort_judges_the_saved_model_from_baseline(run, study, tmp_pat
     baseline = ebmlib.load_cohort(study).at_baseline
     assert np.array_equal(result.names["stage"], model.predict(baseline))
     assert pd.notna(result.table("conversion")["balanced_accuracy_low"][0])
+
+
+def test_folds_are_kept_only_where_a_run_will_delete_them(tmp_path):
+    cohort = load_population(population())
+    fresh = fits.cached_folds(cohort, "paper", "all", True, tmp_path)
+    assert not list(tmp_path.iterdir())
+    (tmp_path / fits.FOLDS).mkdir(parents=True)
+    for at_baseline in (False, True, True):
+        kept = fits.cached_folds(cohort, "paper", "all", at_baseline, tmp_path)
+    assert len(list((tmp_path / fits.FOLDS).iterdir())) == 2
+    np.testing.assert_equal(vars(kept) | {"index": 0}, vars(fresh) | {"index": 0})
+    assert kept.index.equals(fresh.index)

@@ -21,7 +21,7 @@ from ebmlib.models import sites
 from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
 from ebmlib.notebook import origin
-from ebmlib.notebook.fits import cached_fit, fingerprint
+from ebmlib.notebook.fits import FOLDS, cached_fit, fingerprint
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort
@@ -174,6 +174,7 @@ def run_study(
         if model and new_sites:
             model.save(applied := new / ".cache" / "adapted.json")
         origin.claim(new, cohort, applied)
+        (new / FOLDS).mkdir(parents=True)
         parameters = {"study": study, "output_dir": str(new)}
         parameters |= {"model_file": str(applied)} if applied else {}
         jobs = [

@@ -38,6 +38,7 @@ def compare_subgroups(
     n_permutations: int = 199,
     n_jobs: int | None = -1,
     random_state: Seed = 0,
+    first_fit: OrderModel | None = None,
 ) -> SubgroupComparison:
     """Whether two subgroups, given as masks that may overlap, follow different orders.
 
@@ -45,6 +46,7 @@ def compare_subgroups(
     distributions held fixed, so a subgroup that is merely further along doesn't count as different.
     The test measures the orders' distance in likelihood. Their Kendall distance has little power,
     since a shuffled mix of two orders also tips wholly to one or the other.
+    `first_fit` is the model as already fitted to the first subgroup, which spares doing so again.
     """
     if n_permutations < 1:
         raise InputError("n_permutations must be at least 1.")
@@ -52,7 +54,10 @@ def compare_subgroups(
     training, seed = model.training(X, diagnosis), draw_seed(random_state)
     masks = np.array([as_mask(first, X, "first"), as_mask(second, X, "second")])
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        fits = [clone(model).fit(X, diagnosis, subset=mask) for mask in masks]
+        fits = [
+            known or clone(model).fit(X, diagnosis, subset=mask)
+            for known, mask in zip((first_fit, None), masks, strict=True)
+        ]
     scaled = training.scaled()
     shared = cautions.about_the_table(training, scaled, len(X) - len(training.rows))
     # Unlabelled, a warning about one subgroup's order would read as one about the cohort's.

@@ -15,7 +15,7 @@ from ebmlib.models.cautions import NO_ORDER
 from ebmlib.models.kinds import load
 from ebmlib.models.sites import new_site_notes
 from ebmlib.notebook import origin, plots, results
-from ebmlib.notebook.fits import cached_fit
+from ebmlib.notebook.fits import cached_fit, cached_folds
 from ebmlib.notebook.labels import event_labels
 from ebmlib.notebook.page import Page, show_fit_warnings
 from ebmlib.notebook.validation import cross_validations
@@ -183,7 +183,9 @@ class Analysis(Page):
 
         They stage the baseline visits, or else the fitted ones.
         """
-        return cross_validations(self, self.cohort, self.subgroup, bool(self.saved), at_baseline)
+        return cross_validations(
+            self, self.cohort, self.subgroup, bool(self.saved), at_baseline, self.output_dir
+        )
 
     def scored_stages(
         self, model: OrderModel, cohort: Cohort | None = None, at_baseline: bool = True
@@ -193,7 +195,8 @@ class Analysis(Page):
         if not self.held_out_only:
             return model.stage(cohort.at_baseline if at_baseline else cohort.X)
         try:
-            return unseen.held_out_stages(cohort, model.kind, self.subgroup, at_baseline)
+            folds = cached_folds(cohort, model.kind, self.subgroup, at_baseline, self.output_dir)
+            return folds.own_stages()
         except InputError as error:
             self.stop(f"A fit on later visits can be judged only by cross-validation. {error}")
 

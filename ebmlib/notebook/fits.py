@@ -1,17 +1,24 @@
 """Costly fits, kept under a name made from the data, the settings and the code."""
 
 import hashlib
+import json
 import warnings
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ebmlib.errors import FitWarning, InputError
+from ebmlib.evaluate.folds import Folds
+from ebmlib.evaluate.unseen import study_folds
+from ebmlib.files import replacing
 from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
 from ebmlib.outcomes import thresholds
 from ebmlib.study.cohort import Cohort
+
+FOLDS = Path(".cache", "folds")
 
 
 def fingerprint(cohort: Cohort, *more: object) -> str:
@@ -33,3 +40,27 @@ def cached_fit(cohort: Cohort, subgroup: str, model: OrderModel, output_dir: Pat
         model = cohort.fit(subgroup, model)
     model.keep_thresholds(thresholds(cohort, model, subgroup)).save(path)
     return model
+
+
+def cached_folds(
+    cohort: Cohort, kind: str, subgroup: str, at_baseline: bool, output_dir: Path
+) -> Folds:
+    """`study_folds`, which several notebooks need.
+
+    Folds hold subjects' values, so they are kept only where `ebm run` will delete them.
+    """
+    at_baseline = at_baseline and cohort.study.fits_later_visits  # else the two are the same
+    path = output_dir / FOLDS / f"{fingerprint(cohort, subgroup, kind, at_baseline)}.npz"
+    with suppress(FileNotFoundError), np.load(path) as file:
+        kept = dict(file)
+        biomarkers, orders, shares = json.loads(kept.pop("lists").item())
+        lists = {"biomarkers": biomarkers, "orders": orders, "shares": [*map(np.array, shares)]}
+        return Folds(index=cohort.X.index, **lists, **kept)
+    folds = study_folds(cohort, kind, subgroup, at_baseline)
+    if not path.parent.is_dir():
+        return folds
+    arrays = {name: own for name, own in vars(folds).items() if isinstance(own, np.ndarray)}
+    text = json.dumps([folds.biomarkers, folds.orders, [own.tolist() for own in folds.shares]])
+    with replacing(path) as scratch:
+        np.savez(scratch, lists=text, **arrays)
+    return folds

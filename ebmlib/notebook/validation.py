@@ -1,8 +1,10 @@
 """Cross-validating a study's models on the same folds."""
 
+from pathlib import Path
+
 from ebmlib.errors import InputError
 from ebmlib.evaluate.folds import Folds
-from ebmlib.evaluate.unseen import study_folds
+from ebmlib.notebook.fits import cached_folds
 from ebmlib.notebook.page import Page
 from ebmlib.study.cohort import Cohort
 
@@ -10,7 +12,7 @@ _BOTH_MODELS_UP_TO = 20_000  # subjects times biomarkers
 
 
 def cross_validations(
-    page: Page, cohort: Cohort, subgroup: str, saved: bool, at_baseline: bool
+    page: Page, cohort: Cohort, subgroup: str, saved: bool, at_baseline: bool, output_dir: Path
 ) -> dict[str, Folds]:
     study = cohort.study
     if saved:
@@ -23,7 +25,9 @@ def cross_validations(
         )
         kinds = ["paper"]
     try:
-        return {kind: study_folds(cohort, kind, subgroup, at_baseline) for kind in kinds}
+        return {
+            kind: cached_folds(cohort, kind, subgroup, at_baseline, output_dir) for kind in kinds
+        }
     except InputError as error:
         page.skip(str(error))
         return {}

@@ -22,7 +22,7 @@ _ROUGH = 1.6  # an interval's upper limit over its lower one: about a quarter to
 _LIMITS = (0.05, 0.95)
 # The SDs allowed for what resampling can't see, as shares of the course: bias in the pace, and in
 # an event's place, since its change is no exact sigmoid.
-_PACE_ERROR, _PLACE_ERROR = 0.04, 0.02
+_PACE_ERROR, _PLACE_ERROR = 0.06, 0.02
 _N_BANDS, _N_PACES = 40, 8
 _SMOOTHING = 0.1  # the SD of the kernel over the bands, as a share of them all
 _PLACES = (np.arange(_N_BANDS) + 0.5) / _N_BANDS

@@ -17,6 +17,8 @@ def _without_filler(table: pd.DataFrame) -> pd.DataFrame:
     """Drop empty rows, and headers repeated where files were pasted together."""
     empty = repeated = np.arange(len(table))
     for name, column in table.items():
+        if not len(empty) and not len(repeated):
+            break
         empty = empty[cells.as_text(column.iloc[empty]).isna().to_numpy()]
         text = cells.as_text(column.iloc[repeated]).str.lower()
         repeated = repeated[text.isin([fold_name(name), str(name).lower()]).to_numpy()]
