@@ -87,7 +87,7 @@ def sudden_onsets(seed):
 
 
 def site_errors(repeats, n_controls, shift=1.5):
-    """What is left of a new site's shift once its offsets are set, in the noise's SDs."""
+    """What is left of a new site's shift once its offsets are set, in the controls' SDs."""
     X, diagnosis, _ = ebmlib.toy_cohort(n_subjects=2000, n_events=4)
     steps = {name: {"adjust_for": ["site"]} for name in X}
     model = ebmlib.EventBasedModel(biomarkers=steps, n_resamples=0)
@@ -99,7 +99,7 @@ def site_errors(repeats, n_controls, shift=1.5):
         moved = (new + shift).assign(site="c").loc[rows]
         adapted = model.with_new_sites(moved, labels[rows])
         left = adapted.preprocess(moved) - model.preprocess(new.assign(site="a").loc[rows])
-        errors += list(left.mean())
+        errors += list(left.mean() / X[diagnosis == "CN"].std())
     return np.array(errors)
 
 
