@@ -1,7 +1,6 @@
 """The table of years in docs/follow-up.md: python benchmarks/years.py
 
 Every cohort draws its own course, curves and noise, and goes through a study and a full fit.
-No setting of the method was chosen on these seeds.
 """
 
 import argparse
@@ -168,10 +167,11 @@ def main():
     parser.add_argument("--repeats", type=int, default=40)
     parser.add_argument("--seed", type=int, default=2000, help="the first cohort's")
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
     options = parser.parse_args()
     seeds, rows = range(options.seed, options.seed + options.repeats), {}
-    for name, design in DESIGNS.items():
-        plain = design.n_subtypes == 1 and not design.n_levelled
+    for name in options.designs:
+        plain = DESIGNS[name].n_subtypes == 1 and not DESIGNS[name].n_levelled
         for kind in ["joint", "paper"] if plain else ["joint"]:
             found = Parallel(options.jobs)(
                 delayed(score_cohort)(name, kind, seed) for seed in seeds

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from courses import clinic_with
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pace_simulations import SETTINGS, Setting, followed_cohort, load, measured_years, quick_fit
@@ -144,3 +145,14 @@ def test_each_subtype_and_level_gets_its_years(run, tmp_path):
     assert "in subtype 2" in result.findings[-1] and "m1 ≤ -4" in result.findings[-1]
     assert "m1:" not in result.text
     assert "hazard ratio per stage" in run("07", tmp_path / "study.toml").text
+
+
+@pytest.mark.parametrize("n_followed", [0, 1])
+def test_a_subtype_that_nobody_followed_is_in_has_no_timeline(n_followed):
+    table = clinic_with(2).assign(Month=0)
+    table = pd.concat([table, table[:n_followed].assign(Month=12)])
+    cohort = load(table, "joint", subtypes=2, biomarkers={name: {} for name in ("A", "B", "Vol")})
+    model = quick_fit(cohort)
+    steps = [successive_visits(cohort, model, subtype=number) for number in (1, 2)]
+    assert sum(own.n_subjects for own in steps) == n_followed
+    assert list(map(timeline, steps)) == [None, None]

@@ -5,6 +5,7 @@ import json
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,9 @@ def cached_folds(
     folds = study_folds(cohort, kind, subgroup, at_baseline)
     if not path.parent.is_dir():
         return folds
-    arrays = {name: own for name, own in vars(folds).items() if isinstance(own, np.ndarray)}
+    arrays: dict[str, Any] = {
+        name: own for name, own in vars(folds).items() if isinstance(own, np.ndarray)
+    }
     text = json.dumps([folds.biomarkers, folds.orders, [own.tolist() for own in folds.shares]])
     with replacing(path) as scratch:
         np.savez(scratch, lists=text, **arrays)

@@ -31,8 +31,8 @@ def _write(path: Path) -> None:
 
 def use_light_font() -> None:
     """Other characters, bold and italics come from the whole font. A user's own font stays."""
-    chosen = ("font.family", "font.sans-serif")
-    if any(mpl.rcParams[key] != mpl.rcParamsDefault[key] for key in chosen):
+    choices = "^font.(family|sans-serif)$"
+    if mpl.rcParams.find_all(choices) != mpl.rcParamsDefault.find_all(choices):
         return
     path = Path(mpl.get_cachedir(), f"ebmlib-{mpl.__version__}-{_FILE}")
     with suppress(OSError):  # the figures look the same without it

@@ -35,7 +35,7 @@ def _too_few(steps: Steps, where: str) -> str:
         )
     return (
         f"{_TOO_THIN}{where}: too few of the {steps.n_subjects} subjects who were followed "
-        "clearly moved from one event to the next."
+        "clearly moved from event to event."
     )
 
 
@@ -66,7 +66,8 @@ def supported(
     analysis: Analysis, steps: list[Steps], timelines: list[Timeline | None]
 ) -> list[Course]:
     """The courses that could be timed, after saying why any, or any event, is missing."""
-    courses, parts = [], per_subtype.each(analysis.model)
+    courses: list[Course] = []
+    parts = per_subtype.each(analysis.model)
     for part, own, timeline in zip(parts, steps, timelines, strict=True):
         if timeline is None:
             nothing_left = part is parts[-1] and not courses

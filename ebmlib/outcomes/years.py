@@ -17,6 +17,7 @@ MIN_FOLLOWED = 30
 MIN_CROSSINGS = 5  # net, for a point of the course to be timed
 _MOST_SIGMOIDS = 30  # among more events than these, the model's own stages are sharp enough
 _OUT_OF_PLACE = 0.25  # by how much of the course two events may be the wrong way round
+_FEWEST_TIMED = 3
 _N_RESAMPLES = 200
 _ROUGH = 1.6  # an interval's upper limit over its lower one: about a quarter to each side
 _LIMITS = (0.05, 0.95)
@@ -139,7 +140,7 @@ def _with_limits(name: str, own: np.ndarray, resampled: np.ndarray, rows: pd.Ind
 def timeline(steps: Steps, seed: int = 0) -> Timeline | None:
     """Years since the first event that can be placed, with 90% intervals from resampling subjects.
 
-    None if the follow-up is too thin to time even a second event.
+    None if the follow-up is too thin to time three events, or both of two.
     """
     n, names, rng = steps.n_subjects, steps.past.columns, np.random.default_rng(seed)
     if n < MIN_FOLLOWED or len(names) < 2:
@@ -157,7 +158,8 @@ def timeline(steps: Steps, seed: int = 0) -> Timeline | None:
 
     fewest = np.quantile([bands.fewest_crossings() for bands in others], _LIMITS[0], axis=0)
     told = (own.fewest_crossings() >= MIN_CROSSINGS) & (fewest > 0)
-    if not (own.years()[told] > 0).any():
+    # Where just one short stretch seems to have been crossed, that is mostly luck.
+    if told.sum() < min(_FEWEST_TIMED, len(kept)) or not own.years()[told].any():
         return None
     resampled = errors * [[bands.years(in_turn) for bands in others] for in_turn in (True, False)]
     slips = rng.normal(0, _PLACE_ERROR * own.years()[told].max(), (_N_RESAMPLES, len(kept) - 1))
