@@ -179,7 +179,7 @@ def test_models_are_compared_on_the_biomarkers_that_they_share(estimator, toy, t
     assert result["probability_own"][new.stage == 0].median() == pytest.approx(0.5, abs=0.2)
 
 
-@pytest.mark.filterwarnings("ignore:The data establish no order")
+@pytest.mark.filterwarnings("ignore:.*The data establish no order")
 @pytest.mark.filterwarnings("ignore:The joint model's")
 def test_a_dask_cluster_gives_the_serial_results():
     X, diagnosis, _ = ebmlib.toy_cohort(120, 4, effect=1.5)
