@@ -1,11 +1,11 @@
-"""The joint model's parameters and their normal priors, for values scaled by `core.scaling`."""
+"""The joint model's parameters and their priors, for values scaled by `core.scaling`."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ebmlib.core.compiling import compiled
+from ebmlib.core.compiling import compiled, exp
 from ebmlib.joint.design import N_GROUPS, Design, count_states
 
 # The columns of a biomarker's row. Its loadings on the residual factors come last. Only a ramp uses
@@ -19,17 +19,18 @@ SLOPE, BEND, TWIST, ALL_NORMAL, ALL_ABNORMAL, ASTRAY = range(6)
 N_TERMS = 6
 
 # For each column before the loadings: the mean, the SD of a biomarker about the biomarkers' own
-# common value, and the SD of that common value about the mean.
+# common value, the SD of that common value about the mean, and the scale that a sampler has in
+# place of the first SD.
 MARKER_PRIORS = np.array(
     [
-        [0.0, 0.3, 0.0],  # skew
-        [0.0, 0.1, 0.1],  # tails
-        [0.0, 1.0, 0.0],  # location
-        [-0.2, 0.7, 0.0],  # log scale
-        [math.log(2.5), 0.4, 0.4],  # log effect
-        [0.1, 0.4, 0.2],  # log ratio
-        [0.0, 0.5, 0.7],  # log rise
-        [0.2, 0.3, 0.5],  # log bend
+        [0.0, 0.3, 0.0, 0.05],  # skew
+        [0.0, 0.1, 0.1, 0.03],  # tails
+        [0.0, 1.0, 0.0, 1.0],  # location
+        [-0.2, 0.7, 0.0, 0.7],  # log scale
+        [math.log(2.5), 0.4, 0.4, 0.4],  # log effect
+        [0.1, 0.4, 0.2, 0.1],  # log ratio
+        [0.0, 0.5, 0.7, 0.15],  # log rise
+        [0.2, 0.3, 0.5, 0.1],  # log bend
     ]
 )
 SPREAD_MEANS = np.array(
@@ -46,6 +47,11 @@ LOG_WIDTH_MEAN, LOG_WIDTH_SD = math.log(0.04), 1.0
 SUBTYPE_SD = 0.7  # of the log of a subtype's weight
 SLIP_LOG_ODDS, SLIP_SD = -2.0, 0.8  # of a rating that is one step out, against the right one
 FURTHER_SLIP = -1.0  # for each step more
+# A sampler learns how alike the biomarkers are, by a Student's t prior with a narrow scale, and
+# takes the events to be about evenly spaced. A climb can do neither: it would make the biomarkers
+# all the same, and stick at the ridge where two events pass.
+DEGREES_OF_FREEDOM = 2.0
+SPACING_SD = 1.0  # of an event's time about that of its rank, in even gaps
 
 
 class Parameters(NamedTuple):
@@ -63,6 +69,7 @@ class Prior(NamedTuple):
     means: np.ndarray  # laid out as the vector of parameters
     sds: np.ndarray
     common_sds: np.ndarray  # for each of the biomarkers' columns before the loadings
+    for_sampling: bool
 
 
 @compiled
@@ -92,11 +99,12 @@ def usual_slips(n_states: int) -> np.ndarray:
     return np.where(steps, SLIP_LOG_ODDS + FURTHER_SLIP * (steps - 1), 0.0)
 
 
-def new_prior(design: Design, correlated: bool = True) -> Prior:
+def new_prior(design: Design, correlated: bool = True, for_sampling: bool = False) -> Prior:
     n_markers, orders = len(design.kinds), (design.n_parts, design.n_subtypes)
     loading_sd = n_markers**-0.5  # so that a factor adds about as much variance as a biomarker has
     if not correlated:
         loading_sd *= _UNCORRELATED_SHRINKAGE
+    own_sds = MARKER_PRIORS[:, 3 if for_sampling else 1]
     means = Parameters(
         np.tile(np.append(MARKER_PRIORS[:, 0], np.zeros(N_FACTORS)), (n_markers, 1)),
         np.tile(usual_slips(count_states(design)[0]), (n_markers, 1, 1)),
@@ -106,30 +114,60 @@ def new_prior(design: Design, correlated: bool = True) -> Prior:
         np.array([LOG_WIDTH_MEAN]),
     )
     sds = Parameters(
-        np.tile(np.append(MARKER_PRIORS[:, 1], np.full(N_FACTORS, loading_sd)), (n_markers, 1)),
+        np.tile(np.append(own_sds, np.full(N_FACTORS, loading_sd)), (n_markers, 1)),
         np.full(means.slips.shape, SLIP_SD),
         np.full(means.logit_times.shape, LOGIT_TIME_SD),
         np.full(orders, SUBTYPE_SD),
         np.tile(SPREAD_SDS, (design.n_parts, N_GROUPS, 1)),
         np.array([LOG_WIDTH_SD]),
     )
-    return Prior(joined(means), joined(sds), MARKER_PRIORS[:, 2].copy())
+    return Prior(joined(means), joined(sds), MARKER_PRIORS[:, 2].copy(), for_sampling)
+
+
+@compiled
+def _column_prior(
+    distances: np.ndarray, own_sd: float, common_sd: float, heavy: bool
+) -> tuple[float, np.ndarray]:
+    """For one column's `distances` from its mean. The common value is summed out."""
+    count = distances.size
+    common = distances.sum() * common_sd**2 / (own_sd**2 + count * common_sd**2)
+    slopes = (common - distances) / own_sd**2
+    squares = -(slopes * distances).sum()
+    if not heavy:
+        return -squares / 2, slopes
+    power = DEGREES_OF_FREEDOM + count
+    log = -power / 2 * math.log1p(squares / DEGREES_OF_FREEDOM)
+    return log, slopes * power / (DEGREES_OF_FREEDOM + squares)
+
+
+@compiled
+def _add_spacing_prior(logit_times: np.ndarray, slopes: np.ndarray) -> float:
+    total, n_gaps = 0.0, logit_times.size + 1
+    for rank, event in enumerate(np.argsort(logit_times)):
+        time = 1 / (1 + exp(-logit_times[event]))
+        distance = (time * n_gaps - rank - 1) / SPACING_SD
+        total -= distance**2 / 2
+        slopes[event] -= distance / SPACING_SD * n_gaps * time * (1 - time)
+    return total
 
 
 @compiled
 def log_prior(vector: np.ndarray, prior: Prior, design: Design) -> tuple[float, np.ndarray]:
-    """The log prior, up to a constant, and its gradient. The common values are summed out."""
-    total, gradient = 0.0, np.empty(vector.size)
-    for index in range(vector.size):
-        distance = (vector[index] - prior.means[index]) / prior.sds[index]
-        total -= distance**2 / 2
-        gradient[index] = -distance / prior.sds[index]
-    slopes = split(gradient, design).markers
-    for column in range(LOADINGS):
+    """The log prior, up to a constant, and its gradient."""
+    distances = vector - prior.means
+    gradient = -distances / prior.sds**2
+    offsets, slopes = split(distances, design), split(gradient, design)
+    total = (gradient * distances).sum() / 2
+    for column in range(LOADINGS):  # these aren't independent, so their terms are replaced
+        own = offsets.markers[:, column].copy()
         own_sd, common_sd = prior.sds[column], prior.common_sds[column]
-        pull = slopes[:, column].sum()
-        common = pull * common_sd**2 / (1 + len(slopes) * (common_sd / own_sd) ** 2)
-        total += pull * common / 2
-        for marker in range(len(slopes)):
-            slopes[marker, column] -= common / own_sd**2
+        log, by_marker = _column_prior(own, own_sd, common_sd, prior.for_sampling)
+        total += log
+        for marker, slope in enumerate(by_marker):
+            total -= slopes.markers[marker, column] * own[marker] / 2
+            slopes.markers[marker, column] = slope
+    if prior.for_sampling:
+        times = split(vector, design).logit_times
+        for part, subtype in np.ndindex(design.n_parts, design.n_subtypes):
+            total += _add_spacing_prior(times[part, subtype], slopes.logit_times[part, subtype])
     return total, gradient

@@ -72,15 +72,29 @@ def _draw_rows(
     return np.concatenate(drawn)
 
 
-def fit_resample(pool: Pool, seed: int, index: int, share: float = HALF) -> Resample:
-    """Fit a `share` of the subjects. Halves 0 and 1 split the cohort between them, and so on."""
-    (pair, second), design = divmod(index, 2), pool.design
-    dealer, rng = np.random.default_rng([seed, pair, 1]), np.random.default_rng([seed, index])
+def pose(pool: Pool, parts: list[Drawn]) -> tuple[np.ndarray, Problem]:
+    """A guess at the posterior's variances, and the problem, as `climb` and `sample` take them."""
+    subjects = [lay_out(pool.design, *part) for part in parts]
+    problem = Problem(subjects[0], subjects[-1], pool.design, pool.prior, pool.at_once)
+    return guess_variances(parts, pool.design, pool.prior), problem
+
+
+def draw_parts(
+    pool: Pool, seed: int, index: int, share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[Drawn]]:
+    """The subgroup's rows that are drawn, and each part's values."""
+    pair, second = divmod(index, 2)
+    dealer = np.random.default_rng([seed, pair, 1])
     draws = [_draw_rows(rows, pool.groups, share, bool(second), dealer) for rows in pool.parts]
     parts = [Drawn(pool.intervals.draw(rows, rng), pool.groups[rows], 1 / share) for rows in draws]
-    subjects = [lay_out(design, *part) for part in parts]
-    problem = Problem(subjects[0], subjects[-1], design, pool.prior, pool.at_once)
-    variances = guess_variances(parts, design, pool.prior)
+    return draws[0], parts
+
+
+def fit_resample(pool: Pool, seed: int, index: int, share: float = HALF) -> Resample:
+    """Fit a `share` of the subjects. Halves 0 and 1 split the cohort between them, and so on."""
+    design, rng = pool.design, np.random.default_rng([seed, index])
+    rows, parts = draw_parts(pool, seed, index, share, rng)
+    variances, problem = pose(pool, parts)
     broad = broad_start(parts, design, pool.prior, rng)
     if pool.at_once:
         split(broad, design).logit_times[0] = together(design)
@@ -91,4 +105,4 @@ def fit_resample(pool: Pool, seed: int, index: int, share: float = HALF) -> Resa
         starts = [step_start(parts, design, broad, rng)]
     modes = [climb(start, variances, problem, MAX_STEPS) for start in starts]
     best = max(modes, key=lambda mode: mode.height)
-    return Resample(sort_levels(best.vector, design)[0], best.settled, draws[0])
+    return Resample(sort_levels(best.vector, design)[0], best.settled, rows)

@@ -18,7 +18,7 @@ from ebmlib.joint.parameters import LOG_EFFECT, MARKER_PRIORS
 
 N_SWEEPS, N_EM_STEPS = 4, 2
 TRUST = 60.0  # the starting spread over the stages counts as this many subjects
-_MEAN_LOG_EFFECT, _OWN_SD, _COMMON_SD = MARKER_PRIORS[LOG_EFFECT]
+_MEAN_LOG_EFFECT, _OWN_SD, _COMMON_SD = MARKER_PRIORS[LOG_EFFECT, :3]
 _RATIO_SD = 0.5
 _DOUBT = np.float32(0.002)  # that the others are wrong about a subject, who may be astray
 _FAINTEST, _FLOOR = np.float32(1e-4), np.float32(1e-20)  # of one word, and of their product

@@ -32,6 +32,15 @@ def _match(places: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, float]:
     return matches, float(np.take_along_axis(costs, matches[..., None], -1).sum())
 
 
+def _renumbered(vectors: np.ndarray, matches: np.ndarray, design: Design) -> np.ndarray:
+    vectors = vectors.copy()
+    for vector, match in zip(vectors, matches, strict=True):
+        fit = split(vector, design)
+        fit.logit_times[0] = fit.logit_times[0, match]
+        fit.log_weights[0] = fit.log_weights[0, match]
+    return vectors
+
+
 def matched(vectors: np.ndarray, design: Design) -> np.ndarray:
     """The same fits, with the subgroup's subtypes numbered alike in all, and the largest first."""
     if design.n_subtypes == 1:
@@ -42,11 +51,10 @@ def matched(vectors: np.ndarray, design: Design) -> np.ndarray:
         matches = _match(places, centre)[0]
         centre = places[fits, matches].mean(axis=0)
     by_size = np.argsort(-weights(vectors, design)[fits, matches].mean(axis=0), kind="stable")
-    vectors = vectors.copy()
-    for vector, match in zip(vectors, matches[:, by_size], strict=True):
-        fit = split(vector, design)
-        fit.logit_times[0], fit.log_weights[0] = (
-            fit.logit_times[0, match],
-            fit.log_weights[0, match],
-        )
-    return vectors
+    return _renumbered(vectors, matches[:, by_size], design)
+
+
+def matched_to(vectors: np.ndarray, others: np.ndarray, design: Design) -> np.ndarray:
+    """The same fits, with their subtypes numbered as in the `others`, which are matched."""
+    centre = positions(orders(others, design)).mean(axis=0)
+    return _renumbered(vectors, _match(positions(orders(vectors, design)), centre)[0], design)
