@@ -48,6 +48,14 @@ def plain_design(n_markers: int) -> Design:
     return new_design(np.full(n_markers, PLAIN), np.arange(n_markers), np.zeros(n_markers))
 
 
+def without_ratings(design: Design) -> Design:
+    """The same, but each rating is a plain measurement with one event."""
+    rated, owners = design.kinds == RATING, design.owners
+    kept = ~rated[owners] | np.isin(np.arange(len(owners)), design.firsts)
+    levels = np.where(rated[owners], 0, design.levels)
+    return new_design(np.where(rated, PLAIN, design.kinds), owners[kept], levels[kept])
+
+
 @compiled
 def count_states(design: Design) -> tuple[int, int]:
     """Over the ratings: the most states that one has, or 0, and how many they have in all."""

@@ -19,6 +19,8 @@ from ebmlib.parallel import run_all
 
 N_COMPARED = 12  # halves behind each row of the evidence
 CLEAR_GAIN = 2  # standard errors
+# In log-likelihood per subject. In thousands of subjects, any small fault of the model gains clearly.
+LEAST_SUBTYPE_GAIN = 0.02
 _MOST_JUDGES = 20_000
 
 
@@ -27,6 +29,7 @@ class Trial(NamedTuple):
 
     halves: list[Resample]
     held_out: np.ndarray  # the log-likelihood of each subject whom any half left out
+    as_measured: np.ndarray | None  # the same, with any ratings taken as measurements
 
 
 def _cells(vector: np.ndarray, design: Design) -> Cells:
@@ -41,24 +44,48 @@ def _judges(pool: Pool, seed: int) -> tuple[np.ndarray, Subjects]:
     return rows, lay_out(pool.design, values, pool.groups[rows])
 
 
-def _trial(pool: Pool, seed: int, n_jobs: int | None) -> Trial:
-    halves = run_all(partial(fit_resample, pool, seed), range(N_COMPARED), n_jobs)
-    rows, judges = _judges(pool, seed)
-    fits = np.array([log_likelihoods(judges, _cells(half.vector, pool.design)) for half in halves])
+def _trial(pool: Pool, count: int, seed: int, n_jobs: int | None) -> Trial:
+    own = pool.with_orders(count)
+    halves = run_all(partial(fit_resample, own, seed), range(N_COMPARED), n_jobs)
+    rows, judges = _judges(own, seed)
+    fits = np.array([log_likelihoods(judges, _cells(half.vector, own.design)) for half in halves])
     left_out = np.array([~np.isin(rows, half.drawn) for half in halves])
     counts = left_out.sum(axis=0)
     totals = np.logaddexp.reduce(np.where(left_out, fits[:, : len(rows)], -np.inf))
-    return Trial(halves, totals[counts > 0] - np.log(counts[counts > 0]))
+    held_out = totals[counts > 0] - np.log(counts[counts > 0])
+    if pool.as_measured is None or count == 0:
+        return Trial(halves, held_out, None)
+    return Trial(halves, held_out, _trial(pool.as_measured, count, seed, n_jobs).held_out)
+
+
+def _gain(held_out: list[np.ndarray]) -> tuple[float, float]:
+    """What the last gains on the best of those before it, and that gain's SE."""
+    gains = held_out[-1] - max(held_out[:-1], key=np.mean)
+    return gains.mean(), gains.std(ddof=1) / len(gains) ** 0.5
+
+
+def _margin(gain: float, error: float, n_orders: int) -> float:
+    return gain - max(CLEAR_GAIN * error, LEAST_SUBTYPE_GAIN if n_orders > 1 else 0)
 
 
 def evidence_table(trials: list[Trial]) -> np.ndarray | None:
-    """Each trial's held-out fit, its gain on the best of those before it, and that gain's SE."""
+    """Each trial's held-out fit, its gain on the best of those before it, and that gain's SE.
+
+    Ratings have no correlated noise in the model, so a subtype could stand in for it. A subtype
+    therefore gets the weaker of two gains: with ratings as they are, and as measurements.
+    """
     if len(trials[0].held_out) < 2:
         return None
     rows = [[trials[0].held_out.mean(), 0, 0]]
     for count, trial in enumerate(trials[1:], 1):
-        gains = trial.held_out - max((each.held_out for each in trials[:count]), key=np.mean)
-        rows.append([trial.held_out.mean(), gains.mean(), gains.std(ddof=1) / len(gains) ** 0.5])
+        gains = [_gain([each.held_out for each in trials[: count + 1]])]
+        measured = [
+            each.as_measured for each in trials[: count + 1] if each.as_measured is not None
+        ]
+        if len(measured) > 1:
+            gains.append(_gain(measured))
+        margins = [_margin(*gain, count) for gain in gains]
+        rows.append([trial.held_out.mean(), *gains[np.argmin(margins)]])
     return np.array(rows)
 
 
@@ -66,19 +93,19 @@ def gains_clearly(evidence: np.ndarray | None, n_orders: int) -> bool:
     if evidence is None:
         return False
     _, gain, error = evidence[n_orders]
-    return bool(gain > CLEAR_GAIN * error)
+    return bool(_margin(gain, error, n_orders) > 0)
 
 
 def run_trials(pool: Pool, seed: int, n_jobs: int | None, n_orders: int) -> list[Trial]:
     """From no order up to `n_orders`."""
-    return [_trial(pool.with_orders(count), seed, n_jobs) for count in range(n_orders + 1)]
+    return [_trial(pool, count, seed, n_jobs) for count in range(n_orders + 1)]
 
 
 def choose(pool: Pool, seed: int, n_jobs: int | None, most: int) -> tuple[int, list[Trial]]:
     """Add a subtype while it clearly gains. The trials end with the first that didn't."""
     trials = run_trials(pool, seed, n_jobs, 1)
     for count in range(2, most + 1):
-        trials.append(_trial(pool.with_orders(count), seed, n_jobs))
+        trials.append(_trial(pool, count, seed, n_jobs))
         if not gains_clearly(evidence_table(trials), count):
             return count - 1, trials
     return most, trials

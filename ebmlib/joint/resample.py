@@ -9,7 +9,7 @@ import numpy as np
 
 from ebmlib.core.scaling import CONTROL, Scaled
 from ebmlib.joint.correlation import are_correlated
-from ebmlib.joint.design import N_GROUPS, RATING, Design
+from ebmlib.joint.design import N_GROUPS, RATING, Design, without_ratings
 from ebmlib.joint.optimiser import MAX_STEPS, Problem, climb
 from ebmlib.joint.parameters import Prior, new_prior, split
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances, step_start, together
@@ -30,6 +30,7 @@ class Pool:
     parts: list[np.ndarray]  # the rows of the subgroup, then of any others
     design: Design
     correlated: bool
+    as_measured: "Pool | None"  # where there are ratings: the same data, with none counted as one
     at_once: bool = False
 
     @cached_property
@@ -52,8 +53,9 @@ def new_pool(scaled: Scaled, design: Design, groups: np.ndarray, subset: np.ndar
     parts = [np.flatnonzero(mask) for mask in (subset, ~subset) if mask.any()]
     rated = design.kinds == RATING
     correlated = are_correlated(scaled.values[~rated][:, groups == CONTROL])
+    as_measured = new_pool(scaled, without_ratings(design), groups, subset) if rated.any() else None
     design = design._replace(n_parts=len(parts))
-    return Pool(find_intervals(scaled, rated), groups, parts, design, correlated)
+    return Pool(find_intervals(scaled, rated), groups, parts, design, correlated, as_measured)
 
 
 def _draw_rows(

@@ -90,7 +90,7 @@ def find_events(
     table: pd.DataFrame,
     groups: np.ndarray,
 ) -> tuple[list[Event], list[str]]:
-    """The events of the biomarker in row `index`, and a note on each level that is dropped."""
+    """The events of the biomarker in row `index`, and notes on levels that are of no use."""
     name, row, unit = recipe.column, scaled.values[index], scaled.unit[index]
     sign, relation = (1, "≥") if unit > 0 else (-1, "≤")
     if stated.z_levels:
@@ -109,9 +109,15 @@ def find_events(
     seen, events, notes = row[~np.isnan(row)], [], []
     rated = len(np.unique(seen)) <= MOST_RATINGS
     for number, (level, condition) in enumerate(zip(levels, conditions, strict=True), 1):
-        count = np.sum(seen >= (level - scaled.centre[index]) / unit - _ROUNDING)
+        reached = seen >= (level - scaled.centre[index]) / unit - _ROUNDING
+        count = reached.sum()
         if min(count, len(seen) - count) >= FEWEST_REACHING:
             events.append(Event(f"{name}:{number}", name, condition, float(level), rated))
+            if np.mean(reached[groups[~np.isnan(row)] == CONTROL]) > 0.5:
+                notes.append(
+                    f"Most controls have reached the level '{name}:{number}' ({name} {condition}), "
+                    "so its early place says little about the disease."
+                )
         else:
             fate = "reach" if count < FEWEST_REACHING else "fall short of"
             notes.append(
