@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+import ebmlib
 
 SPORADIC = ["step", "skewed_scores", "gradual_correlated", "missing_outliers"]
 ALL_AT_ONCE = ["plain", "skewed", "correlated", "two_states"]
@@ -123,6 +126,22 @@ class WithSubtypes(NamedTuple):
     orders: list[list[str]]
     subtypes: np.ndarray
     steps: dict[str, list[int]]  # what each biomarker's entry in `biomarkers` holds
+
+    def model(self, n_subtypes: int | str | None = None) -> ebmlib.JointEventBasedModel:
+        """For one core, and told the true number of subtypes unless another is given."""
+        return ebmlib.JointEventBasedModel(
+            n_subtypes=n_subtypes or len(self.orders),
+            biomarkers=dict.fromkeys(self.values, self.steps),
+            n_jobs=1,
+        )
+
+    def matched(self, orders: list[list[str]]) -> tuple[float, list[tuple[int, int]]]:
+        """The mean Kendall distance under the best pairing of true orders with these, and it."""
+        costs = np.array(
+            [[ebmlib.kendall_distance(order, truth) for order in orders] for truth in self.orders]
+        )
+        pairs = linear_sum_assignment(costs)
+        return costs[pairs].mean(), list(zip(*pairs, strict=True))
 
 
 def _shares(n_subtypes: int) -> np.ndarray:

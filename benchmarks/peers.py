@@ -1,4 +1,4 @@
-"""pyebm and pysaebm through their public interfaces. Each gives the order that it finds."""
+"""pyebm, pysaebm and bebms through their public interfaces. Each gives the order that it finds."""
 
 import contextlib
 import io
@@ -8,7 +8,7 @@ import warnings
 from collections import namedtuple
 from pathlib import Path
 
-from cohorts import Simulated
+from cohorts import Simulated, WithSubtypes
 
 
 @contextlib.contextmanager
@@ -55,3 +55,22 @@ def pysaebm_order(cohort: Simulated, n_iterations: int = 10_000) -> list[str]:
         )
     positions = result["order_with_highest_ll"]
     return sorted(positions, key=positions.get)
+
+
+def bebms_orders(cohort: WithSubtypes, n_iterations: int = 10_000) -> list[list[str]]:
+    """It is told the true number of subtypes."""
+    import bebms
+
+    wide = cohort.values.reset_index(drop=True).rename_axis(index="participant", columns=None)
+    with tempfile.TemporaryDirectory() as folder, quietly():
+        wide.assign(diseased=(cohort.diagnosis != "CN") * 1).to_csv(Path(folder, "cohort.csv"))
+        result = bebms.run_bebms(
+            data_file=str(Path(folder, "cohort.csv")),
+            n_subtypes=len(cohort.orders),
+            output_dir=folder,
+            n_iter=n_iterations,
+            burn_in=n_iterations // 20,
+            save_results=False,
+            save_plots=False,
+        )
+    return [[result[4][index] for index in order] for order in result[3]]

@@ -19,6 +19,8 @@ SECTIONS = {
     "bootstrap": speed_library.bootstrap,
     "joint": speed_library.joint,
     "joint-wide": speed_library.joint_wide,
+    "subtypes": speed_library.subtypes,
+    "subtypes-scaling": speed_library.subtypes_scaling,
     "search": speed_library.search,
     "scaling": speed_commands.scaling,
     "stage": speed_commands.stage,

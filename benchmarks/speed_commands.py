@@ -19,6 +19,7 @@ import psutil
 
 import ebmlib
 from ebmlib.batch.execution import Job, execute_all
+from ebmlib.batch.runner import is_for_whole_cohort
 from ebmlib.study import bundled
 
 synthetic_adni = runpy.run_path(str(bundled.DATA / "synthetic-adni/build.py"))["synthetic_adni"]
@@ -104,7 +105,7 @@ def scaling(seed, folder):
     for kind in ("paper", "joint"):
         tasks |= {f"{kind} fit": step("fit", kind), f"{kind} staging": step("stage", kind)}
     for name, task in (
-        tasks | {f"notebook {path.stem[:2]}": notebook(path) for path in NOTEBOOKS}
+        tasks | {f"notebook {path.stem[:2]}": notebook(path) for path in NOTEBOOKS[:8]}
     ).items():
         (small, small_peak), (large, large_peak) = task("35.toml"), task("350.toml")
         ratio = f"{large / small:.1f}x time, {large_peak / small_peak:.1f}x memory"
@@ -168,7 +169,11 @@ def only_imports(path, target):
 def run(_, folder):
     ebmlib.load_cohort().fit(kind="joint")  # so that everything is compiled
     seconds = measured(folder, EBM, "run")[0]
-    sources = [only_imports(path, folder / path.name) for path in NOTEBOOKS] * 4
+    sources = [
+        only_imports(path, folder / path.name)
+        for path in NOTEBOOKS
+        for _ in range(1 if is_for_whole_cohort(path) else 4)
+    ]
     jobs = [Job(source, folder / f"out{index}.ipynb", {}) for index, source in enumerate(sources)]
     start = time.perf_counter()
     execute_all(jobs, os.cpu_count(), lambda job: None, reuse=True)

@@ -158,6 +158,51 @@ def joint_wide(seed, _):
     )
 
 
+def subtypes(seed, _):
+    """bebms has no levels, so fits with them are set beside its time on the other cohorts."""
+    small, times = cohorts.sporadic_subtypes("step", 100, 2, seed), []
+    small.model().fit(small.values, small.diagnosis)
+    peers.bebms_orders(small, 200)  # both compile on first use
+    families = ["step_peaked_normal", "step_flat_irregular", "sigmoid_flat"]
+    for index, (size, count) in enumerate([(500, 2), (1000, 3), (500, 4), (1000, 2), (500, 5)]):
+        cohort = cohorts.clean_subtypes(families[index % 3], size, count, seed + index)
+        ours, model = timed(cohort.model().fit, cohort.values, cohort.diagnosis)
+        peer, orders = timed(peers.bebms_orders, cohort)
+        distances = [cohort.matched(o)[0] for o in ([s.order_ for s in model.subtypes_], orders)]
+        times.append((ours, peer, model.converged_, *distances))
+    ours, peer, converged, our_distance, peer_distance = np.mean(times, axis=0)
+    beside = f"bebms, 10,000 iterations: {peer:.0f} s"
+    yield (
+        f"2 to 5 subtypes: mean of {len(times)}, {converged:.0%} converged",
+        f"{ours:.1f} s; Kendall distance {our_distance:.3f}",
+        f"{beside}; {peer_distance:.3f}",
+        f"{peer / ours:.0f}x",
+    )
+    suite = [
+        cohorts.levels("z_scores", size, count, seed + parity)
+        for (size, count), parity in product([(300, 1), (500, 2), (800, 3)], range(2))
+    ]
+    ours = np.mean([timed(c.model().fit, c.values, c.diagnosis)[0] for c in suite])
+    work = f"15 or 30 z-score events, 1 to 3 subtypes: mean of {len(suite)}"
+    yield work, f"{ours:.1f} s", beside, f"{peer / ours:.0f}x"
+
+
+def subtypes_scaling(seed, _):
+    def cost(size):
+        cohort = cohorts.sporadic_subtypes("gradual_correlated", size, 3, seed)
+        return timed(cohort.model().fit, cohort.values, cohort.diagnosis)[0]
+
+    cost(100)  # loads the compiled code
+    seconds = {size: cost(size) for size in (500, 5000, 50_000)}
+    for size in (5000, 50_000):
+        yield (
+            f"3 subtypes, {size:,} x 14",
+            f"{seconds[size]:.1f} s",
+            f"{size // 10:,} x 14: {seconds[size // 10]:.1f} s",
+            f"{seconds[size] / seconds[size // 10]:.1f} times as long",
+        )
+
+
 def numpy_likelihood(log_ratio, order):
     weights = np.cumsum(np.column_stack([np.zeros(len(log_ratio)), log_ratio[:, order]]), axis=1)
     return logsumexp(weights, axis=1).sum()

@@ -54,7 +54,7 @@ ebmlib.JointEventBasedModel(n_subtypes="auto", biomarkers=steps).fit(X, y).stage
 def pytest_sessionstart(session):
     """Compile once, apart: fresh code can differ from its cached copy in the last bits."""
     if not hasattr(session.config, "workerinput"):
-        subprocess.run([sys.executable, "-c", COMPILE], check=True)
+        subprocess.run([sys.executable, "-W", "ignore", "-c", COMPILE], check=True)
 
 
 @pytest.fixture(params=["paper", "joint"])

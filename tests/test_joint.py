@@ -10,13 +10,14 @@ from scipy import optimize, special, stats
 import ebmlib
 from ebmlib import FitWarning, JointEventBasedModel
 from ebmlib.core.scaling import scale
-from ebmlib.joint import fitting, resample
+from ebmlib.joint import evidence, fitting, resample
 from ebmlib.joint.cells import fill_cells
 from ebmlib.joint.correlation import are_correlated
 from ebmlib.joint.design import PLAIN, RAMP, RATING, new_design, plain_design
 from ebmlib.joint.likelihood import log_likelihoods
 from ebmlib.joint.optimiser import Problem, climb, log_posterior
 from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prior, split
+from ebmlib.joint.sampler import sample
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances
 from ebmlib.joint.subjects import lay_out
 from ebmlib.joint.ties import find_intervals
@@ -164,9 +165,44 @@ def test_the_prior_sums_the_common_values_out():
     assert log_prior(vector, prior, design())[0] == pytest.approx(expected)
 
 
+def test_the_samplers_prior_is_students_t_with_even_spacing():
+    plain = design(n_parts=1)
+    prior, rng = new_prior(plain, for_sampling=True), np.random.default_rng(0)
+    places = (
+        split(np.arange(len(prior.means), dtype=float), plain).markers[:, :LOADINGS].astype(int)
+    )
+
+    def expected(vector):
+        others = np.setdiff1d(np.arange(len(vector)), places)
+        total = stats.norm.logpdf(vector, prior.means, prior.sds)[others].sum()
+        for column, (mean, _, common_sd, own) in zip(places.T, MARKER_PRIORS, strict=True):
+            shape = own**2 * np.eye(N_EVENTS) + common_sd**2
+            total += stats.multivariate_t(np.full(N_EVENTS, mean), shape, 2).logpdf(vector[column])
+        times = np.sort(special.expit(split(vector, plain).logit_times.ravel()))
+        return total + stats.norm.logpdf(5 * times, [1, 2, 3, 4]).sum()
+
+    one, other = some_parameters(prior, rng), some_parameters(prior, rng)
+    difference = log_prior(one, prior, plain)[0] - log_prior(other, prior, plain)[0]
+    assert difference == pytest.approx(expected(one) - expected(other))
+
+
+def test_with_no_data_the_sampler_draws_from_the_prior():
+    plain, rng = design(n_parts=1), np.random.default_rng(0)
+    prior, nobody = new_prior(plain), lay_out(plain, *some_subjects(5, rng), 0.0)
+    draws = sample(
+        prior.means, prior.sds**2, Problem(nobody, nobody, plain, prior, False), 3000, rng
+    )
+    sds = prior.sds.copy()
+    own = split(sds, plain).markers[:, :LOADINGS]
+    own[:] = np.hypot(own, MARKER_PRIORS[:, 2])
+    assert np.abs((draws.mean(axis=0) - prior.means) / sds).max() < 0.12
+    assert draws.std(axis=0) == pytest.approx(sds, rel=0.1)
+
+
 @DESIGNS
-def test_the_gradient_is_the_objectives(design):
-    problem = some_problem(design)
+@pytest.mark.parametrize("for_sampling", [False, True])
+def test_the_gradient_is_the_objectives(design, for_sampling):
+    problem = some_problem(design)._replace(prior=new_prior(design, for_sampling=for_sampling))
     vector = some_parameters(problem.prior, np.random.default_rng(1))
     differences = [
         (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0])
@@ -357,3 +393,9 @@ def test_a_copy_in_other_units_hides_no_order(estimator, toy):
 def test_a_whole_fit_in_a_mode_of_its_own_does_not_set_the_order():
     halves = np.add([0.4, 0.5, 0.6], np.random.default_rng(0).normal(0, 0.05, (40, 3)))
     assert fitting.central_order(halves, np.array([[0.95, 0.5, 0.05]])).tolist() == [0, 1, 2]
+
+
+def test_a_subtype_needs_a_gain_that_is_both_sure_and_large_enough():
+    rows = np.array([[0, 0, 0], [0, 0.01, 0.001], [0, 0.01, 0.001], [0, 0.1, 0.06], [0, 0.1, 0.04]])
+    clear = [evidence.gains_clearly(rows, count) for count in range(1, 5)]
+    assert clear == [True, False, False, True]

@@ -12,7 +12,7 @@ from lifelines import CoxPHFitter
 from running import OPENING, contents, ebm, write_notebooks
 
 import ebmlib
-from ebmlib.notebook import order_plots, subtyping
+from ebmlib.notebook import order_plots, per_subtype, subtyping
 from ebmlib.notebook.labels import event_labels
 from ebmlib.study import bundled
 
@@ -164,7 +164,7 @@ def test_a_share_alone_shows_no_subtype(two_subtypes):
             "subtype_probability": [share, tripled - 0.01, tripled + 0.01, 0.74, 0.76, np.nan],
         }
     )
-    assert subtyping.shown(staged, two_subtypes).fillna(0).tolist() == [0, 0, 1, 0, 2, 0]
+    assert per_subtype.shown(staged, two_subtypes).fillna(0).tolist() == [0, 0, 1, 0, 2, 0]
 
 
 def test_the_diagrams_keep_levels_together_and_mark_each_order(two_subtypes):

@@ -110,6 +110,28 @@ def test_a_level_that_few_reach_or_few_miss_is_named_and_dropped():
     assert model.predict_proba(ONE).shape == (len(ONE), 8)
 
 
+def test_a_level_that_most_controls_have_reached_is_named():
+    level = ONE.loc[ONE["DX"] == "CN", "MMSE"].quantile(0.7)
+    (note,) = training(ONE, LEVELS | {"MMSE": {"levels": [level, 20]}}).level_notes
+    assert "Most controls have reached the level 'MMSE:1'" in note
+
+
+@pytest.mark.parametrize("nuisance", ["skew", "correlation", "strays", "correlated ratings"])
+def test_a_nuisance_does_not_pass_for_a_subtype(nuisance):
+    X, diagnosis, _ = ebmlib.toy_cohort(n_subjects=800, n_events=8, effect=2.5, seed=3)
+    rng, steps = np.random.default_rng(0), {}
+    if nuisance == "skew":
+        X = np.exp(0.5 * X)
+    elif nuisance == "strays":
+        X.iloc[::8] = rng.permuted(X.iloc[::8], axis=1)
+    else:
+        X += 1.2 * rng.normal(size=(len(X), 2))[:, np.arange(8) % 2]
+    if nuisance == "correlated ratings":
+        X, steps = (X / 1.3).round().clip(0, 3), {"levels": [1, 2, 3]}
+    model = fitted(X.assign(DX=diagnosis), "auto", dict.fromkeys(X, steps), max_draws=4)
+    assert len(model.subtypes_) == 1
+
+
 @given(
     factor=st.floats(0.1, 100),
     log=st.booleans(),

@@ -60,7 +60,7 @@ def _saved_model(study: str, model_file: Path | None, new_sites: bool) -> OrderM
     return model.with_new_sites(cohort.X, cohort.groups)
 
 
-def _is_for_whole_cohort(source: Path) -> bool:
+def is_for_whole_cohort(source: Path) -> bool:
     with suppress(OSError, ValueError, LookupError, TypeError):  # it will fail when it is run
         cells = json.loads(source.read_bytes())["cells"]
         return any(WHOLE_COHORT in dict(cell["metadata"]).get("tags", []) for cell in cells)
@@ -73,7 +73,7 @@ def _schedule(sources: list[Path], subgroups: list[str]) -> list[tuple[Path, str
     A notebook for the whole cohort goes first, or the other cores would idle while it ran last.
     In a run without the whole cohort it gets one subgroup, so that it can say why it skips.
     """
-    once = list(filter(_is_for_whole_cohort, sources))
+    once = list(filter(is_for_whole_cohort, sources))
     whole = "all" if "all" in subgroups else subgroups[0]
     return [(source, whole) for source in once] + [
         (source, name) for source in sources if source not in once for name in subgroups

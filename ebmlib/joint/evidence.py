@@ -19,8 +19,7 @@ from ebmlib.parallel import run_all
 
 N_COMPARED = 12  # halves behind each row of the evidence
 CLEAR_GAIN = 2  # standard errors
-# In log-likelihood per subject. In thousands of subjects, any small fault of the model gains clearly.
-LEAST_SUBTYPE_GAIN = 0.02
+LEAST_SUBTYPE_GAIN = 0.02  # per subject: among thousands, any small fault of the model is sure
 _MOST_JUDGES = 20_000
 
 

@@ -19,7 +19,7 @@ NO_ORDER = (
 
 
 def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> list[str]:
-    found, names = list(training.dropped), np.array(training.names, object)
+    found, names = list(training.level_notes), np.array(training.names, object)
     if n_empty:
         found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
     for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
@@ -115,8 +115,8 @@ def _about_subtypes(estimate: Estimate) -> list[str]:
     assert estimate.agreement is not None and estimate.misfit_share is not None
     if not shows_its_subtypes(estimate.evidence, count):
         found.append(
-            f"The data don't establish {count} subtypes: they fit held-out subjects no better, "
-            "beyond chance, than fewer do. A model finds as many as it is asked for, even in noise."
+            f"The data don't establish {count} subtypes: they don't fit held-out subjects clearly "
+            "better than fewer do. A model finds as many as it is asked for, even in noise."
         )
     correlations = estimate.agreement[:, 1]
     if len(unsure := np.flatnonzero(correlations < LEAST_AGREEMENT)):

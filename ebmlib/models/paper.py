@@ -55,7 +55,7 @@ class EventBasedModel(OrderModel):
             raise InputError(f"mixture is 'robust' or 'published', not {self.mixture!r}.")
         if not isinstance(self.n_resamples, int | np.integer) or self.n_resamples < 0:
             raise InputError(f"n_resamples is a whole number from 0 up, not {self.n_resamples!r}.")
-        if training.dropped or any(event.condition for event in training.events):
+        if training.level_notes or any(event.condition for event in training.events):
             raise InputError("The paper's model has no levels. Use JointEventBasedModel for them.")
         mixtures = fit_mixtures(scaled, training.groups, robust=self.mixture == "robust")
         log_ratio = mixtures.log_ratio(scaled.values[:, training.subset])

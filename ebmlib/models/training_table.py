@@ -38,7 +38,7 @@ class TrainingTable:
     directions: np.ndarray
     values: np.ndarray  # (biomarkers, subjects), after preprocessing
     events: list[levels.Event]  # by biomarker
-    dropped: list[str]  # a note on each level that is no event
+    level_notes: list[str]  # on each level that is dropped, or of little use
 
     def take(self, indices: np.ndarray) -> "TrainingTable":
         """These rows alone, with the adjustments fitted again on their controls."""

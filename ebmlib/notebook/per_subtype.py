@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ebmlib.models.base import OrderModel
@@ -16,6 +17,9 @@ class Part(NamedTuple):
     subtype: Subtype
     where: str  # for the caption
     suffix: str  # for the file's name
+
+
+CLEAR_ODDS = 3
 
 
 def each(model: OrderModel) -> list[Part]:
@@ -63,3 +67,14 @@ def shares(model: Any) -> pd.DataFrame:
         ["share", "share_low", "share_high"],
     )
     return table.join(model.agreement_.add_prefix("halves_"))
+
+
+def shown(staged: pd.DataFrame, model: OrderModel) -> pd.Series:
+    """Each row's subtype, where its own measurements clearly point to it, and else missing.
+
+    A high probability isn't enough, since a row that says nothing gets the subtype's share.
+    """
+    shares = {number: subtype.share_ for number, subtype in enumerate(model.subtypes_, 1)}
+    share = staged["subtype"].astype(float).map(shares)
+    needed = CLEAR_ODDS * np.maximum(share / (1 - share), 1)
+    return staged["subtype"].where(staged["subtype_probability"] >= needed / (1 + needed))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -12,10 +11,10 @@ from ebmlib.evaluate.folds import cross_validate
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook import describing
 from ebmlib.notebook.analysis import Analysis
+from ebmlib.notebook.per_subtype import shown
 from ebmlib.outcomes import MIN_EVENTS, Endpoint
 from ebmlib.outcomes.change import MIN_PAIRS, on_shared_biomarkers
 
-CLEAR_ODDS = 3
 FEWEST_FOLLOWED = 5  # in a subtype, for it to have a hazard ratio
 SEARCH_UP_TO = 50_000  # subjects times biomarkers, for a search that the study didn't ask for
 
@@ -57,17 +56,6 @@ def model_for(analysis: Analysis, search: OrderModel) -> OrderModel:
 def needs_subtypes(analysis: Analysis, model: OrderModel) -> None:
     if len(model.subtypes_) == 1:
         analysis.stop("With no subtypes, there are none to describe or to follow over time.")
-
-
-def shown(staged: pd.DataFrame, model: OrderModel) -> pd.Series:
-    """Each row's subtype, where its own measurements clearly point to it, and else missing.
-
-    A high probability isn't enough, since a row that says nothing gets the subtype's share.
-    """
-    shares = {number: subtype.share_ for number, subtype in enumerate(model.subtypes_, 1)}
-    share = staged["subtype"].astype(float).map(shares)
-    needed = CLEAR_ODDS * np.maximum(share / (1 - share), 1)
-    return staged["subtype"].where(staged["subtype_probability"] >= needed / (1 + needed))
 
 
 def who_is_in(analysis: Analysis, model: OrderModel, staged: pd.DataFrame) -> pd.DataFrame:

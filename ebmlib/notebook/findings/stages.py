@@ -8,9 +8,9 @@ from ebmlib.errors import quoted
 from ebmlib.evaluate.folds import Folds
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook.findings.verdict import unless_established
+from ebmlib.notebook.per_subtype import CLEAR_ODDS, shown
 from ebmlib.outcomes.change import blocks, too_wide
 
-CLEAR_SUBTYPE = 0.8
 SEEN_LATER = "patients are taken once diagnosed and controls at baseline, so this is no forecast"
 SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
 
@@ -89,19 +89,15 @@ def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
     return cautions
 
 
-def _clear_subtypes(staged: pd.DataFrame) -> pd.Series:
-    return staged["subtype"][staged["subtype_probability"] >= CLEAR_SUBTYPE]
-
-
 def clear_subtypes(model: OrderModel, staged: pd.DataFrame) -> str:
-    clear = _clear_subtypes(staged)
+    clear = shown(staged, model).dropna()
     if clear.empty:
-        return f"Nobody's subtype has a probability of {CLEAR_SUBTYPE:.0%}, so each is a guess."
+        return "Nobody's measurements point clearly to a subtype, so each is a guess."
     counts = [f"{(clear == n + 1).sum()} in subtype {n + 1}" for n in range(len(model.subtypes_))]
     return (
-        f"A subtype has a probability of {CLEAR_SUBTYPE:.0%} or more for {len(clear)} of the "
-        f"{len(staged)} subjects ({', '.join(counts)}), and for any other the likeliest is only a "
-        f"guess{unless_established(model)}."
+        f"The measurements of {len(clear)} of the {len(staged)} subjects point clearly to a "
+        f"subtype ({', '.join(counts)}), by odds of {CLEAR_ODDS} to 1 beyond its share, and for "
+        f"any other the likeliest is only a guess{unless_established(model)}."
     )
 
 
@@ -117,17 +113,17 @@ def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> 
             + (f", and the rest chose {' or '.join(others)}" if others else "")
         )
     if n_subtypes > 1:
-        clear = _clear_subtypes(staged)
+        clear = shown(staged, model).dropna()
         kept = folds.own_subtypes(model)["subtype"][clear.index].eq(clear).fillna(False)
         shares = [
             f"{own.sum()} of {len(own)} in subtype {number}" for number, own in kept.groupby(clear)
         ]
         found.append(
-            f"those whose subtype is {CLEAR_SUBTYPE:.0%} sure keep it when left out of the fit in "
+            "those who clearly show a subtype keep it when left out of the fit in "
             f"these numbers: {', '.join(shares)}; but the fits share most of their subjects, so "
             "this is no replication"
             if shares
-            else f"nobody's subtype has a probability of {CLEAR_SUBTYPE:.0%} or more"
+            else "nobody clearly shows a subtype"
         )
     doubt = unless_established(model).replace("but", "and") if n_subtypes > 1 else ""
     return f"Cross-validated, {'; '.join(found)}{doubt}."

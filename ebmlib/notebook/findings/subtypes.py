@@ -9,8 +9,9 @@ from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings import prediction
 from ebmlib.notebook.findings.stages import with_interval
-from ebmlib.notebook.findings.verdict import _gain, _set_apart, verdict
-from ebmlib.notebook.subtyping import CLEAR_ODDS, is_exploratory
+from ebmlib.notebook.findings.verdict import gain_in_words, set_apart, verdict
+from ebmlib.notebook.per_subtype import CLEAR_ODDS
+from ebmlib.notebook.subtyping import is_exploratory
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
 from ebmlib.outcomes.hazards import EVENTS_PER_VARIABLE
 
@@ -42,7 +43,9 @@ def _of_the_search(analysis: Analysis, model: OrderModel) -> str:
         *_, why_none = verdict(model, analysis.labels)
         return f"{opening} asked whether there are several orders. {why_none}"
     correlations = ", ".join(f"{r:.2f}" for r in per_subtype.shares(model)["halves_correlation"])
-    better = f"they fit held-out subjects better than fewer orders do ({_gain(model, count)})"
+    better = (
+        f"they fit held-out subjects better than fewer orders do ({gain_in_words(model, count)})"
+    )
     if _halves_disagree(model):
         return (
             f"{opening} hints at {count} subtypes, which may not replicate and don't change the "
@@ -51,7 +54,7 @@ def _of_the_search(analysis: Analysis, model: OrderModel) -> str:
         )
     differences = " ".join(
         f"Beside subtype 1, subtype {number} (a share of {subtype.share_:.0%}) has "
-        f"{_set_apart(subtype, model.subtypes_[0], analysis.event_labels(model))}."
+        f"{set_apart(subtype, model.subtypes_[0], analysis.event_labels(model))}."
         for number, subtype in enumerate(model.subtypes_[1:], 2)
     )
     keys = 'subtypes = "auto"' + (' and model = "joint"' if analysis.study.model == "paper" else "")

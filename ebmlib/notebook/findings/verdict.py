@@ -96,7 +96,7 @@ def _clause(word: str, caveats: Sequence[str]) -> str:
     return f", {word} {' and '.join(caveats)}" if caveats else ""
 
 
-def _gain(model: OrderModel, n_orders: int) -> str:
+def gain_in_words(model: OrderModel, n_orders: int) -> str:
     gain, error = model.evidence_.loc[n_orders, ["gain", "gain_se"]]
     return f"a gain in log-likelihood of {gain:.3f} each, standard error {error:.3f}"
 
@@ -124,7 +124,7 @@ def _of_one_order(model: OrderModel, labels: Labels, caveats: list[str]) -> list
     if shows_no_order(model.evidence_.to_numpy()):
         reason = (
             "one order fits held-out subjects no better, beyond chance, than all biomarkers "
-            f"changing together ({_gain(model, 1)})"
+            f"changing together ({gain_in_words(model, 1)})"
         )
     elif not pairs["sure"].any():
         reason = f"{by} {_sure_of(only, labels)}"
@@ -145,12 +145,12 @@ def _why_no_subtypes(model: OrderModel) -> str:
     if 2 not in model.evidence_.index:
         return "No subtypes were sought, since there are too few subjects for two."
     return (
-        "No subtypes were found, though a small or similar one could be missed: two orders fit "
-        f"held-out subjects no better, beyond chance, than fewer ({_gain(model, 2)})."
+        "No subtypes were found, though a small or similar one could be missed: two orders don't "
+        f"fit held-out subjects clearly better than fewer ({gain_in_words(model, 2)})."
     )
 
 
-def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
+def set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
     """The events whose 90% intervals lie clear of those in the largest subtype."""
     ours, theirs = subtype.summary_, largest.summary_.loc[subtype.order_]
     clear = {
@@ -176,9 +176,9 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
             for n, own in subtypes.items()
         ]
         return [
-            f"The data don't establish the {count} subtypes that were asked for{nor}: they fit "
-            f"held-out subjects no better, beyond chance, than fewer orders do "
-            f"({_gain(model, count)}){_clause('and', caveats)}.",
+            f"The data don't establish the {count} subtypes that were asked for{nor}: they don't "
+            f"fit held-out subjects clearly better than fewer orders do "
+            f"({gain_in_words(model, count)}){_clause('and', caveats)}.",
             f"Stages rest on a best guess, which is not a finding: {'; '.join(guesses)}.",
         ]
     correlations = table["halves_correlation"]
@@ -192,13 +192,13 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
     )
     found = [
         f"The joint model finds {count} subtypes, each with its own order. They fit held-out "
-        f"subjects better than fewer do ({_gain(model, count)}), {halves} (correlations of "
+        f"subjects better than fewer do ({gain_in_words(model, count)}), {halves} (correlations of "
         f"{', '.join(f'{each:.2f}' for each in correlations)}){_clause('though', caveats)}."
     ]
     for number, subtype in subtypes.items():
         low, high = subtype.share_interval_
         doubts = [*(["it may not replicate"] if number in shaky else []), *caveats]
-        apart = f" and, compared with subtype 1, has {_set_apart(subtype, subtypes[1], labels)}"
+        apart = f" and, compared with subtype 1, has {set_apart(subtype, subtypes[1], labels)}"
         found.append(
             f"Subtype {number} has a share of {subtype.share_:.0%} (90% interval {low:.0%} to "
             f"{high:.0%}){apart if number > 1 else ''}{_clause('though', doubts)}. "
