@@ -12,7 +12,7 @@ from ebmlib.parallel import run_all
 
 N_FRESH, N_FROM_HALVES = 4, 7  # starts, besides the halves' mean
 N_CHAINS = 3
-N_DRAWS, MOST_DRAWS = 36, 150  # in a chain: for each time that a biomarker has, and in all
+N_DRAWS, MOST_DRAWS = 36, 150  # in a chain: for one order with no levels, and for any model
 
 
 def posterior_draws(
@@ -27,8 +27,8 @@ def posterior_draws(
     best = sorted(modes, key=lambda mode: -mode.height)[:N_CHAINS]
 
     sampled = problem._replace(prior=new_prior(design, pool.correlated, for_sampling=True))
-    times_each = design.n_subtypes * len(design.levels) / len(design.kinds)
-    count = min(round(N_DRAWS * times_each), MOST_DRAWS)
+    difficulty = design.n_subtypes**0.5 * len(design.levels) / len(design.kinds)
+    count = min(round(N_DRAWS * difficulty), MOST_DRAWS)
 
     def run_chain(index: int) -> np.ndarray:
         own = np.random.default_rng([seed, index, 4])
