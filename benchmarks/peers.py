@@ -73,4 +73,4 @@ def bebms_orders(cohort: WithSubtypes, n_iterations: int = 10_000) -> list[list[
             save_results=False,
             save_plots=False,
         )
-    return [[result[4][index] for index in order] for order in result[3]]
+    return [[name for _, name in sorted(zip(own, result[4], strict=True))] for own in result[3]]

@@ -164,7 +164,7 @@ def subtypes(seed, _):
     small.model().fit(small.values, small.diagnosis)
     peers.bebms_orders(small, 200)  # both compile on first use
     families = ["step_peaked_normal", "step_flat_irregular", "sigmoid_flat"]
-    for index, (size, count) in enumerate([(500, 2), (1000, 3), (500, 4), (1000, 2), (500, 5)]):
+    for index, (size, count) in enumerate([(500, 1), (1000, 2), (500, 3), (1000, 4), (500, 5)]):
         cohort = cohorts.clean_subtypes(families[index % 3], size, count, seed + index)
         ours, model = timed(cohort.model().fit, cohort.values, cohort.diagnosis)
         peer, orders = timed(peers.bebms_orders, cohort)
@@ -173,7 +173,7 @@ def subtypes(seed, _):
     ours, peer, converged, our_distance, peer_distance = np.mean(times, axis=0)
     beside = f"bebms, 10,000 iterations: {peer:.0f} s"
     yield (
-        f"2 to 5 subtypes: mean of {len(times)}, {converged:.0%} converged",
+        f"1 to 5 subtypes: mean of {len(times)}, {converged:.0%} converged",
         f"{ours:.1f} s; Kendall distance {our_distance:.3f}",
         f"{beside}; {peer_distance:.3f}",
         f"{peer / ours:.0f}x",

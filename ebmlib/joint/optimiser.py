@@ -18,7 +18,10 @@ from ebmlib.joint.timing import completion, sort_levels
 
 MAX_STEPS = 400
 _MEMORY = 10  # steps
-_SETTLED_GAIN, _SETTLED_STEPS = 0.3, 5  # a climb ends when so many steps gain less than this
+_SETTLED_GAIN, _SETTLED_STEPS = (
+    0.3,
+    5,
+)  # a climb ends when so many steps gain less, for each subtype
 _SHORTENINGS, _SHORTER, _SUFFICIENT = 12, 0.35, 1e-4  # of a backtracking line search
 
 
@@ -100,11 +103,11 @@ def _direction(
 def climb(vector: np.ndarray, variances: np.ndarray, problem: Problem, max_steps: int) -> Mode:
     """Climb from `vector`. `variances` guess the posterior's, and set only the speed."""
     moves, turns, count = np.zeros((_MEMORY, vector.size)), np.zeros((_MEMORY, vector.size)), 0
-    heights = np.empty(max_steps)
+    heights, least_gain = np.empty(max_steps), _SETTLED_GAIN * problem.design.n_subtypes
     height, gradient = log_posterior(vector, problem)
     for step in range(max_steps):
         heights[step] = height
-        if step >= _SETTLED_STEPS and height - heights[step - _SETTLED_STEPS] < _SETTLED_GAIN:
+        if step >= _SETTLED_STEPS and height - heights[step - _SETTLED_STEPS] < least_gain:
             return Mode(vector, height, True)
         direction = _direction(gradient, variances, moves, turns, count)
         length = min(1, 1 / np.abs(direction).max())  # no parameter moves by more than 1
