@@ -12,15 +12,15 @@ from joblib import Parallel, delayed
 
 # How to draw, the families, the sizes, and the true numbers of subtypes
 SUITES = {
-    "sporadic": (cohorts.sporadic_subtypes, cohorts.SPORADIC, (400, 1000), (1, 2, 3)),
+    "sporadic": (cohorts.sporadic_subtypes, cohorts.SPORADIC, (600,), (1, 2, 3)),
     "clean controls": (
         cohorts.clean_subtypes,
         ["step_peaked_normal", "step_flat_irregular", "sigmoid_flat"],
-        (500, 1000),
+        (750,),
         (2, 3, 4, 5),
     ),
-    "z-scores": (cohorts.levels, ["z_scores"], (300, 400, 500, 600, 800), (1, 2, 3)),
-    "ratings": (cohorts.levels, ["ratings"], (300, 400, 500, 600, 800), (1, 2, 3)),
+    "z-scores": (cohorts.levels, ["z_scores"], (300, 500, 800), (1, 2, 3)),
+    "ratings": (cohorts.levels, ["ratings"], (300, 500, 800), (1, 2, 3)),
 }
 
 

@@ -11,6 +11,7 @@ from ebmlib.core.compiling import compiled
 # A rating has levels too, and so few values that only the levels reached are counted.
 PLAIN, RAMP, RATING = range(3)
 N_GROUPS = 3
+N_KEPT = 16  # the first resamples, whose fits stage people
 N_LUMPS = 3  # the cells that aren't on the grid
 _POINTS_PER_EVENT, _FEWEST_POINTS, _MOST_POINTS = 1.6, 8, 30
 

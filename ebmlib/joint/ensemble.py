@@ -8,14 +8,13 @@ import numpy as np
 
 from ebmlib.joint import states
 from ebmlib.joint.cells import Cells, fill_cells
-from ebmlib.joint.design import N_GROUPS, RAMP, RATING, Design, membership
+from ebmlib.joint.design import N_GROUPS, N_KEPT, RAMP, RATING, Design, membership
 from ebmlib.joint.distributions import JointDistributions, untransformed
 from ebmlib.joint.likelihood import log_likelihoods, weigh_all
 from ebmlib.joint.parameters import N_TERMS, Parameters, split
 from ebmlib.joint.subjects import Subjects, lay_out
 from ebmlib.joint.timing import completion, log_shares
 
-N_KEPT = 16
 _TENTH_TO_HALF = np.log(9)  # the widths that a sigmoid takes to get from 10% to 50%
 _BAND = (0.05, 0.5, 0.95)
 

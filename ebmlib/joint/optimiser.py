@@ -18,10 +18,7 @@ from ebmlib.joint.timing import completion, sort_levels
 
 MAX_STEPS = 400
 _MEMORY = 10  # steps
-_SETTLED_GAIN, _SETTLED_STEPS = (
-    0.3,
-    5,
-)  # a climb ends when so many steps gain less, for each subtype
+LEAST_GAIN, _SETTLED_STEPS = 0.3, 5
 _SHORTENINGS, _SHORTER, _SUFFICIENT = 12, 0.35, 1e-4  # of a backtracking line search
 
 
@@ -31,6 +28,7 @@ class Problem(NamedTuple):
     design: Design
     prior: Prior
     at_once: bool  # whether the first part's biomarkers keep their times in common
+    least_gain: float = LEAST_GAIN  # a climb ends when a few steps gain less
 
 
 class Mode(NamedTuple):
@@ -103,11 +101,11 @@ def _direction(
 def climb(vector: np.ndarray, variances: np.ndarray, problem: Problem, max_steps: int) -> Mode:
     """Climb from `vector`. `variances` guess the posterior's, and set only the speed."""
     moves, turns, count = np.zeros((_MEMORY, vector.size)), np.zeros((_MEMORY, vector.size)), 0
-    heights, least_gain = np.empty(max_steps), _SETTLED_GAIN * problem.design.n_subtypes
+    heights = np.empty(max_steps)
     height, gradient = log_posterior(vector, problem)
     for step in range(max_steps):
         heights[step] = height
-        if step >= _SETTLED_STEPS and height - heights[step - _SETTLED_STEPS] < least_gain:
+        if step >= _SETTLED_STEPS and height - heights[step - _SETTLED_STEPS] < problem.least_gain:
             return Mode(vector, height, True)
         direction = _direction(gradient, variances, moves, turns, count)
         length = min(1, 1 / np.abs(direction).max())  # no parameter moves by more than 1

@@ -9,8 +9,8 @@ import numpy as np
 
 from ebmlib.core.scaling import CONTROL, Scaled
 from ebmlib.joint.correlation import are_correlated
-from ebmlib.joint.design import N_GROUPS, RATING, Design, without_ratings
-from ebmlib.joint.optimiser import MAX_STEPS, Problem, climb
+from ebmlib.joint.design import N_GROUPS, N_KEPT, RATING, Design, without_ratings
+from ebmlib.joint.optimiser import LEAST_GAIN, MAX_STEPS, Problem, climb
 from ebmlib.joint.parameters import Prior, new_prior, split
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances, step_start, together
 from ebmlib.joint.subjects import lay_out
@@ -19,6 +19,8 @@ from ebmlib.joint.timing import sort_levels
 
 HALF = 0.5  # halves drawn without replacement vary about the whole as bootstrap resamples do
 MOST_SUBJECTS = 5000  # a larger part is resampled as if it had this many, but from all its rows
+_ROUGH_GAIN = 1.5  # a resample that stages nobody gives only its times, and can end sooner
+_LARGE = 1500  # subjects, past which a climb is settled by its gain for each of them
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,13 @@ def _draw_rows(
     return np.concatenate(drawn)
 
 
-def pose(pool: Pool, parts: list[Drawn]) -> tuple[np.ndarray, Problem]:
+def pose(pool: Pool, parts: list[Drawn], rough: bool = False) -> tuple[np.ndarray, Problem]:
     """A guess at the posterior's variances, and the problem, as `climb` and `sample` take them."""
     subjects = [lay_out(pool.design, *part) for part in parts]
-    problem = Problem(subjects[0], subjects[-1], pool.design, pool.prior, pool.at_once)
+    size = sum(part.weight * len(part.groups) for part in parts)
+    least_gain = max(LEAST_GAIN * pool.design.n_subtypes, _ROUGH_GAIN if rough else 0)
+    least_gain *= max(size / _LARGE, 1)
+    problem = Problem(subjects[0], subjects[-1], pool.design, pool.prior, pool.at_once, least_gain)
     return guess_variances(parts, pool.design, pool.prior), problem
 
 
@@ -96,7 +101,7 @@ def fit_resample(pool: Pool, seed: int, index: int, share: float = HALF) -> Resa
     """Fit a `share` of the subjects. Halves 0 and 1 split the cohort between them, and so on."""
     design, rng = pool.design, np.random.default_rng([seed, index])
     rows, parts = draw_parts(pool, seed, index, share, rng)
-    variances, problem = pose(pool, parts)
+    variances, problem = pose(pool, parts, rough=index >= N_KEPT)
     broad = broad_start(parts, design, pool.prior, rng)
     if pool.at_once:
         split(broad, design).logit_times[0] = together(design)
