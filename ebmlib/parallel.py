@@ -4,13 +4,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-Seed = int | np.random.Generator | np.random.RandomState | None
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 
 def draw_seed(random_state: Seed) -> int:
@@ -43,7 +41,9 @@ class _NotebookLine:
             self.handle = display({"text/plain": line}, raw=True, display_id=True)
 
 
-def progress(items: Iterable[Item] | None, label: str, show: bool = True, **options: Any) -> Any:
+def progress[Item](
+    items: Iterable[Item] | None, label: str, show: bool = True, **options: Any
+) -> Any:
     """A bar in a terminal or a line in Jupyter, from two seconds into the work until its end."""
     if not show:
         return items
@@ -57,7 +57,7 @@ def progress(items: Iterable[Item] | None, label: str, show: bool = True, **opti
     return tqdm(items, desc=label, delay=2, leave=False, disable=hidden, **options)
 
 
-def run_all(
+def run_all[Item, Result](
     task: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None, label: str = ""
 ) -> list[Result]:
     """`task` on each item, in order: on threads, unless joblib is set to another backend."""

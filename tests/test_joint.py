@@ -1,5 +1,6 @@
 """The joint model's engine, against SciPy and against simulations with a known truth."""
 
+from copy import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,7 @@ def design(levels=False, n_subtypes=1, n_parts=2):
         np.array([0, 0, -0.3, 1, 2.5, 0.5, 1.5]),
     )
     chosen = mixed if levels else plain_design(N_EVENTS)
-    return chosen._replace(n_subtypes=n_subtypes, n_parts=n_parts)
+    return replace(chosen, n_subtypes=n_subtypes, n_parts=n_parts)
 
 
 DESIGNS = pytest.mark.parametrize("design", [design(), design(True), design(True, 3)])
@@ -202,7 +203,7 @@ def test_with_no_data_the_sampler_draws_from_the_prior():
 @DESIGNS
 @pytest.mark.parametrize("for_sampling", [False, True])
 def test_the_gradient_is_the_objectives(design, for_sampling):
-    problem = some_problem(design)._replace(prior=new_prior(design, for_sampling=for_sampling))
+    problem = replace(some_problem(design), prior=new_prior(design, for_sampling=for_sampling))
     vector = some_parameters(problem.prior, np.random.default_rng(1))
     differences = [
         (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0])
@@ -236,7 +237,7 @@ def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):
 
 def test_all_at_once_ties_the_subgroups_times_alone():
     problem = some_problem(design())
-    mode = climb(problem.prior.means, problem.prior.sds**2 / 50, problem._replace(at_once=True), 50)
+    mode = climb(problem.prior.means, problem.prior.sds**2 / 50, replace(problem, at_once=True), 50)
     own, others = np.ptp(split(mode.vector, design()).logit_times[:, 0], axis=1)
     assert own == 0 < others
 

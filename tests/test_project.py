@@ -94,7 +94,7 @@ def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
     copy = shutil.copytree(
         ROOT,
         tmp_path / "copy",
-        ignore=shutil.ignore_patterns(".*cache", ".venv", ".git", "results", "__pycache__"),
+        ignore=shutil.ignore_patterns(".*cache", ".venv", ".uv", ".git", "results", "__pycache__"),
     )
     private = [
         "data/private.csv",

@@ -1,6 +1,6 @@
 """The years between events, on cohorts whose pace is known."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def test_the_pace_is_low_where_events_are_far_apart():
 
 
 def test_noise_alone_gives_no_years():
-    still = followed_cohort(SMALL._replace(gap=0), 0).drop_duplicates(["ID", "Month"])
+    still = followed_cohort(replace(SMALL, gap=0), 0).drop_duplicates(["ID", "Month"])
     still["Month"] = 12 * still.groupby("ID").cumcount()
     assert timeline(steps_of(still)) is None
 
@@ -83,13 +83,13 @@ def test_an_event_far_from_its_place_is_left_out(steps):
 
 
 def test_the_few_that_are_misplaced_go_and_not_the_many():
-    six = steps_of(followed_cohort(SMALL._replace(times=(0, 2, 4, 6, 8, 8.5)), 0))
+    six = steps_of(followed_cohort(replace(SMALL, times=(0, 2, 4, 6, 8, 8.5)), 0))
     order = ["m4", "m5", "m0", "m1", "m2", "m3"]
     assert timeline(replace(six, past=six.past[order], order=order)).out_of_place == order[:2]
 
 
 def test_an_event_put_first_by_mistake_has_an_interval_that_holds_its_own_date():
-    close = steps_of(followed_cohort(SMALL._replace(times=(0, 1, 4, 6), n_subjects=500), 0))
+    close = steps_of(followed_cohort(replace(SMALL, times=(0, 1, 4, 6), n_subjects=500), 0))
     order = ["m1", "m0", "m2", "m3"]
     events = timeline(replace(close, past=close.past[order], order=order)).events
     assert events["years"].iloc[0] == 0 and events["years"].is_monotonic_increasing
@@ -131,7 +131,7 @@ def test_each_subtype_and_level_gets_its_years(run, tmp_path):
         columns={"m0": "m2", "m1": "m3", "m2": "m0", "m3": "m1"}
     )
     table = pd.concat(
-        [followed_cohort(setting._replace(n_subjects=450), 0), other.eval("ID = ID + 1000")]
+        [followed_cohort(replace(setting, n_subjects=450), 0), other.eval("ID = ID + 1000")]
     )
     table.assign(m1=-table["m1"]).to_csv(tmp_path / "visits.csv", index=False)
     (tmp_path / "study.toml").write_text(SUBTYPES)

@@ -2,7 +2,7 @@
 
 import math
 
-Rows = list[list[str]]  # the headings come first
+type Rows = list[list[str]]  # the headings come first
 
 LONGEST_CELL = 24  # characters; a longer cell is wrapped
 _PAGE_WIDTH, _CELL_PADDING = 118, 2  # in characters too

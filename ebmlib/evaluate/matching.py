@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from ebmlib.core.orders import kendall_distance
 from ebmlib.models.base import OrderModel
 
-Order = Sequence[Any]
+type Order = Sequence[Any]
 
 
 class Match(NamedTuple):

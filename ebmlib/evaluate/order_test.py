@@ -26,7 +26,7 @@ def _given_membership(posterior: np.ndarray, membership: np.ndarray) -> np.ndarr
         return posterior
     stages = np.linspace(-4, 4, posterior.shape[1])[:, None]  # on a scale that the ridge spares
     cells = np.tile(stages, (len(kinds), 1)), np.repeat(kinds, len(stages))
-    odds, result = LogisticRegression(C=50, warm_start=True, max_iter=500), posterior
+    odds, result = LogisticRegression(alpha=0.02, warm_start=True, max_iter=500), posterior
     for _ in range(_EM_STEPS):
         counts = np.eye(len(kinds))[kind].T @ result
         chance = odds.fit(*cells, sample_weight=counts.ravel()).predict_proba(stages).T

@@ -1,7 +1,8 @@
 """One resample: who is drawn, the best mode for them, and how the others fit it."""
 
 import math
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -32,16 +33,16 @@ class Pool:
     parts: list[np.ndarray]  # the rows of the subgroup, then of any others
     design: Design
     correlated: bool
-    as_measured: "Pool | None"  # where there are ratings: the same data, with none counted as one
+    as_measured: Pool | None  # where there are ratings: the same data, with none counted as one
     at_once: bool = False
 
     @cached_property
     def prior(self) -> Prior:
         return new_prior(self.design, self.correlated)
 
-    def with_orders(self, count: int) -> "Pool":
+    def with_orders(self, count: int) -> Pool:
         """The same with `count` subtypes. With none, all biomarkers change at once."""
-        design = self.design._replace(n_subtypes=max(count, 1))
+        design = replace(self.design, n_subtypes=max(count, 1))
         return replace(self, design=design, at_once=count == 0)
 
 
@@ -56,7 +57,7 @@ def new_pool(scaled: Scaled, design: Design, groups: np.ndarray, subset: np.ndar
     rated = design.kinds == RATING
     correlated = are_correlated(scaled.values[~rated][:, groups == CONTROL])
     as_measured = new_pool(scaled, without_ratings(design), groups, subset) if rated.any() else None
-    design = design._replace(n_parts=len(parts))
+    design = replace(design, n_parts=len(parts))
     return Pool(find_intervals(scaled, rated), groups, parts, design, correlated, as_measured)
 
 

@@ -3,8 +3,8 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from copy import copy
-from dataclasses import KW_ONLY, dataclass, replace
+from copy import copy, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -29,7 +29,7 @@ from ebmlib.models.units import screened
 from ebmlib.parallel import Seed, draw_seed, run_all
 
 _KEPT_ORDERS = 1000
-Biomarkers = Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None
+type Biomarkers = Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None
 
 
 def _staging(training: TrainingTable, scaled: Scaled, estimate: Estimate) -> Staging:

@@ -73,7 +73,7 @@ def read_model(path: Path) -> Learned:
             return read(envelope["model"], version)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except ValueError, KeyError, TypeError, RecursionError:
         pass
     raise InputError(
         f"{path}: this is not an ebmlib model file, or it is damaged or was edited. "

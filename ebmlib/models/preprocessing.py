@@ -1,7 +1,8 @@
 """From raw columns to biomarkers: division, logarithm, and adjustment by regression on controls."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class Recipe:
     new_sites: list[list[Any]] = field(default_factory=list)  # [covariate, level, its controls]
 
     @classmethod
-    def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> "Recipe":
+    def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> Recipe:
         if unknown := set(steps) - {*STEPS, *LEVEL_KEYS}:
             raise InputError(
                 f"Unknown steps for {column!r}: {quoted(unknown)}. "
@@ -73,7 +74,7 @@ class Recipe:
             values /= numbers(table, self.divide_by, positive=True)
         return np.log(values) if self.log else values
 
-    def fit(self, controls: pd.DataFrame, strict: bool = True) -> "Recipe":
+    def fit(self, controls: pd.DataFrame, strict: bool = True) -> Recipe:
         """Regress on the covariates among the controls. Numbers get slopes, and text offsets."""
         if not self.adjust_for:
             return self

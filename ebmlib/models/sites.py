@@ -1,6 +1,6 @@
 """Offsets for sites, scanners and other categories that a saved model has never seen."""
 
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import numpy as np

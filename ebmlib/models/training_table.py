@@ -1,7 +1,8 @@
 """A checked training table, and the resamples and folds that are cut from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class TrainingTable:
     events: list[levels.Event]  # by biomarker
     level_notes: list[str]  # on each level that is dropped, or of little use
 
-    def take(self, indices: np.ndarray) -> "TrainingTable":
+    def take(self, indices: np.ndarray) -> TrainingTable:
         """These rows alone, with the adjustments fitted again on their controls."""
         table, groups = self.table.iloc[indices], self.groups[indices]
         recipes, values = list(self.recipes), self.values[:, indices]
@@ -59,7 +60,7 @@ class TrainingTable:
             values=values,
         )
 
-    def resample(self, rng: np.random.Generator) -> "TrainingTable":
+    def resample(self, rng: np.random.Generator) -> TrainingTable:
         """Rows drawn with replacement within each diagnostic group, some of them in the subset."""
         strata = [np.flatnonzero(self.groups == group) for group in np.unique(self.groups)]
         while True:
@@ -175,7 +176,7 @@ def check_training(
     stated = [levels.stated_levels(recipe, steps.get(recipe.column, {})) for recipe in recipes]
     if any(each.levels for each in stated):
         rises = scaled.separation * np.sign(scaled.unit)
-        signs = np.array(list(map(levels.direction, names, stated, signs, rises)))
+        signs = np.array(list(map(levels.direction, names, stated, signs, rises, strict=False)))
         scaled = scale(values, groups, signs)
     if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
         by_place = scale(values, _groups(diagnosis.to_numpy(), control, patient), signs)

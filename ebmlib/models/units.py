@@ -10,7 +10,7 @@ from ebmlib.errors import FitWarning, Problems
 from ebmlib.models.inputs import numbers
 from ebmlib.readers.plausibility import MANY_ROWS, SOME_ROWS, Range, in_other_units
 
-Ranges = list[tuple[Any, Range]]
+type Ranges = list[tuple[Any, Range]]
 _IN_PYTHON = "If it is right as it is, set check_units=False."
 
 

@@ -4,7 +4,7 @@ With the whole font's 6,000 glyphs, a PDF takes longer to pick out its own than 
 """
 
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import matplotlib as mpl

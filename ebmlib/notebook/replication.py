@@ -1,6 +1,6 @@
 """A saved model's order beside the one that a new cohort gives by itself."""
 
-from dataclasses import replace
+from copy import replace
 
 import pandas as pd
 

@@ -23,7 +23,7 @@ class Pairs(NamedTuple):
         return pd.concat([pd.Series({"n": len(self.stages)}), counts])
 
 
-def blocks(model: "OrderModel", level: float = 0.8) -> list[tuple[int, int]]:
+def blocks(model: OrderModel, level: float = 0.8) -> list[tuple[int, int]]:
     """Runs of positions (from 1, inclusive) within which the order is uncertain.
 
     A run ends where every earlier event precedes every later one in `level` of the draws. An event
@@ -47,7 +47,7 @@ def too_wide(spans: list[tuple[int, int]]) -> bool:
 
 
 def on_shared_biomarkers(
-    cohort: "Cohort", model: "OrderModel", earlier: pd.Index, later: pd.Index
+    cohort: Cohort, model: OrderModel, earlier: pd.Index, later: pd.Index
 ) -> list[pd.DataFrame]:
     """Both visits' values under the earlier one's label, with only the biomarkers that both have.
 
@@ -66,9 +66,7 @@ def on_shared_biomarkers(
     return [table.loc[index].where(kept) for table in tables]
 
 
-def paired_visits(
-    cohort: "Cohort", model: "OrderModel", subjects: pd.Index, months: float
-) -> Pairs:
+def paired_visits(cohort: Cohort, model: OrderModel, subjects: pd.Index, months: float) -> Pairs:
     """Stage baseline and the visit nearest `months`, on the biomarkers that both have.
 
     A pair needs half of the biomarkers. `subjects` are labels of `cohort.baseline`.

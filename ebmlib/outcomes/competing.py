@@ -1,6 +1,6 @@
 """Competing events: those, such as death, after which an endpoint can no longer happen."""
 
-from dataclasses import replace
+from copy import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -12,25 +12,25 @@ if TYPE_CHECKING:
 _LONG_GAP = 0.9  # the quantile of the gaps between visits, after which a visit is overdue
 
 
-def _overdue_after(cohort: "Cohort") -> float:
+def _overdue_after(cohort: Cohort) -> float:
     """The months within which a subject who was still in the study would have been seen again."""
     visits = cohort.visits[~_is_competing_label(cohort)]
     gaps = visits.groupby("person")["elapsed"].diff().dropna()
     return cohort.study.analysis.window + (float(gaps.quantile(_LONG_GAP)) if len(gaps) else 0)
 
 
-def _is_competing_label(cohort: "Cohort") -> pd.Series:
+def _is_competing_label(cohort: Cohort) -> pd.Series:
     return cohort.visits["diagnosis"].isin(list(map(str, cohort.study.diagnoses.competing)))
 
 
-def _labelled_times(cohort: "Cohort") -> pd.Series:
+def _labelled_times(cohort: Cohort) -> pd.Series:
     """When each analysed subject first had a diagnosis that the study lists as competing."""
     labelled = cohort.visits[_is_competing_label(cohort) & (cohort.visits["elapsed"] >= 0)]
     first = labelled.groupby("person")["elapsed"].min()
     return cohort.baseline["person"].map(first).astype(float)
 
 
-def ended_by(endpoint: "Endpoint", times: pd.Series, reach: float) -> "Endpoint":
+def ended_by(endpoint: Endpoint, times: pd.Series, reach: float) -> Endpoint:
     """The endpoint, for subjects who have a competing event at `times`, and NaN for none.
 
     At a tie the endpoint's own event comes first. More than `reach` months after the last news,
@@ -54,7 +54,7 @@ def ended_by(endpoint: "Endpoint", times: pd.Series, reach: float) -> "Endpoint"
     )
 
 
-def with_competitors(endpoints: list["Endpoint"], cohort: "Cohort") -> list["Endpoint"]:
+def with_competitors(endpoints: list[Endpoint], cohort: Cohort) -> list[Endpoint]:
     """Each endpoint, ended by the study's competing outcomes and diagnoses."""
     study = cohort.study
     names = [name for name, outcome in study.outcomes.items() if outcome.competing]

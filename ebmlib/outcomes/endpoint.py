@@ -1,6 +1,7 @@
 """What happened to subjects later: times to event, and classes at a horizon."""
 
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -95,7 +96,7 @@ class Endpoint:
         return f"{kind} {self.name} by {horizon:g} months"
 
     @cached_property
-    def _still_followed(self) -> "KaplanMeierFitter":
+    def _still_followed(self) -> KaplanMeierFitter:
         from lifelines import KaplanMeierFitter
 
         # Where an event and a loss tie, the event is taken to come first.
@@ -107,11 +108,11 @@ class Endpoint:
         needed = self.time.clip(upper=max(horizon - self.window, 0))
         return 1 / self._still_followed.survival_function_at_times(needed).set_axis(needed.index)
 
-    def among(self, subjects: pd.Index) -> "Endpoint":
+    def among(self, subjects: pd.Index) -> Endpoint:
         kept = self.time.index.isin(subjects)
         return replace(self, time=self.time[kept], event=self.event[kept])
 
-    def after(self, landmark: float) -> "Endpoint":
+    def after(self, landmark: float) -> Endpoint:
         """The clock restarted at `landmark`, for those then seen to be without the event."""
         kept = (self.time > landmark + self.window) & self._seen_free(landmark)
         history = self.history

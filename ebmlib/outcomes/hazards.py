@@ -47,7 +47,7 @@ class Hazards(NamedTuple):
         return test.summary["p"][self.model.params_.index].rename_axis("variable")
 
 
-def design(cohort: "Cohort") -> tuple[pd.DataFrame, pd.Series]:
+def design(cohort: Cohort) -> tuple[pd.DataFrame, pd.Series]:
     """The covariates as numbers, with categories as flags, and their reference values."""
     columns, reference = {}, {}
     for name in cohort.study.columns.covariates:
@@ -77,7 +77,7 @@ def _fit(data: pd.DataFrame) -> CoxPHFitter | None:
         warnings.simplefilter("ignore")  # the same trouble shows in the standard errors below
         try:
             model = CoxPHFitter().fit(data, "_time", "_event", strata=strata)
-        except (ConvergenceError, ZeroDivisionError):
+        except ConvergenceError, ZeroDivisionError:
             return None
     spread = model.standard_errors_ * data[model.params_.index].std()
     return model if np.isfinite(spread).all() and spread.max() < _WIDEST_ERROR else None

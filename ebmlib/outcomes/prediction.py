@@ -53,7 +53,7 @@ def _both_known(stage: pd.Series, outcome: pd.Series) -> tuple[pd.Series, pd.Ser
 
 
 def thresholds_of(
-    cohort: "Cohort", fitted: pd.Series, baseline: pd.Series, subgroup: str = "all"
+    cohort: Cohort, fitted: pd.Series, baseline: pd.Series, subgroup: str = "all"
 ) -> dict[str, int]:
     """The best thresholds for the stages at the `fitted` visits, and for those at `baseline`."""
     groups = cohort.groups[cohort.members(subgroup)]
@@ -64,7 +64,7 @@ def thresholds_of(
     return {name: best_threshold(*pair) for name, pair in known.items() if pair[1].nunique() == 2}
 
 
-def thresholds(cohort: "Cohort", model: "OrderModel", subgroup: str = "all") -> dict[str, int]:
+def thresholds(cohort: Cohort, model: OrderModel, subgroup: str = "all") -> dict[str, int]:
     """The best threshold for patients against controls, and for each endpoint and horizon.
 
     There are none for a fit on later visits, whose thresholds must come from held-out stages.

@@ -7,7 +7,7 @@ from scipy.stats import beta, t
 
 from ebmlib.core.compiling import compiled
 
-Estimate = tuple[float, float, float]  # a value, and the ends of its 95% interval
+type Estimate = tuple[float, float, float]  # a value, and the ends of its 95% interval
 _REPLICATES = 200
 # Replicates hold the folds' models fixed, although each was trained on the other folds. That
 # dependence can up to double the variance of a difference.

@@ -32,7 +32,7 @@ class Steps:
         return int(self.table["person"].nunique())
 
 
-def _usable_visits(cohort: "Cohort", subgroup: str) -> pd.DataFrame:
+def _usable_visits(cohort: Cohort, subgroup: str) -> pd.DataFrame:
     """Those with half of the biomarkers, of subjects who have two or more."""
     visits, people = cohort.visits, cohort.baseline["person"][cohort.members(subgroup)]
     full = cohort.measured(cohort.values).mean(axis=1) >= 0.5
@@ -58,7 +58,7 @@ def _by_event(values: pd.DataFrame, events: pd.DataFrame, direction: pd.Series) 
 
 
 def successive_visits(
-    cohort: "Cohort", model: "OrderModel", subgroup: str = "all", subtype: int = 1
+    cohort: Cohort, model: OrderModel, subgroup: str = "all", subtype: int = 1
 ) -> Steps:
     """Pair each visit that has half of the biomarkers with the next, and stage the two alike.
 

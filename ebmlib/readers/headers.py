@@ -11,7 +11,7 @@ from ebmlib.readers.limits import check_shape
 from ebmlib.readers.names import find_columns, fold_name
 
 HEADER_ROWS = 100  # how far down a header may be
-Names = Sequence[str] | None
+type Names = Sequence[str] | None
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Telling measurements from values in another unit, and from codes that stand for missing."""
 
 from collections.abc import Sequence
+from copy import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Range(NamedTuple):
     def excludes(self, values: np.ndarray) -> np.ndarray:
         return np.asarray((values < self.floor) | (values > self.ceiling))
 
-    def fenced(self, lowest: float, highest: float) -> "Range":
+    def fenced(self, lowest: float, highest: float) -> Range:
         """With a floor and a ceiling that leave room for patients worse than any that were seen.
 
         The room is a span or two. For positive values it also follows the ratio of the extreme to
@@ -44,7 +45,7 @@ class Range(NamedTuple):
             elif lowest > median / 10:
                 floor = max(floor, lowest * np.clip((lowest / median) ** 2, 0.1, 0.8))
             ceiling = max(highest + 1.5 * span, max(highest, width) * growth)
-        return self._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
+        return replace(self, floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
 
 
 def _first_digit(value: float) -> float:

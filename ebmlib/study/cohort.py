@@ -1,7 +1,8 @@
 """The tidy cohort: its visits, who is analysed, its subgroups, and fitting a model to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -170,11 +171,11 @@ class Cohort:
             coded[self.study.label(name)] = flag if str(coding) else values
         return pd.DataFrame(coded, self.X.index)
 
-    def with_biomarkers(self, names: Sequence[str]) -> "Cohort":
+    def with_biomarkers(self, names: Sequence[str]) -> Cohort:
         """The same table on fewer biomarkers, which may admit more subjects."""
         return replace(self, study=self.study.keeping(names))
 
-    def model(self, kind: str | None = None) -> "OrderModel":
+    def model(self, kind: str | None = None) -> OrderModel:
         """An unfitted model with the study's preprocessing, directions and seed."""
         from ebmlib.models.kinds import MODELS
 
@@ -195,7 +196,7 @@ class Cohort:
             **own,
         )
 
-    def fit(self, subgroup: str = "all", kind: "str | OrderModel | None" = None) -> "OrderModel":
+    def fit(self, subgroup: str = "all", kind: str | OrderModel | None = None) -> OrderModel:
         """Distributions from the whole cohort, and the order from the subgroup.
 
         `kind` names a model, or is an estimator whose groups are "control" and "patient".
@@ -220,7 +221,7 @@ class Cohort:
         chosen = pd.concat([self.members(subgroup, first), *rules], axis=1).all(axis=1)
         return self.visits["person"].isin(self.visits["person"][chosen.index[chosen]])
 
-    def stages(self, model: "OrderModel", subgroup: str = "all") -> pd.DataFrame:
+    def stages(self, model: OrderModel, subgroup: str = "all") -> pd.DataFrame:
         """Every visit of the subgroup, as in stages.csv."""
         rows = self.staged_rows(subgroup)
         about = self.visits.loc[rows, ["subject", "months", "diagnosis"]]

@@ -49,7 +49,7 @@ def read_dated(study: Study, table: RawTable, layout: Layout, about: pd.DataFram
     return dated
 
 
-def onset_times(cohort: "Cohort") -> pd.DataFrame:
+def onset_times(cohort: Cohort) -> pd.DataFrame:
     """Each analysed subject's months from baseline, and whether the onset came then."""
     first = cohort.baseline
     return pd.DataFrame(
@@ -57,7 +57,7 @@ def onset_times(cohort: "Cohort") -> pd.DataFrame:
     )
 
 
-def outcome_times(cohort: "Cohort", name: str) -> pd.DataFrame:
+def outcome_times(cohort: Cohort, name: str) -> pd.DataFrame:
     """The same for an outcome, with its `status`, for the subjects in whom it is known."""
     study, first, values = cohort.study, cohort.baseline, cohort.at_baseline
     outcome = study.outcomes[name]
@@ -78,7 +78,7 @@ def is_prevalent(times: pd.DataFrame) -> pd.Series:
     return times["event"] & (times["time"] <= 0)
 
 
-def prevalence_notes(cohort: "Cohort") -> list[str]:
+def prevalence_notes(cohort: Cohort) -> list[str]:
     study = cohort.study
     dated = {name: outcome_times(cohort, name) for name in study.clocked_outcomes}
     if study.columns.onset_flag and not study.onset_outcome:

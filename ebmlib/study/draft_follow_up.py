@@ -1,7 +1,7 @@
 """What a draft study guesses of a cohort that was followed: its onset, and its schedule."""
 
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,7 @@
 """From a study and its table to a cohort, with every problem reported at once."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from copy import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ebmlib.models.base import OrderModel
 
 
-def _layout(study: Study, model: "OrderModel | None") -> Layout:
+def _layout(study: Study, model: OrderModel | None) -> Layout:
     markers = study.biomarkers.values()
     kinds = {name: "either" for name, _ in study.conditions}
     for name in [*study.columns.covariates, *study.adjusters]:
@@ -92,7 +92,7 @@ def _advise_on_visits(cohort: Cohort, problems: Problems) -> None:
         )
 
 
-def without_wild_values(cohort: Cohort, model: "OrderModel") -> Cohort:
+def without_wild_values(cohort: Cohort, model: OrderModel) -> Cohort:
     """The cohort without values far outside the model's training data, and with notes on them."""
     wild = units.wild_cells(cohort.values[cohort.staged_rows()], model.ranges_)
     notes = cohort.notes + units.wild_notes(wild.sort_index(), model.ranges_)
@@ -100,7 +100,7 @@ def without_wild_values(cohort: Cohort, model: "OrderModel") -> Cohort:
     return replace(cohort, values=values, notes=notes)
 
 
-def _for_staging(cohort: Cohort, model: "OrderModel", new_sites: bool) -> Cohort:
+def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
     """The cohort as a saved model can stage it, without values far outside its training data."""
     if model.check_units:
         staged = cohort.values[cohort.staged_rows()]
@@ -110,7 +110,7 @@ def _for_staging(cohort: Cohort, model: "OrderModel", new_sites: bool) -> Cohort
     return cohort
 
 
-def _as_saved(study: Study, model: "OrderModel") -> Study:
+def _as_saved(study: Study, model: OrderModel) -> Study:
     """The study on a saved model's biomarkers, preprocessing and levels, keeping its own labels."""
     markers, stated = {}, model.biomarkers if isinstance(model.biomarkers, Mapping) else {}
     for recipe in model.recipes_:
@@ -130,7 +130,7 @@ def _as_saved(study: Study, model: "OrderModel") -> Study:
 def load_cohort(
     study: str | PathLike[str] | dict[str, Any] = bundled.DEFAULT_STUDY,
     table: pd.DataFrame | str | PathLike[str] | None = None,
-    model: "OrderModel | None" = None,
+    model: OrderModel | None = None,
     new_sites: bool = False,
 ) -> Cohort:
     """Read a study and its table, and report every problem of either at once.

@@ -1,6 +1,6 @@
 """Staging a table of new patients with a saved model."""
 
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Any
 

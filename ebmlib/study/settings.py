@@ -15,10 +15,10 @@ from ebmlib.readers.names import fold_text
 
 GROUPS = ("control", "intermediate", "patient")
 LABEL_LISTS = (*GROUPS, "ignore", "competing")  # the keys of [diagnoses] that list labels
-Value = str | bool | int | float
-Positive = Annotated[float, Field(gt=0)]
-Level = Annotated[float, Field(strict=True)]
-Unit = Literal["days", "weeks", "months", "years"]
+type Value = str | bool | int | float
+type Positive = Annotated[float, Field(gt=0)]
+type Level = Annotated[float, Field(strict=True)]
+type Unit = Literal["days", "weeks", "months", "years"]
 _COMPARISONS = {
     "below": operator.lt,
     "at_most": operator.le,
@@ -327,14 +327,14 @@ class Study(Section):
         """The stated spans of stages, or else stage 0 and up to four even spans."""
         return self.analysis.stage_groups or _even_spans(self.n_events)
 
-    def on_scale(self, n_events: int) -> "Study":
+    def on_scale(self, n_events: int) -> Study:
         """With stage groups that fit a model's events, which are fewer if a level was dropped."""
         if self.stage_groups[-1][1] == n_events:
             return self
         analysis = self.analysis.model_copy(update={"stage_groups": _even_spans(n_events)})
         return self.model_copy(update={"analysis": analysis})
 
-    def keeping(self, names: Sequence[str]) -> "Study":
+    def keeping(self, names: Sequence[str]) -> Study:
         """The study on these biomarkers alone. Stage groups that no longer fit are dropped."""
         spans = self.analysis.stage_groups
         n_events = sum(self.biomarkers[name].n_events for name in names)

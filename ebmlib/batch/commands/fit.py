@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _order_text(subtype: "Subtype", labels: dict[str, str]) -> str:
+def _order_text(subtype: Subtype, labels: dict[str, str]) -> str:
     order = subtype.summary_.join(subtype.diagnostics_)
     order["90% interval"] = [
         f"{row.position_low}-{row.position_high}" for row in order.itertuples()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Content = dict[str, Any]
+type Content = dict[str, Any]
 
 
 class Key(NamedTuple):

@@ -15,7 +15,7 @@ from ebmlib.notebook.labels import event_labels
 
 SURE = 0.95
 _CLOSE_AGREEMENT = 0.8
-Labels = Mapping[Any, str]
+type Labels = Mapping[Any, str]
 
 
 def listed(items: Sequence[str], most: int = 8, mark: str = ", ") -> str:
