@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,20 +42,30 @@ class _NotebookLine:
             self.handle = display({"text/plain": line}, raw=True, display_id=True)
 
 
+@cache
+def bar_type() -> Any:
+    """tqdm with a thread's lock. Its own is for processes, and starts one that outlives a run."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        pass
+
+    Bar.set_lock(threading.RLock())
+    return Bar
+
+
 def progress[Item](
     items: Iterable[Item] | None, label: str, show: bool = True, **options: Any
 ) -> Any:
     """A bar in a terminal or a line in Jupyter, from two seconds into the work until its end."""
     if not show:
         return items
-    from tqdm import tqdm
-
     if live := in_live_notebook():
         words = "{desc}: {n_fmt} of {total_fmt}"
         options |= {"file": _NotebookLine(), "bar_format": words, "position": 0, "mininterval": 1}
     is_worker = threading.current_thread() is not threading.main_thread()
     hidden = is_worker or not (live or sys.stderr.isatty()) or "EBMLIB_NO_PROGRESS" in os.environ
-    return tqdm(items, desc=label, delay=2, leave=False, disable=hidden, **options)
+    return bar_type()(items, desc=label, delay=2, leave=False, disable=hidden, **options)
 
 
 def run_all[Item, Result](

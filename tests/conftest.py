@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -53,6 +54,8 @@ ebmlib.JointEventBasedModel(n_subtypes="auto", biomarkers=steps).fit(X, y).stage
 
 def pytest_sessionstart(session):
     """Compile once, apart: fresh code can differ from its cached copy in the last bits."""
+    # pytest's own filters don't reach kernels and commands.
+    os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning,error::FutureWarning"
     if not hasattr(session.config, "workerinput"):
         subprocess.run([sys.executable, "-W", "ignore", "-c", COMPILE], check=True)
 

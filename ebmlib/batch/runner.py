@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from joblib import cpu_count
-from tqdm import tqdm
 
 from ebmlib.batch import manual, scratch
 from ebmlib.batch.execution import Job, execute_all
@@ -22,6 +21,7 @@ from ebmlib.models.base import OrderModel
 from ebmlib.models.kinds import load
 from ebmlib.notebook import origin
 from ebmlib.notebook.fits import FOLDS, cached_fit, fingerprint
+from ebmlib.parallel import bar_type
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort
@@ -83,7 +83,9 @@ def _schedule(sources: list[Path], subgroups: list[str]) -> list[tuple[Path, str
 def _execute(jobs: list[Job], cores: int, reuse: bool) -> None:
     """With a bar in a terminal, and with a line for each notebook in a log."""
     in_terminal = sys.stderr.isatty()
-    with tqdm(desc="Running", total=len(jobs), unit="notebook", disable=not in_terminal) as bar:
+    with bar_type()(
+        desc="Running", total=len(jobs), unit="notebook", disable=not in_terminal
+    ) as bar:
 
         def on_done(job: Job) -> None:
             bar.update()

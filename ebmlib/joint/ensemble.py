@@ -1,6 +1,5 @@
 """The resamples' fits that a joint model keeps, and how they stage new subjects."""
 
-from copy import replace
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -82,7 +81,7 @@ class Ensemble(JointDistributions):
             if not astray:
                 logs[:N_GROUPS, -1] = -1e30
             table = np.ascontiguousarray(own, float)
-            total = total + weigh_all(subjects, replace(cells, log_shares=logs), table)[1]
+            total = total + weigh_all(subjects, cells._replace(log_shares=logs), table)[1]
         return total[:, : values.shape[1]] / len(outcomes)
 
     def stage_posterior(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -192,7 +191,7 @@ def summarise(vectors: np.ndarray, design: Design, counts: np.ndarray) -> Ensemb
         limits=np.transpose([states.limits(row, design, i) for i, row in enumerate(typical)]),
         times=np.quantile(middle, _BAND, axis=0),
         durations=np.median(late - early, axis=0),
-        design=replace(design, n_parts=1),
+        design=design._replace(n_parts=1),
         markers=np.array([fit.markers for fit in kept]),
         slips=np.array([fit.slips.reshape(len(typical), -1) for fit in kept]),
         logit_times=np.array([fit.logit_times[0] for fit in kept]),

@@ -125,7 +125,7 @@ def agreement(pool: Pool, seed: int, vectors: np.ndarray) -> np.ndarray:
         chances.append(own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-6))
     orders = subtypes.orders(vectors, design)
     distances = [
-        list(map(kendall_distance, *pair, strict=False))
+        list(map(kendall_distance, *pair, strict=True))
         for pair in zip(orders[::2], orders[1::2], strict=True)
     ]
     correlations = np.multiply(chances[::2], chances[1::2]).sum(axis=-1)

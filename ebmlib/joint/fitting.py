@@ -1,7 +1,6 @@
 """The joint model's fit: independent resamples, until their spread is known well enough."""
 
 from collections.abc import Sequence
-from copy import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -112,9 +111,8 @@ def fit_joint(
     vectors = _matched(halves, pool.design)
     fit = _summed_up(pool.design, vectors, posterior_draws(pool, seed, vectors, n_jobs))
     orders = samples.orders.reshape(N_SERIES, -1, *fit.orders.shape) % fit.orders.shape[1]
-    return replace(
-        fit,
-        samples=replace(samples, orders=orders, converged=bool(samples.converged and settled)),
+    return fit._replace(
+        samples=samples._replace(orders=orders, converged=bool(samples.converged and settled)),
         evidence=evidence.evidence_table(trials),
         agreement=evidence.agreement(pool, seed, fit.vectors) if count > 1 else None,
     )

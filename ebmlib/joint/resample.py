@@ -42,7 +42,7 @@ class Pool:
 
     def with_orders(self, count: int) -> Pool:
         """The same with `count` subtypes. With none, all biomarkers change at once."""
-        design = replace(self.design, n_subtypes=max(count, 1))
+        design = self.design._replace(n_subtypes=max(count, 1))
         return replace(self, design=design, at_once=count == 0)
 
 
@@ -57,7 +57,7 @@ def new_pool(scaled: Scaled, design: Design, groups: np.ndarray, subset: np.ndar
     rated = design.kinds == RATING
     correlated = are_correlated(scaled.values[~rated][:, groups == CONTROL])
     as_measured = new_pool(scaled, without_ratings(design), groups, subset) if rated.any() else None
-    design = replace(design, n_parts=len(parts))
+    design = design._replace(n_parts=len(parts))
     return Pool(find_intervals(scaled, rated), groups, parts, design, correlated, as_measured)
 
 

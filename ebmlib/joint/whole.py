@@ -1,6 +1,5 @@
 """The posterior given all subjects. It sharpens the reported order, and no interval rests on it."""
 
-from copy import replace
 from functools import partial
 
 import numpy as np
@@ -42,5 +41,5 @@ def posterior_draws(
     starts = [halves.mean(axis=0), *halves[:N_FROM_HALVES], *(each.vector for each in fresh)]
     modes = run_all(partial(_climb, variances, problem), starts, n_jobs)
     best = sorted(modes, key=lambda mode: -mode.height)[:N_CHAINS]
-    sampled = replace(problem, prior=new_prior(pool.design, pool.correlated, for_sampling=True))
+    sampled = problem._replace(prior=new_prior(pool.design, pool.correlated, for_sampling=True))
     return run_all(partial(_chain, variances, sampled, seed), list(enumerate(best)), n_jobs)

@@ -1,7 +1,6 @@
 """The joint model's estimator."""
 
 import math
-from copy import replace
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -101,7 +100,7 @@ class JointEventBasedModel(OrderModel):
         # A biomarker that never changes fits as well as one that changes after everyone seen.
         weak = (scaled.separation < SEPARATION_Z)[design.owners]
         draws = scatter(samples.orders, weak, np.random.default_rng(seed))
-        samples = replace(samples, orders=in_level_order(draws, design.owners))
+        samples = samples._replace(orders=in_level_order(draws, design.owners))
         log_ratio = np.where(weak[:, None], 0, ensemble.log_ratio(scaled.values[:, subset]))
         misfits = misfit_share(conformity_to_any(log_ratio, orders, shares.mean(axis=0)))
         return Estimate(ensemble, orders, samples, None, evidence, misfits, shares, agreement)

@@ -1,6 +1,5 @@
 """The paper's model, as an estimator."""
 
-from copy import replace
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
@@ -70,7 +69,7 @@ class EventBasedModel(OrderModel):
         )
         # An uninformative event settles wherever subjects crowd, which would pass for certainty.
         weak = scaled.separation < SEPARATION_Z
-        samples = replace(samples, orders=scatter(samples.orders, weak, rng)[:, :, None])
+        samples = samples._replace(orders=scatter(samples.orders, weak, rng)[:, :, None])
         misfits = misfit_share(conformity(np.where(weak[:, None], 0, log_ratio), order))
         if not self.n_resamples:
             return Estimate(mixtures, order[None], samples, misfit_share=misfits)

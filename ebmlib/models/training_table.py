@@ -176,7 +176,7 @@ def check_training(
     stated = [levels.stated_levels(recipe, steps.get(recipe.column, {})) for recipe in recipes]
     if any(each.levels for each in stated):
         rises = scaled.separation * np.sign(scaled.unit)
-        signs = np.array(list(map(levels.direction, names, stated, signs, rises, strict=False)))
+        signs = np.array(list(map(levels.direction, names, stated, signs, rises, strict=True)))
         scaled = scale(values, groups, signs)
     if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
         by_place = scale(values, _groups(diagnosis.to_numpy(), control, patient), signs)

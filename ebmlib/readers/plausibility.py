@@ -1,7 +1,6 @@
 """Telling measurements from values in another unit, and from codes that stand for missing."""
 
 from collections.abc import Sequence
-from copy import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +44,7 @@ class Range(NamedTuple):
             elif lowest > median / 10:
                 floor = max(floor, lowest * np.clip((lowest / median) ** 2, 0.1, 0.8))
             ceiling = max(highest + 1.5 * span, max(highest, width) * growth)
-        return replace(self, floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
+        return self._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
 
 
 def _first_digit(value: float) -> float:
