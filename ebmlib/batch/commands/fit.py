@@ -63,7 +63,7 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         print(f"\nMissing at {fitted_visit_name(settings)}{stamp}")
         print(missing_by_group(cohort, members)[incomplete].to_string())
     exclusions = cohort.exclusions.rename_axis(None).to_string()
-    print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n", flush=True)
+    print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n")
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup)
@@ -78,7 +78,7 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         print(f"\nSubtypes, with 90% intervals and the agreement of two random halves, {by}")
         print(per_subtype.shares(model).round(2).reset_index().to_string(index=False))
     for title, subtype in per_subtype.titled(model, "Order").items():
-        print(f"\n{title}, {by}\n{_order_text(subtype, labels)}", flush=True)
+        print(f"\n{title}, {by}\n{_order_text(subtype, labels)}")
     tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
         with_thresholds(cohort, model, subgroup).save(out)
