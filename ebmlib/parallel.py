@@ -76,8 +76,11 @@ def run_all[Item, Result](
     if n_jobs == 1:
         results = map(task, items)
     else:
-        from joblib import Parallel, delayed
+        from joblib import Parallel, delayed, wrap_non_picklable_objects
+        from joblib.parallel import get_active_backend
 
-        pool = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-        results = pool(delayed(task)(item) for item in items)
+        # The multiprocessing backend gives its results all at once, and can't pickle a closure.
+        streams = get_active_backend(prefer="threads")[0].supports_return_generator
+        pool = Parallel(n_jobs, prefer="threads", return_as="generator" if streams else "list")
+        results = pool(map(delayed(wrap_non_picklable_objects(task)), items))
     return list(progress(results, label, show=bool(label), total=len(items)))
