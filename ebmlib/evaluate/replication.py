@@ -38,8 +38,12 @@ def _pairs(first: Subtype, second: Subtype, shared: set[Any], n_orders: int) -> 
     )
     early, late = np.nonzero((one <= _DOUBT) & free)
     # Two events that really tie are both put surely, and oppositely, with a chance of 2 x doubt^2.
-    strict = min(_DOUBT, np.sqrt(_DOUBT / max(n_orders * free.sum(), 1)))
+    # By Simes's rule, k such pairs may each be k times as likely as one alone. So many reversed
+    # pairs count even where the draws are too few to vouch for any one of them.
     clash = np.maximum(one[early, late], two[late, early])
+    n_as_sure = np.searchsorted(np.sort(clash), clash, side="right")
+    passing = clash**2 <= _DOUBT * n_as_sure / max(n_orders * free.sum(), 1)
+    strict = min(_DOUBT, clash[passing].max(initial=0))
     return pd.DataFrame(
         {
             "earlier": [events[index] for index in early],
