@@ -26,33 +26,59 @@ def _without_filler(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(table.index[filler]) if len(filler) else table
 
 
-def _summary_rows(table: pd.DataFrame, subject: str | None, diagnosis: str | None) -> pd.Index:
+def _unlike_subjects(rows: pd.DataFrame, table: pd.DataFrame, subject: str) -> pd.Series:
+    """Which of the rows have a word or a blank where the table's IDs have digits."""
+    numbered = cells.as_text(table[subject].head(1000)).str.contains(r"\d").mean(skipna=True)
+    if pd.isna(numbered) or numbered <= 0.5:
+        return cells.as_text(rows[subject]).isna()
+    return ~cells.as_text(rows[subject]).str.contains(r"\d").fillna(False).astype(bool)
+
+
+def _summary_rows(table: pd.DataFrame, subject: str, diagnosis: str | None) -> pd.Index:
     """The totals and means that spreadsheets carry beneath their subjects."""
-    if subject not in table:
-        return table.index[:0]
     last = table.tail(10)
     names = cells.as_text(last[subject]).str.lower().str.rstrip(":")
-    summary = names.isin(_SUMMARIES)
+    # Below an empty row, any word will do, such as an assay's "LOD".
+    set_apart = (last.index.to_series().diff() > 1).cummax() & names.notna()
+    summary = names.isin(_SUMMARIES) | (set_apart & _unlike_subjects(last, table, subject))
     if diagnosis in last:
         summary &= cells.as_text(last[diagnosis]).isna()
     beneath = (summary | names.isna())[::-1].cummin()[::-1]  # higher up, Max is someone's name
     return last.index[summary & beneath]
 
 
+def _caption_rows(table: pd.DataFrame, subject: str) -> pd.Index:
+    """More header rows, such as units or assays' codes: no ID, and words above the numbers."""
+    top = table.head(10)
+    top = top[_unlike_subjects(top, table, subject).cummin()]
+    if top.empty:
+        return top.index
+    below = table.iloc[len(top) :].head(100).drop(columns=subject).iloc[:, :100]
+    numeric = [name for name, column in below.items() if cells.mostly_numbers(column)]
+    typed = top[numeric].apply(cells.as_text)
+    worded = [not cells.mostly_numbers(row) for _, row in typed.astype(object).iterrows()]
+    return top.index[np.minimum.accumulate(worded) & bool(numeric)]
+
+
 def tidy(table: RawTable, subject: str | None = None, diagnosis: str | None = None) -> list[str]:
     """Drop the rows that aren't visits, and blank the error cells. Gives notes for the user."""
     table.cells, notes = _without_filler(table.cells), []
-    if len(summaries := _summary_rows(table.cells, subject, diagnosis)):
-        table.cells = table.cells.drop(summaries)
-        notes.append(f"Row {', '.join(map(str, summaries))} was skipped as a total or summary.")
+    if subject and subject in table.cells:
+        for what, rows in (
+            ("part of the header", _caption_rows(table.cells, subject)),
+            ("a total or summary", _summary_rows(table.cells, subject, diagnosis)),
+        ):
+            if len(rows):
+                table.cells = table.cells.drop(rows)
+                notes.append(f"Row {', '.join(map(str, rows))} was skipped as {what}.")
     for name, column in table.cells.items():
         if not pd.api.types.is_string_dtype(column.dtype):
             continue
-        if (broken := column.isin(_ERRORS)).any():
+        if (broken := column.array.isin(_ERRORS)).any():
             table.cells = table.cells.assign(**{str(name): column.mask(broken)})
             notes.append(
                 f"{name}: {broken.sum()} spreadsheet error(s), such as {column[broken].iloc[0]} "
-                f"in row {broken.idxmax()}, were read as missing."
+                f"in row {column.index[broken][0]}, were read as missing."
             )
     return notes
 
