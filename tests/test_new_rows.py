@@ -59,7 +59,7 @@ def test_from_a_table_to_staged_new_rows(stage, clinic, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("column", "slips"), [("B", [0]), ("B", [2.9] * 30), ("A", [97]), ("Tau", [0.1, 1e5])]
+    ("column", "slips"), [("B", [0]), ("B", [2.9] * 30), ("A", [79]), ("Tau", [0.1, 1e5])]
 )
 def test_a_wild_value_moves_no_stage(stage, clinic, tmp_path, column, slips):
     wild, blank = typed(clinic, column, *slips), typed(clinic, column, *[np.nan] * len(slips))
@@ -130,8 +130,10 @@ def test_the_fences_hold_new_values_and_hide_the_extremes(seed):
 def test_codes_are_caught_whatever_else_is_declared_or_trusted(stage, clinic):
     assert stage(typed(clinic, "B", -4)).rows["n_observed"][0] == 2
     coded = typed(clinic, "B", -999)
-    assert "declare -999 as --missing" in stage(coded, "--trust-units").err
+    assert "--missing 'B=-999'" in stage(coded, "--trust-units").err
     assert stage(coded, "--missing", "-999").rows["n_observed"][0] == 2
+    both = typed(typed(clinic, "A", 88), "Tau", 88)
+    assert stage(both, "--missing", "A=88").rows["n_observed"][0] == 2
 
 
 def test_an_spss_value_labelled_refused(stage, clinic, tmp_path):

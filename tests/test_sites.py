@@ -66,13 +66,13 @@ def test_a_site_with_one_control_saves_nothing_of_them(tmp_path):
     saved = []
     for value in (22, 26):
         lone = TRAINING[TRAINING["DX"] == "CN"][:1].assign(Site="Isle", A=value)
-        with pytest.warns(ebmlib.FitWarning, match="'Site' have under 3 controls"):
+        with pytest.warns(ebmlib.FitWarning, match="'Site', or one that under 3"):
             model = fitted(pd.concat([TRAINING, lone], ignore_index=True))
         model.save(tmp_path / "model.json")
         recipes = json.loads((tmp_path / "model.json").read_text())["model"]["staging"]["recipes"]
         saved.append(next(recipe for recipe in recipes if recipe["column"] == "A"))
     assert saved[0]["offsets"]["Site"] == pytest.approx(saved[1]["offsets"]["Site"])
-    assert saved[0]["offsets"]["Site"]["isle"] == 0
+    assert set(saved[0]["offsets"]["Site"]) == {"bern", "oslo"}
     assert saved[0]["control_mean"] == pytest.approx(saved[1]["control_mean"])
 
 

@@ -1,4 +1,4 @@
-"""Put every biomarker on one footing: unit-free, rising with disease, wild values set aside.
+"""Put every biomarker on one footing: unit-free, and rising with disease.
 
 Tables here are (biomarkers, subjects), with NaN for a missing value.
 """
@@ -8,20 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 CONTROL, INTERMEDIATE, PATIENT = range(3)
-WILD_SPREADS = 15
 SEPARATION_Z = 2.58  # two-sided 1%
 # Rounding to this many steps a unit hides the last bits, in which a table differs from itself in
 # other units. It is no round number, so that scores never land on the edge between two steps.
 GRAIN = 4093.7
-_GAP = -77.7  # stands for a missing value when sorting: far outside the values that aren't wild
+_GAP = -77.7  # stands for a missing value when sorting: far outside the usual values
 
 
 class Scaled(NamedTuple):
-    values: np.ndarray  # (raw - centre) / unit, with wild values missing
+    values: np.ndarray  # (raw - centre) / unit
     centre: np.ndarray
     unit: np.ndarray  # negative for a biomarker that falls with disease
     resolution: np.ndarray  # the step of a score, in scaled units
-    n_wild: np.ndarray
     separation: np.ndarray  # how surely patients differ from controls, as a z
 
 
@@ -53,22 +51,26 @@ def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return mean, np.sqrt(squares.sum(axis=1) / np.maximum(count - 1, 1)), count
 
 
+def typical(values: np.ndarray) -> np.ndarray:
+    """Those within 4.5 robust SDs of the median. A patient's value is atypical of controls."""
+    distances = np.abs(values - np.median(values))
+    sd = np.quantile(distances, 0.9, method="lower") / 1.645
+    return np.asarray((distances <= 4.5 * sd) | (sd <= 1e-9 * distances.max()))
+
+
 def scale(raw: np.ndarray, groups: np.ndarray, directions: np.ndarray) -> Scaled:
     """Scale by the groups' medians and spreads. `directions` is 1, -1, or 0 to infer it."""
     controls, patients = groups == CONTROL, groups == PATIENT
     resolution = np.nan_to_num(_resolution(raw), nan=1.0)
-    wild = np.ones(raw.shape, bool)
     medians, spreads = [], []
     for members in (controls, patients):
         median, spread = _median_and_spread(raw[:, members])
-        spread = np.fmax(spread, resolution)
-        wild &= np.abs(raw - median[:, None]) > (WILD_SPREADS + 1e-9) * spread[:, None]
         medians.append(median)
-        spreads.append(spread)
+        spreads.append(np.fmax(spread, resolution))
     unit = (spreads[0] + spreads[1]) / 2
     # A resample can lack a biomarker in a whole group, and then learns nothing from it.
     unknown = np.isnan(medians[0] + medians[1])[:, None]
-    values = np.where(wild | unknown, np.nan, (raw - medians[0][:, None]) / unit[:, None])
+    values = np.where(unknown, np.nan, (raw - medians[0][:, None]) / unit[:, None])
 
     mean_0, sd_0, count_0 = moments(values[:, controls])
     mean_1, sd_1, count_1 = moments(values[:, patients])
@@ -82,9 +84,7 @@ def scale(raw: np.ndarray, groups: np.ndarray, directions: np.ndarray) -> Scaled
         separation[tied] = 1e-9 * np.sign(np.nansum(values[tied] ** 3, axis=1))
     sign = np.where(directions != 0, directions, np.where(separation < 0, -1, 1))
     values *= sign[:, None]
-    return Scaled(
-        values, medians[0], unit * sign, resolution / unit, wild.sum(axis=1), separation * sign
-    )
+    return Scaled(values, medians[0], unit * sign, resolution / unit, separation * sign)
 
 
 def canonical_order(values: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

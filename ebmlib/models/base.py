@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy, replace
 from dataclasses import KW_ONLY, dataclass
@@ -122,6 +123,8 @@ class OrderModel(Summaries):
         if (y is None) == (diagnosis is None):
             raise InputError("fit needs each row's diagnosis, once: as y, or as diagnosis.")
         training = self.training(X, diagnosis if y is None else y, subset)
+        if source:
+            training = replace(training, n_wild=Counter(source.n_wild) + Counter(training.n_wild))
         scaled = training.scaled()
         estimate = self._learn(scaled, training, draw_seed(self.random_state), thorough=True)
         samples = estimate.samples
@@ -145,10 +148,10 @@ class OrderModel(Summaries):
             misfit_share=estimate.misfit_share,
             agreement=estimate.agreement,
             converged=samples.converged,
-            n_wild=scaled.n_wild,
+            n_wild=np.array([training.n_wild.get(name, 0) for name in training.names]),
             separation=scaled.separation,
             n_subjects=int(training.subset.sum()),
-            warnings=cautions.about_the_table(training, scaled, len(X) - len(training.rows))
+            warnings=cautions.about_the_table(training, scaled)
             + cautions.about_the_fit(self.kind, training.event_names, estimate),
             source=source,
             thresholds={},
@@ -181,7 +184,8 @@ class OrderModel(Summaries):
         return self._learned.inputs(X, self.check_units)
 
     def _to_stage(self, X: Any) -> pd.DataFrame:
-        return screened(self._inputs(X), self.ranges_) if self.check_units else self._inputs(X)
+        table = self._inputs(X)
+        return screened(table, self.ranges_, self.recipes_) if self.check_units else table
 
     def preprocess(self, X: Any) -> pd.DataFrame:
         """The biomarkers after division, logarithm and adjustment, as they first change."""
@@ -231,8 +235,10 @@ class OrderModel(Summaries):
         return self
 
     def with_new_sites(self, X: Any, diagnosis: Any) -> Self:
-        """A copy with offsets for each unseen site, from its controls. X has a row per subject."""
-        table, labels = self._to_stage(X), pd.Series(per_row(diagnosis, X, "diagnosis"))
+        """A copy with offsets for each new site, from its controls. X has a row per subject."""
+        table, labels = self._inputs(X), pd.Series(per_row(diagnosis, X, "diagnosis"))
+        if self.check_units:
+            table = screened(table, self.ranges_, recipes=[])
         check_one_row_each(table.index)
         # A study's model knows its controls by their labels, and by the name of their group.
         named = [*sites.control_labels(self._learned), *(["control"] if self.source_ else [])]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, WILD_SPREADS, Scaled
+from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, Scaled
 from ebmlib.errors import quoted
 from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.learned import Estimate
-from ebmlib.models.preprocessing import MIN_SHARING, in_rare_category
 from ebmlib.models.training_table import TrainingTable
+from ebmlib.readers.identity import MIN_SHARING
 
 SMALL_GROUP = 15
 MANY_MISFITS = 0.1
@@ -18,30 +18,24 @@ NO_ORDER = (
 )
 
 
-def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> list[str]:
-    found, names = list(training.level_notes), np.array(training.names, object)
-    if n_empty:
-        found.append(f"{n_empty} subjects have no measurement, so they get no stage.")
+def about_the_table(training: TrainingTable, scaled: Scaled) -> list[str]:
+    found, names = training.level_notes + training.notes, np.array(training.names, object)
     for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
         if (count := np.sum(training.groups == group)) < SMALL_GROUP:
             found.append(
                 f"There are only {count} {members}, so take the order and stages as rough."
             )
-    for name, count in zip(names[scaled.n_wild > 0], scaled.n_wild[scaled.n_wild > 0], strict=True):
+    for name, count in training.n_wild.items():
         found.append(
-            f"{name!r} has {count} outlying value(s), over {WILD_SPREADS} spreads from both "
-            "groups. They are left out of the fit. Check them for typing errors."
+            f"{name!r} has {count} outlying value(s), far apart from all its others. They count "
+            "as missing. Check them for typing errors and codes."
         )
     if (weak := scaled.separation < SEPARATION_Z).any():
         found.append(
             "The order says little about a biomarker that does not clearly separate patients "
             f"from controls: {quoted(names[weak])}."
         )
-    if rare := _rare_categories(training):
-        found.append(
-            f"Some categories of {quoted(rare)} have under {MIN_SHARING} controls. An offset would "
-            "single those people out, so they get the average one. Merge small categories."
-        )
+    found += _unadjustable(training)
     if uneven := _unevenly_missing(training):
         found.append(
             f"Missing values depend on the diagnosis for {', '.join(uneven)}. The model assumes "
@@ -51,15 +45,17 @@ def about_the_table(training: TrainingTable, scaled: Scaled, n_empty: int) -> li
     return found
 
 
-def _rare_categories(training: TrainingTable) -> list[str]:
-    controls = training.groups == CONTROL
-    found = [
-        name
-        for recipe, values in zip(training.recipes, training.values, strict=True)
-        for name in recipe.offsets
-        if in_rare_category(training.table[[name]], controls & ~np.isnan(values)).any()
+def _unadjustable(training: TrainingTable) -> list[str]:
+    """On the subjects who lose biomarkers for lack of a site."""
+    sites = dict.fromkeys(name for recipe in training.recipes for name in recipe.offsets)
+    strays = {name for recipe in training.recipes for name in recipe.strays}
+    rare = f", or one that under {MIN_SHARING} people share"
+    return [
+        f"Some subjects have no {name!r}{rare if name in strays else ''}, so the biomarkers that "
+        "are adjusted for it count as missing for them."
+        for name in sites
+        if name in strays or training.table[name].hasnans
     ]
-    return list(dict.fromkeys(found))
 
 
 def _unevenly_missing(training: TrainingTable) -> list[str]:

@@ -28,6 +28,11 @@ def as_table(X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
     return pd.DataFrame(X, columns=columns)
 
 
+def has_names(columns: Iterable[Any]) -> bool:
+    """As scikit-learn has it: only strings are feature names."""
+    return all(isinstance(name, str) for name in columns)
+
+
 def match_columns(table: pd.DataFrame, wanted: Iterable[Any]) -> pd.DataFrame:
     """The wanted columns, under the wanted names."""
     names = list(dict.fromkeys(wanted))

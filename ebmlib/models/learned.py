@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.core.diagnostics import Samples
-from ebmlib.models.inputs import as_table, match_columns
+from ebmlib.models.inputs import as_table, has_names, match_columns
 from ebmlib.models.staging import Staging
 from ebmlib.models.units import check_columns
 from ebmlib.readers.plausibility import Range
@@ -37,6 +37,7 @@ class Source:
     layout: Layout
     adni: dict[str, Any] | None
     controls: list[Any] = field(default_factory=list)  # their labels; older files lack them
+    n_wild: dict[str, int] = field(default_factory=dict)  # blanked on reading; for the fit only
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ class Learned:
 
     def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
         """The model's columns from a DataFrame, by name, or from an array, by position."""
-        table = match_columns(as_table(X, self.columns), self.columns)
+        table = as_table(X, self.columns)
+        if self.columns == list(range(table.shape[1])) and has_names(table.columns):
+            table = table.set_axis(self.columns, axis=1)  # the model was fitted without names
+        table = match_columns(table, self.columns)
         if check_units:
             check_columns(table, self.ranges, from_study=self.source is not None)
         return table

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.core.orders import positions
-from ebmlib.core.scaling import CONTROL, SEPARATION_Z, Scaled, moments
+from ebmlib.core.scaling import CONTROL, SEPARATION_Z, Scaled, typical
 from ebmlib.errors import InputError
 from ebmlib.joint.design import PLAIN, RAMP, RATING, Design, new_design
 from ebmlib.models.inputs import numbers
@@ -16,6 +16,7 @@ from ebmlib.models.preprocessing import Recipe
 FEWEST_REACHING = 5  # subjects, on each side of a level
 MOST_LEVELS = 10
 MOST_RATINGS = 11  # distinct values, as from 0 to 10. A biomarker with more is a measurement.
+_SHORT_RATING = 7  # distinct values. A longer scale bears an adjustment as a measurement does.
 _ROUNDING = 1e-3  # in scaled units: a rating that equals a level must count as reaching it
 
 
@@ -93,8 +94,15 @@ def find_events(
     """The events of the biomarker in row `index`, and notes on levels that are of no use."""
     name, row, unit = recipe.column, scaled.values[index], scaled.unit[index]
     sign, relation = (1, "≥") if unit > 0 else (-1, "≤")
+    if any(stated) and recipe.inputs[1:] and table[name].nunique() <= _SHORT_RATING:
+        raise InputError(
+            f"{name!r} is a rating with levels, and its grades would no longer be grades after "
+            "adjust_for or divide_by. Remove that step from it."
+        )
     if stated.z_levels:
-        (mean,), (sd,), _ = moments(row[None, groups == CONTROL])
+        healthy = row[(groups == CONTROL) & ~np.isnan(row)]
+        healthy = healthy[typical(healthy)]
+        mean, sd = healthy.mean(), healthy.std(ddof=1)
         if sd < _ROUNDING:
             raise InputError(
                 f"All controls have the same {name!r}, so give it levels, not z_levels."

@@ -8,28 +8,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ebmlib.core.scaling import typical
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.models.inputs import numbers
-from ebmlib.readers.identity import singles_out
+from ebmlib.readers.identity import MIN_SHARING
 from ebmlib.readers.names import fold_name, fold_text
 
 STEPS = ("divide_by", "multiply_by", "log", "adjust_for")
 LEVEL_KEYS = ("levels", "z_levels")  # these go beside the steps, but make events
+COLUMN_LISTS = ("adjust_for", "amounts", "no_codes")
 
 
-MIN_SHARING = 3  # controls behind an offset. With fewer, it would tell of one person's values.
+def terms_of(covariates: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The terms of a regression: a number as it is, and a flag for each category."""
+    return {
+        name: cells.astype(float).to_frame()
+        if pd.api.types.is_numeric_dtype(cells)
+        else pd.get_dummies(cells.astype(object).map(fold_text), dtype=float)
+        for name, cells in covariates.items()
+    }
 
 
-def in_rare_category(covariates: pd.DataFrame, usable: np.ndarray) -> np.ndarray:
-    """The usable rows with a category that too few others share, once such rows are set aside."""
-    text = covariates.select_dtypes(exclude=["number", "bool"])
-    codes = [pd.factorize(cells.astype(object).map(fold_text))[0] + 1 for _, cells in text.items()]
-    kept, before = usable, None
-    while kept.sum() != before:
-        before = kept.sum()
-        for own in codes:
-            kept = kept & (np.bincount(own, kept)[own] >= MIN_SHARING)
-    return usable & ~kept
+def regress(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Least squares without the odd control: the effects, the rows used and their residuals."""
+    used = np.ones(len(values), bool)
+    for last in (False, True):
+        centred = design[used] - design[used].mean(axis=0)
+        sds = np.where(np.ptp(centred, axis=0) == 0, np.inf, centred.std(axis=0))
+        target = values[used] - values[used].mean()
+        effects = np.linalg.lstsq(centred / sds, target, rcond=1e-10)[0] / sds
+        residuals = target - centred @ effects
+        if last or (used := typical(residuals)).all():
+            break
+    return effects, used, residuals
 
 
 def _offsets_of(levels: Iterable[Any], offsets: dict[str, float]) -> list[float]:
@@ -49,26 +60,31 @@ class Recipe:
     multiply_by: float = 1.0
     log: bool = False
     adjust_for: tuple[str, ...] = ()
+    amounts: tuple[str, ...] = ()  # covariates whose numbers are known not to name sites
+    no_codes: tuple[str, ...] = ()  # inputs that are known to hold no codes for missing
     slopes: dict[str, list[float]] = field(default_factory=dict)  # covariate: [slope, mean]
     offsets: dict[str, dict[str, float]] = field(default_factory=dict)  # covariate: level: offset
     control_mean: float | None = None  # that offsets are measured from; older files lack it
+    control_sd: float | None = None  # after the adjustment
+    strays: list[str] = field(default_factory=list)  # covariates with categories too rare to save
     new_sites: list[list[Any]] = field(default_factory=list)  # [covariate, level, its controls]
 
     @classmethod
     def from_steps(cls, column: Any, steps: Mapping[str, Any]) -> Recipe:
-        if unknown := set(steps) - {*STEPS, *LEVEL_KEYS}:
+        known = list(dict.fromkeys([*STEPS, *LEVEL_KEYS, *COLUMN_LISTS]))
+        if unknown := set(steps) - set(known):
             raise InputError(
-                f"Unknown steps for {column!r}: {quoted(unknown)}. "
-                f"Use {quoted(STEPS + LEVEL_KEYS)}."
+                f"Unknown steps for {column!r}: {quoted(unknown)}. Use {quoted(known)}."
             )
         own = {key: steps[key] for key in STEPS if key in steps}
-        return cls(column, **{**own, "adjust_for": tuple(steps.get("adjust_for", ()))})
+        own |= {key: tuple(steps.get(key, ())) for key in COLUMN_LISTS}
+        return cls(column, **own)
 
     @property
     def inputs(self) -> list[Any]:
         return [self.column, *([self.divide_by] if self.divide_by else []), *self.adjust_for]
 
-    def _unadjusted(self, table: pd.DataFrame) -> np.ndarray:
+    def unadjusted(self, table: pd.DataFrame) -> np.ndarray:
         values = numbers(table, self.column, positive=self.log) * self.multiply_by
         if self.divide_by:
             values /= numbers(table, self.divide_by, positive=True)
@@ -78,22 +94,8 @@ class Recipe:
         """Regress on the covariates among the controls. Numbers get slopes, and text offsets."""
         if not self.adjust_for:
             return self
-        values, covariates = self._unadjusted(controls), controls[list(self.adjust_for)]
-        usable = ~np.isnan(values) & covariates.notna().all(axis=1).to_numpy()
-        for name, cells in covariates.items():
-            if strict and not pd.api.types.is_numeric_dtype(cells) and singles_out(cells):
-                raise InputError(
-                    f"Too few controls share each value of {name!r} to adjust for it, and the "
-                    "model would single them out. Adjust for less, or merge small categories."
-                )
-        rare = in_rare_category(covariates, usable)
-        unshared, usable = covariates[rare], usable & ~rare
-        terms = {
-            name: cells.astype(float).to_frame()
-            if pd.api.types.is_numeric_dtype(cells)
-            else pd.get_dummies(cells.astype(object).map(fold_text), dtype=float)
-            for name, cells in covariates[usable].items()
-        }
+        controls = controls.dropna(subset=self.inputs)
+        values, terms = self.unadjusted(controls), terms_of(controls[list(self.adjust_for)])
         design = np.hstack(list(terms.values()))
         if len(design) < design.shape[1] + 3:
             if not strict:  # a resample or fold, which must not end the whole analysis
@@ -102,21 +104,18 @@ class Recipe:
                 f"Too few controls ({len(design)}) to adjust {self.column!r} for "
                 f"{quoted(self.adjust_for)}. Adjust for less, or merge small categories."
             )
-        means, sds = design.mean(axis=0), design.std(axis=0)
-        sds[np.ptp(design, axis=0) == 0] = np.inf
-        target = values[usable] - values[usable].mean()
-        effects = np.linalg.lstsq((design - means) / sds, target, rcond=1e-10)[0] / sds
+        effects, used, residuals = regress(design, values)
+        means = design[used].mean(axis=0)
         slopes, offsets, start = {}, {}, 0
         for name, term in terms.items():
             own = slice(start, start := start + term.shape[1])
-            if pd.api.types.is_numeric_dtype(covariates[name]):
+            if pd.api.types.is_numeric_dtype(controls[name]):
                 slopes[name] = [float(effects[own][0]), float(means[own][0])]
             else:
                 centred = effects[own] - effects[own] @ means[own]
-                offsets[name] = dict.fromkeys(sorted(map(fold_text, unshared[name])), 0.0)
-                offsets[name] |= zip(term.columns, centred.tolist(), strict=True)
-        mean = float(values[usable].mean())
-        return replace(self, slopes=slopes, offsets=offsets, control_mean=mean)
+                offsets[name] = dict(zip(term.columns, centred.tolist(), strict=True))
+        mean, sd = float(values[used].mean()), float(residuals.std(ddof=1))
+        return replace(self, slopes=slopes, offsets=offsets, control_mean=mean, control_sd=sd)
 
     def offsets_for(self, table: pd.DataFrame, name: str) -> np.ndarray:
         """Each row's offset for this covariate. NaN where its category is missing or unseen."""
@@ -125,13 +124,15 @@ class Recipe:
 
     def apply(self, table: pd.DataFrame, strict: bool = True) -> np.ndarray:
         """The biomarker's values. An unseen category is an error, or else gives a missing value."""
-        values = self._unadjusted(table)
+        values = self.unadjusted(table)
         for name, (slope, mean) in self.slopes.items():
             values -= slope * (numbers(table, name) - mean)
         for name, offsets in self.offsets.items():
             own = self.offsets_for(table, name)
             unseen = np.isnan(own) & table[name].notna().to_numpy() & ~np.isnan(values)
-            if strict and unseen.any():
+            # The training table's own strays weren't saved, so a few rows like them must pass.
+            allowed = max(MIN_SHARING - 1, len(table) // 5) if name in self.strays else 0
+            if strict and unseen.sum() > allowed:
                 raise InputError(
                     f"Column {name!r}, row {table.index[unseen.argmax()]}: no control in the "
                     f"training data had {quoted(table[name][unseen].head(1))}, so values can't be "

@@ -1,18 +1,23 @@
-"""Offsets for sites, scanners and other categories that a saved model has never seen."""
+"""Offsets for sites, scanners and other categories that are new to a saved model."""
 
 from copy import replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ebmlib.core.scaling import typical
 from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.models.categories import strays
 from ebmlib.models.learned import Learned
-from ebmlib.models.preprocessing import Recipe
-from ebmlib.readers.identity import singles_out
+from ebmlib.models.preprocessing import Recipe, regress
+from ebmlib.readers.identity import MIN_SHARING, PLACE, singles_out
 from ebmlib.readers.names import fold_text
 
 MIN_CONTROLS = 10  # an offset's standard error is then a third of the controls' SD
+_MOST_DRIFT = 0.75  # in the controls' SDs. One site's controls differ less from sample to sample.
+_FALSE_ALARMS = 0.001
 NONE_NEW = "No offsets were set, since the model isn't adjusted for any category that is new here."
 
 
@@ -29,6 +34,67 @@ def are_controls(diagnosis: pd.Series, labels: list[Any]) -> np.ndarray:
     return np.asarray(diagnosis.notna() & diagnosis.astype(object).map(fold_text).isin(wanted))
 
 
+def _drifts(learned: Learned, controls: pd.DataFrame) -> pd.DataFrame:
+    """For each biomarker and known category: its controls, and their mean in training SDs."""
+    staging, rows = learned.staging, []
+    for recipe, median, unit in zip(staging.recipes, staging.centre, staging.unit, strict=True):
+        for name in recipe.offsets:
+            mean = median if recipe.control_mean is None else recipe.control_mean
+            scores = (recipe.apply(controls, strict=False) - mean) / (recipe.control_sd or unit)
+            levels = controls[name].astype(object).map(fold_text).to_numpy()
+            for level, own in pd.Series(scores, levels).dropna().groupby(level=0):
+                rows.append((name, level, len(own), own[typical(own.to_numpy())].mean()))
+    return pd.DataFrame(rows, columns=["name", "level", "count", "drift"])
+
+
+def _namesakes(drifts: pd.DataFrame) -> list[tuple[str, str]]:
+    """The known sites whose controls are here so unlike those in training that they are others."""
+    if drifts.empty:
+        return []
+    squares = drifts["count"] * drifts["drift"] ** 2
+    clear = squares > NormalDist().inv_cdf(_FALSE_ALARMS / 2 / len(drifts)) ** 2
+    found = drifts[clear & (drifts["drift"].abs() > _MOST_DRIFT) & (drifts["count"] >= MIN_SHARING)]
+    # A shifted site shifts both sexes too, so blame what explains most with the fewest categories.
+    blamed = (squares - 4).clip(lower=0).groupby(drifts["name"]).sum().idxmax()
+    return [(str(blamed), level) for level in sorted(set(found["level"][found["name"] == blamed]))]
+
+
+def _numbered(recipes: list[Recipe]) -> list[str]:
+    """The sites that go by number, as another cohort's may too. A sex of 1 or 2 is none."""
+    known = {name: own for recipe in recipes for name, own in recipe.offsets.items()}
+    return [
+        name
+        for name, own in known.items()
+        if all(map(str.isdecimal, own)) and (len(own) > 2 or PLACE.search(name))
+    ]
+
+
+def check_known(learned: Learned, controls: pd.DataFrame) -> list[str]:
+    """Refuse sites that only share their names with the model's. Gives notes on those in doubt."""
+    drifts = _drifts(learned, controls)
+    if found := _namesakes(drifts):
+        raise InputError(
+            f"Column {found[0][0]!r}: the controls of {quoted(level for _, level in found)} are "
+            "unlike the training controls of that name, so the saved offsets don't fit them. If "
+            "they are other sites, set their own with --new-sites, or in Python with_new_sites."
+        )
+    return [
+        f"The numbers in {name!r} are taken to mean the training cohort's sites, and there are "
+        "too few controls to check that. Another cohort's sites need --new-sites."
+        for name in _numbered(learned.staging.recipes)
+        if not (drifts["count"][drifts["name"] == name] >= MIN_SHARING).any()
+    ]
+
+
+def _forgetting(recipe: Recipe, sites: list[tuple[str, str]]) -> Recipe:
+    offsets = {
+        name: {level: own for level, own in known.items() if (name, fold_text(level)) not in sites}
+        for name, known in recipe.offsets.items()
+    }
+    kept = [site for site in recipe.new_sites if tuple(site[:2]) not in sites]
+    return replace(recipe, offsets=offsets, new_sites=kept)
+
+
 def _unseen(recipe: Recipe, table: pd.DataFrame) -> dict[tuple[str, str], np.ndarray]:
     """For each new category in which this biomarker was measured, its rows."""
     measured = table[recipe.inputs].notna().all(axis=1).to_numpy()
@@ -38,6 +104,7 @@ def _unseen(recipe: Recipe, table: pd.DataFrame) -> dict[tuple[str, str], np.nda
         if singles_out(table[name][new]):
             raise InputError(f"Column {name!r} has a new category for nearly every subject.")
         levels = table[name].astype(object).map(fold_text).to_numpy()
+        new &= ~strays(table[name])
         found |= {(name, level): new & (levels == level) for level in sorted(set(levels[new]))}
     return found
 
@@ -62,6 +129,8 @@ def _adapted(
     recipe: Recipe, median: float, table: pd.DataFrame, controls: np.ndarray, problems: Problems
 ) -> Recipe:
     unseen = _unseen(recipe, table)
+    rare = [name for name in recipe.offsets if strays(table[name]).any()]
+    recipe = replace(recipe, strays=list(dict.fromkeys([*recipe.strays, *rare])))
     counts = {key: int((rows & controls).sum()) for key, rows in unseen.items()}
     for (name, level), count in counts.items():
         if count < MIN_CONTROLS:
@@ -76,7 +145,10 @@ def _adapted(
     design = np.column_stack(list(unseen.values()))
     used = controls & design.any(axis=1)
     design = design[used].astype(float)
-    values = _with_offsets(recipe, dict.fromkeys(unseen, 0.0)).apply(table[used])
+    values = _with_offsets(recipe, dict.fromkeys(unseen, 0.0)).apply(table[used], strict=False)
+    design, values = design[~np.isnan(values)], values[~np.isnan(values)]
+    usual = regress(design, values)[1]
+    design, values = design[usual], values[usual]
     mean = recipe.control_mean
     if mean is None:
         mean = median + _skew(values - design @ np.linalg.lstsq(design, values, rcond=None)[0])
@@ -89,12 +161,16 @@ def _adapted(
 def with_new_sites(learned: Learned, table: pd.DataFrame, controls: np.ndarray) -> Learned:
     """The model with offsets that put each new site's controls level with the training controls.
 
-    `table` has the model's columns, and `controls` marks one row for each control. Slopes, known
-    sites' offsets, distributions and order all stay.
+    `table` has the model's columns, and `controls` marks one row for each control. A site is new if
+    its name is, if its controls show it, or if it goes by number. Nothing else is refitted.
     """
     staging, problems = learned.staging, Problems()
+    drifts = _drifts(learned, table[controls])
+    fewest = drifts.groupby(["name", "level"])["count"].min()
+    numbered, enough = _numbered(staging.recipes), fewest.index[fewest >= MIN_CONTROLS]
+    renewed = _namesakes(drifts) + [site for site in enough if site[0] in numbered]
     recipes = [
-        _adapted(recipe, median, table, controls, problems)
+        _adapted(_forgetting(recipe, renewed), median, table, controls, problems)
         for recipe, median in zip(staging.recipes, staging.centre, strict=True)
     ]
     problems.check()

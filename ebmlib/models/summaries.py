@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from ebmlib.core.orders import positional_variance
 from ebmlib.errors import SeveralOrdersError
+from ebmlib.models.inputs import has_names
 from ebmlib.models.learned import Learned, Source
 from ebmlib.models.preprocessing import Recipe
 from ebmlib.models.subtype import Subtype, labelled
@@ -137,6 +138,8 @@ class Summaries(BaseEstimator):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        if not has_names(self._learned.columns):
+            raise AttributeError("feature_names_in_ is defined only where all names are strings.")
         return np.array(self._learned.columns, object)
 
     @property

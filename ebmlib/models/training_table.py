@@ -10,7 +10,7 @@ import pandas as pd
 
 from ebmlib.core.scaling import CONTROL, INTERMEDIATE, PATIENT, Scaled, canonical_order, scale
 from ebmlib.errors import InputError, Problems, quoted
-from ebmlib.models import levels
+from ebmlib.models import categories, levels, screening
 from ebmlib.models.inputs import (
     as_mask,
     as_table,
@@ -21,6 +21,9 @@ from ebmlib.models.inputs import (
     per_row,
 )
 from ebmlib.models.preprocessing import Recipe
+from ebmlib.models.units import without
+from ebmlib.readers.identity import MIN_SHARING, numbers_are_labels
+from ebmlib.readers.names import fold_text
 from ebmlib.readers.plausibility import Range, outline
 
 MIN_GROUP = 5  # controls, and patients. With fewer, resamples agree for lack of choice.
@@ -40,6 +43,8 @@ class TrainingTable:
     values: np.ndarray  # (biomarkers, subjects), after preprocessing
     events: list[levels.Event]  # by biomarker
     level_notes: list[str]  # on each level that is dropped, or of little use
+    n_wild: dict[Any, int]  # by column: the values that the screen left out
+    notes: list[str]  # on the rows that are left out, or whose diagnosis is in doubt
 
     def take(self, indices: np.ndarray) -> TrainingTable:
         """These rows alone, with the adjustments fitted again on their controls."""
@@ -84,15 +89,19 @@ class TrainingTable:
         columns = dict.fromkeys(
             name for recipe in self.recipes for name in recipe.inputs if name not in recipe.offsets
         )
-        return [(name, outline(numbers(self.table, name), self.groups)) for name in columns]
+        roles = screening.roles(self.recipes)
+        return [
+            (name, outline(numbers(self.table, name), self.groups, roles[name])) for name in columns
+        ]
 
 
 def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
-    labels, problems = pd.Series(diagnosis), Problems()
+    labels, problems = pd.Series(diagnosis, dtype=object), Problems()
+    folded = labels.map(fold_text, na_action="ignore")
     groups = np.full(len(labels), INTERMEDIATE)
     for group, name, wanted in ((CONTROL, "control", control), (PATIENT, "patient", patient)):
         wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-        members = labels.isin(wanted).to_numpy()
+        members = folded.isin(list(map(fold_text, wanted))).to_numpy()
         if members.sum() < MIN_GROUP:
             problems.add(
                 f"The {name} group ({quoted(wanted)}) has {members.sum()} subjects, and needs at "
@@ -103,6 +112,52 @@ def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
         groups[members] = group
     problems.check()
     return groups
+
+
+def _diagnosed(diagnosis: np.ndarray) -> np.ndarray:
+    labels = pd.Series(diagnosis, dtype=object)
+    return np.asarray(labels.notna() & (labels.map(fold_text) != ""))
+
+
+def _label_notes(others: np.ndarray) -> list[str]:
+    """One other label is the intermediate group. More, or a rare one, may be mistyped."""
+    counts = pd.Series(list(map(fold_text, others)), dtype=object).value_counts().sort_index()
+    if len(counts) <= 1 and (counts >= MIN_GROUP).all():
+        return []
+    found = [f"{quoted([label])} ({n})" for label, n in counts.items() if n >= MIN_SHARING]
+    if rare := counts[counts < MIN_SHARING].sum():
+        found.append(f"rare labels ({rare})")
+    return [
+        "These diagnoses are neither the controls' nor the patients', and count as intermediate: "
+        f"{', '.join(found)}. Check them for typing errors."
+    ]
+
+
+def _screened(
+    table: pd.DataFrame, recipes: list[Recipe], controls: np.ndarray
+) -> tuple[pd.DataFrame, dict[Any, int], list[Any]]:
+    """Sites as text, with wild values and stray categories blank; and the columns with each."""
+    table, problems = table.copy(deep=False), Problems()
+    for name in dict.fromkeys(
+        name for own in recipes for name in own.inputs if name not in own.adjust_for
+    ):
+        with problems.gather():
+            table[name] = numbers(table, name)
+    problems.check()
+    for name in categories.undeclared(table, recipes):
+        numbers(table, name)
+        if numbers_are_labels(name, table[name]):
+            table[name] = table[name].astype(object)
+    wild = screening.wild_values(table, recipes, controls)
+    table, with_strays = without(table, wild), []
+    for name in categories.undeclared(table, recipes):
+        if categories.is_pair(table[name]):
+            table[name] = table[name].astype(object)
+    for name, labels in table.select_dtypes(exclude=["number", "bool"]).items():
+        if (rare := categories.strays(labels)).any():
+            table[name] = labels.astype(object).mask(rare)
+            with_strays.append(name)
+    return table, {name: int(count) for name, count in wild.sum().items() if count}, with_strays
 
 
 def _directions(directions: Any, names: list[Any]) -> np.ndarray:
@@ -161,14 +216,27 @@ def check_training(
     steps = biomarkers if isinstance(biomarkers, Mapping) else {}
     recipes = [Recipe.from_steps(name, steps.get(name, {})) for name in names]
     table = match_columns(table, [name for recipe in recipes for name in recipe.inputs])
-    groups = _groups(per_row(diagnosis, X, "diagnosis"), control, patient)
+    labels = per_row(diagnosis, X, "diagnosis")
     mask, signs = as_mask(subset, X, "subset"), _directions(directions, names)
+    diagnosed = np.flatnonzero(_diagnosed(labels))
+    notes = []
+    if n_unknown := len(table) - len(diagnosed):
+        notes.append(f"{n_unknown} subjects have no diagnosis, and are left out of the fit.")
+    table, labels, mask = table.iloc[diagnosed], labels[diagnosed], mask[diagnosed]
+    groups = _groups(labels, control, patient)
+    notes += _label_notes(labels[groups == INTERMEDIATE])
+    controls = groups == CONTROL
+    table, n_wild, with_strays = _screened(table, recipes, controls)
 
     values, problems = np.empty((len(names), len(table))), Problems()
-    controls = table[groups == CONTROL]
+    for name in categories.undeclared(table, recipes):
+        with problems.gather():
+            categories.check_amount(name, recipes, table, controls)
     for index, recipe in enumerate(recipes):
         with problems.gather():
-            recipes[index] = recipe.fit(controls)
+            categories.check_sizes(recipe, table, controls)
+            strays = [name for name in recipe.adjust_for if name in with_strays]
+            recipes[index] = replace(recipe, strays=strays).fit(table[controls])
             values[index] = recipes[index].apply(table)
             _check_marker(recipe.column, values[index], groups)
     problems.check()
@@ -179,7 +247,7 @@ def check_training(
         signs = np.array(list(map(levels.direction, names, stated, signs, rises, strict=True)))
         scaled = scale(values, groups, signs)
     if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
-        by_place = scale(values, _groups(diagnosis.to_numpy(), control, patient), signs)
+        by_place = scale(values, _groups(diagnosis.to_numpy()[diagnosed], control, patient), signs)
         _check_alignment(scaled, by_place)
 
     strata = np.where(
@@ -187,6 +255,8 @@ def check_training(
     )  # the subset first, and each part by group
     markers, rows = canonical_order(scaled.values, strata)
     rows = rows[~np.isnan(values[:, rows]).all(axis=0)]
+    if n_empty := len(table) - len(rows):
+        notes.append(f"{n_empty} subjects have no measurement, so they get no stage.")
     if mask[rows].sum() < 2:
         raise InputError("subset selects fewer than 2 subjects who have any measurement.")
     found = [
@@ -200,12 +270,14 @@ def check_training(
         )
     return TrainingTable(
         table.iloc[rows],
-        rows,
+        diagnosed[rows],
         groups[rows],
         mask[rows],
         [recipes[index] for index in markers],
         signs[markers],
         np.ascontiguousarray(values[markers][:, rows]),
         events,
-        [note for _, notes in found for note in notes],
+        [note for _, own in found for note in own],
+        n_wild,
+        notes,
     )

@@ -7,18 +7,24 @@ import pandas as pd
 
 from ebmlib.errors import quoted
 from ebmlib.readers import cells
-from ebmlib.readers.names import named_like, words
+from ebmlib.readers.names import fold_text, named_like, words
+from ebmlib.readers.plausibility import typed_as_code
 
 PERSON = (
     r"(\w+ )*(rid|ptid|id|eid|pid|mrn|u?subjid)"
-    r"|(subj(ect)?|patient|participant|case|person|record) ?(id|no|nr|number|code)?"
+    r"|(sub(j|ject)?|pat(ient)?|pt|participant|case|person|record|study)"
+    r" ?(id|no|nr|num(ber)?|code)"
+    r"|subj(ect)?|patient|participant|case|person|record"
 )
-VISIT = r"months?|m|visit|viscode2?|wave|session|time ?point|time|years?|weeks?|days?|event name"
+VISIT = r"months?|m|visit|viscode2?|wave|session|time( ?point)?|years?|weeks?|days?|event (name|id)"
 _SHARED = (  # labels that several people may share
-    r"(site|cent(re|er)|scanner|batch|plate|fam(ily)?|household|pair|twin|match\w*|cluster|clinic"
+    r"(site|cent(re|er)|scanner|batch|plate|well|fam(ily)?|household|pair|twin|match\w*|cluster|clinic"
     r"|hospital|rater|study|group|school|dates?)(id)?"
 )
+# Numbered, yet categories. "Composite", "parasite" and "centred" aren't places.
+PLACE = re.compile("(?<!po)(?<!para)site|cent(?:re(?!d)|er(?!ed))|scanner|batch", re.IGNORECASE)
 _MANY_LABELS = 10
+MIN_SHARING = 3  # people behind a category that is shown, and controls behind its offset
 
 
 def singles_out(labels: pd.Series, people: pd.Series | None = None) -> bool:
@@ -31,6 +37,20 @@ def singles_out(labels: pd.Series, people: pd.Series | None = None) -> bool:
         (rare.sum() >= _MANY_LABELS and rare.mean() > 0.8)
         or (len(holders) >= _MANY_LABELS / 2 and holders.max() == 1)
     )
+
+
+def numbers_are_labels(name: object, labels: pd.Series) -> bool:
+    """Whether numbers name places: by the column's name, or as scattered as 101, 205 and 317."""
+    counts = labels.value_counts()
+    counts.index = pd.Index(map(fold_text, counts.index), dtype=object)
+    if PLACE.search(str(name)):
+        return bool(counts.index.str.fullmatch(r"\w+").all() or len(counts) <= counts.sum() / 5)
+    shared = counts[(counts >= MIN_SHARING) & counts.index.str.fullmatch(r"[0-9]{1,15}")]
+    if len(shared) > _MANY_LABELS or shared.sum() <= 0.9 * counts.sum():
+        return False
+    numbers = np.sort(shared.index.astype(int))
+    gaps = np.diff(numbers[~typed_as_code(numbers)])
+    return bool(gaps.max(initial=0) >= 20 and (gaps % 5).any())  # doses go in fives
 
 
 def labels_found(labels: pd.Series, most: int = 12) -> str:
@@ -75,7 +95,7 @@ def _alike(labels: pd.Series, measures: pd.DataFrame) -> bool:
     return bool(within.notna().any() and within.median() < 0.4)
 
 
-def _one_row_each(labels: pd.Series, visits: pd.Series) -> bool:
+def one_row_each(labels: pd.Series, visits: pd.Series) -> bool:
     """Whether a label hardly ever has the same visit twice, where chance would often repeat one."""
     pairs = pd.DataFrame({"label": labels, "visit": visits}).dropna()
     sizes, shares = pairs["label"].value_counts(), pairs["visit"].value_counts(normalize=True)
@@ -93,10 +113,10 @@ def repeating_ids(table: pd.DataFrame, measures: pd.DataFrame) -> list[str]:
         n_labels = labels.nunique()
         if not max(_MANY_LABELS, len(labels) / 100) <= n_labels < len(labels):
             continue
-        if names_person(name):
+        numeric = cells.mostly_numbers(labels)
+        if names_person(name) and (not numeric or re.fullmatch(PERSON, words(name))):
             found.append(name)
             continue
-        numeric = cells.mostly_numbers(labels)
         if (
             n_labels > 0.9 * len(labels)
             or named_like(name, _SHARED)
@@ -104,7 +124,7 @@ def repeating_ids(table: pd.DataFrame, measures: pd.DataFrame) -> list[str]:
         ):
             continue
         in_runs = np.count_nonzero(labels != labels.shift()) == n_labels
-        if any(_one_row_each(labels, visit) for visit in visits) or (
+        if any(one_row_each(labels, visit) for visit in visits) or (
             (in_runs or not numeric)
             and _alike(labels, measures.drop(columns=name, errors="ignore"))
         ):

@@ -1,15 +1,28 @@
-"""Telling measurements from values in another unit, and from codes that stand for missing."""
+"""The one screen for values: each is judged by the fences that the rest of its column sets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-MISSING_CODES = (-1, -2, -4, -7, -8, -9, -77, -88, -99, -777, -888, -999, -9999, -99999)
-MISSING_CODES += (88, 99, 777, 888, 999, 8888, 9999, 99999, 999999)  # type: ignore[assignment]
-MANY_ROWS = 10
-SOME_ROWS = 5
-_HIGHEST_SCORE = 200
+HIGHEST_SCORE = 200
+# A column's reach runs from its middle to its last value. A fence lies some reaches from the
+# middle: more where the tail is long, and more for a score, on which a patient can do very badly.
+_REACHES, _SCORE_REACHES, _CODE_REACHES = (3, 30), (5, 10), 2.5
+_TAIL = 10  # values that show how long a tail is
+_FEW = 5
+_NO_FENCE = 1e300  # JSON has no infinity
+# Codes are typed with 7s, 8s and 9s. That never condemns a value, but it brings the fence nearer.
+_RUNS = [int(digit * count) for digit in "789" for count in range(1, 10)]
+_RUNS += [10**power - less for power in range(2, 10) for less in range(2, 6)]
+
+
+class Role(NamedTuple):
+    """What is known of a column beforehand."""
+
+    highest_score: float = HIGHEST_SCORE  # whole numbers up to this may fall to 0, however rarely
+    logged: bool = False
+    coded: bool = True  # it may hold codes for missing
 
 
 class Range(NamedTuple):
@@ -22,37 +35,117 @@ class Range(NamedTuple):
     signed: bool  # some values were below zero
     floor: float = -np.inf  # past these two, a value is far outside all of the training data
     ceiling: float = np.inf
+    code_floor: float = -_NO_FENCE  # and past these, one that is typed as codes are
+    code_ceiling: float = _NO_FENCE
 
     def excludes(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray((values < self.floor) | (values > self.ceiling))
-
-    def fenced(self, lowest: float, highest: float) -> Range:
-        """With a floor and a ceiling that leave room for patients worse than any that were seen.
-
-        The room is a span or two. For positive values it also follows the ratio of the extreme to
-        the median, which allows for a long upper tail and keeps clear of zero.
-        """
-        width = (highest - lowest) or abs(highest) or 1
-        span = (self.high - self.low) or width
-        floor, ceiling = lowest - 2 * width, highest + 2 * width
-        if not self.signed:
-            median = self.median or span / 100  # below a long tail, it may have been rounded to 0
-            ratio = highest / median
-            floor, growth = lowest - span, max(min(ratio, 3) ** 2, ratio)
-            if self.whole and self.high <= _HIGHEST_SCORE:  # it can be very poor, but has no tail
-                floor, growth = 0, min(ratio, 4)
-            elif lowest > median / 10:
-                floor = max(floor, lowest * np.clip((lowest / median) ** 2, 0.1, 0.8))
-            ceiling = max(highest + 1.5 * span, max(highest, width) * growth)
-        return self._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
+        outside = (values < self.code_floor) | (values >= self.code_ceiling)
+        outside[outside] = typed_as_code(values[outside], self.signed)
+        return np.asarray(outside | (values < self.floor) | (values > self.ceiling))
 
 
-def _first_digit(value: float) -> float:
-    power = 10 ** np.floor(np.log10(value))
-    return float(value // power * power)
+def typed_as_code(values: np.ndarray, signed: bool = True) -> np.ndarray:
+    """As 9, 88, 996 and -999 are. So is -4, in a column that has no negative measurements."""
+    small_negative = np.isin(values, np.arange(-9, 0))
+    return np.asarray(np.isin(np.abs(values), _RUNS) | (small_negative & (not signed)))
 
 
-def outline(values: np.ndarray, groups: np.ndarray) -> Range:
+def _is_score(ordered: np.ndarray, role: Role) -> bool:
+    return bool(np.abs(ordered).max() <= role.highest_score and np.mean(ordered % 0.5 == 0) > 0.9)
+
+
+def _fences_above(ordered: np.ndarray, score: bool) -> tuple[float, float]:
+    """The ceilings of sorted values: for any value, and for one that is typed as a code."""
+    distinct = np.unique(ordered)
+    if len(distinct) < 2 or len(ordered) < _FEW:
+        return np.inf, np.inf
+    middle, top = np.median(distinct), distinct[-1]
+    tail = ordered[ordered > middle][-min(_TAIL, len(ordered) // 4) :] - middle
+    # Hill's estimate: the usual log ratio between the last two values of such a tail.
+    length = np.log(tail / tail[0]).mean()
+    fewest, most = _SCORE_REACHES if score else _REACHES
+    reaches = min(max(np.exp(6 * length), fewest + 50 / len(ordered)), most)
+    steps = 3 * max(top - distinct[-2], int(score))  # grades and titres may skip a few
+    ceiling, for_codes = middle + np.array([reaches, _CODE_REACHES]) * (top - middle)
+    return max(ceiling, top + steps), max(for_codes, top + steps)
+
+
+def ceilings(ordered: np.ndarray, role: Role) -> tuple[float, float]:
+    ceiling, for_codes = _fences_above(ordered, _is_score(ordered, role))
+    if ordered[0] > 0:  # an amount can rise by a factor, as the disease gets worse
+        ceiling = max(ceiling, ordered[-1] * min((ordered[-1] / np.median(ordered)) ** 2, 2))
+    return ceiling, for_codes if role.coded else np.inf
+
+
+def floors(ordered: np.ndarray, role: Role) -> tuple[float, float]:
+    floor, for_codes = (-fence for fence in ceilings(-ordered[::-1], role))
+    if ordered[0] >= 0 and _is_score(ordered, role):
+        return -max(ordered[-1] / 2, 10), min(for_codes, 0)
+    if ordered[0] > 0 and (role.logged or ordered[0] > np.median(ordered) / 5):
+        # Among amounts that keep clear of zero, a slip shows as a ratio.
+        floor = max(floor, np.exp(-_fences_above(-np.log(ordered[::-1]), score=False)[0]))
+    return floor, for_codes
+
+
+def _negative_codes(values: np.ndarray) -> np.ndarray:
+    """Whole numbers below zero, where the measurements don't run on into them."""
+    negative, lowest = values < 0, np.unique(values[values >= 0])[:_FEW]
+    if not negative.any() or len(lowest) < 2:
+        return np.zeros(len(values), bool)
+    codes = negative & typed_as_code(values, signed=False)
+    gap, step = lowest[0] - values[negative].max(), np.diff(lowest).max()
+    return codes & (gap > 1.5 * step and codes.sum() > 0.8 * negative.sum())
+
+
+def stands_apart(
+    values: np.ndarray,
+    role: Role = Role(),  # noqa: B008
+    is_real: Callable[[np.ndarray], bool] = lambda rows: True,
+) -> np.ndarray:
+    """Where values lie past a gap, and outside the fences that all those before the gap set.
+
+    Many different values past one gap may be a group of subjects. `is_real` says if they are.
+    """
+    apart = _negative_codes(values) & role.coded
+    for sign, fences in ((1, ceilings), (-1, floors)):
+        kept = ~apart & ~np.isnan(values)
+        outwards = np.unique(values[kept])[::sign]
+        reaches = np.abs(outwards - outwards[np.arange(len(outwards)) // 2])
+        # Only a wide gap can hold a fence.
+        for gap in np.flatnonzero(np.abs(np.diff(outwards)) > reaches[:-1] / 10):
+            first = outwards[gap + 1]
+            beyond = kept & (sign * values >= sign * first)
+            rest, measured = values[kept & ~beyond], values[beyond]
+            measured = measured[~typed_as_code(measured)] if role.coded else measured
+            if len(measured) > len(rest) / 2 or gap + 1 < len(outwards) / 10:
+                continue
+            if first <= 0 < rest.min() < np.median(rest) / 3:  # as below an assay's limit
+                rest = np.append(rest, 0)
+            fence, for_codes = fences(np.sort(rest), role)
+            outside = sign * first > sign * fence
+            coded = sign * first >= sign * for_codes and len(measured) <= beyond.sum() / 2
+            if (outside or (coded and typed_as_code(first))) and not (
+                len(np.unique(measured)) > _FEW and is_real(beyond)
+            ):
+                apart |= beyond
+                break
+    if not role.coded:  # then what would have been refused as a code is a measurement
+        _, which, counts = np.unique(values[apart], return_inverse=True, return_counts=True)
+        apart[apart] = (counts[which] == 1) & ~typed_as_code(values[apart], signed=False)
+    return np.asarray(apart)
+
+
+def suspect_codes(values: np.ndarray) -> list[float]:
+    """The values that stand apart, and are typed as codes are. Others that do may be slips."""
+    suspects = values[stands_apart(values)]
+    # -1 lies right beside a score of 0, so only its sign gives it away.
+    negative, others = np.unique(values[values < 0]), np.unique(values[values >= 0])
+    if len(negative) <= 2 and len(others) >= 2 and np.isin(negative, np.arange(-9, 0)).all():
+        suspects = np.append(suspects, negative[negative != -others[-1]])  # -1, 0, 1 is a scale
+    return list(map(float, np.unique(suspects[typed_as_code(suspects, signed=False)])))
+
+
+def outline(values: np.ndarray, groups: np.ndarray, role: Role = Role()) -> Range:  # noqa: B008
     seen = ~np.isnan(values)
     parts = [np.sort(values[seen & (groups == group)]) for group in np.unique(groups[seen])]
     low = min(part[len(part) // 20] for part in parts)
@@ -60,65 +153,18 @@ def outline(values: np.ndarray, groups: np.ndarray) -> Range:
     step = 10 ** np.floor(np.log10((high - low) or abs(high) or 1)) / 10
     marks = np.floor(low / step), np.round(np.median(values[seen]) / step), np.ceil(high / step)
     low, median, high = (float(f"{mark * step:.12g}") for mark in marks)
-    usual = Range(low, median, high, bool((values[seen] % 1 == 0).all()), bool((values < 0).any()))
-    # The outermost values may be typing errors, and the next are rounded to a quarter of the span.
+    # The fences that the outermost values had to pass, rounded outwards to hide the next ones.
     ordered, coarse = np.sort(values[seen]), (high - low) / 4 or step
-    skipped = min(1 + len(ordered) // 200, (len(ordered) - 1) // 2)
-    lowest, highest = min(ordered[skipped], low), max(ordered[-1 - skipped], high)
-    one_digit = 0.0 if ordered[skipped] <= 0 else _first_digit(ordered[skipped])
-    lowest = low - np.ceil((low - lowest) / coarse) * coarse
-    highest = high + np.ceil((highest - high) / coarse) * coarse
-    return usual.fenced(lowest if usual.signed else max(lowest, one_digit), highest)
-
-
-def in_other_units(values: np.ndarray, usual: Range) -> bool:
-    """Whether a column's typical value is past belief. Few rows must be further out than many."""
-    values = values[~np.isnan(values)]
-    if not len(values):
-        return False
-    lower, median, upper = np.quantile(values, [0.05, 0.5, 0.95])
-    span, many = usual.high - usual.low, len(values) >= MANY_ROWS
-    if many and span > 0 and not usual.whole and 0 < upper - lower < span / 50:
-        return True
-    if many and span > 0 and min(median - lower, upper - median) > 5 * span:
-        return True
-    if usual.low <= median <= usual.high:
-        return False
-    poor_score = usual.whole and usual.high <= _HIGHEST_SCORE and (values % 1 == 0).all()
-    if len(values) >= SOME_ROWS and usual.low > 0 and not usual.signed and not poor_score:
-        # Halved or doubled, as one side is against both: hardly a value is like any in training.
-        if upper < usual.low - span / 5 and median < usual.median / 1.8:
-            return True
-        if lower > usual.high + span / 2 and median > usual.median * 1.8:
-            return True
-    if usual.low <= 0 or usual.signed:
-        return bool(span > 0 and abs(median - usual.median) > (3 if many else 20) * span)
-    if median < usual.low and poor_score:
-        return False
-    if many:
-        near = abs(median - usual.median) < 4 * span
-        return not (near and usual.median / 2.5 < median < usual.median * 2.5)
-    return not usual.low / 5 < median < usual.high * 5
-
-
-def suspect_codes(
-    values: np.ndarray, usual: Range | None = None, codes: Sequence[float] = MISSING_CODES
-) -> list[float]:
-    """Customary codes for missing that stand apart from a column's other values."""
-    is_code = np.isin(values, codes)
-    if not is_code.any():
-        return []
-    others = values[~is_code & ~np.isnan(values)]
-    if usual:
-        span = usual.high - usual.low
-        floor = usual.low - span if usual.signed else max(usual.low - span, 0)
-        others = np.append(others, [floor, usual.high + span])
-    if len(np.unique(others)) < 2:
-        return []
-    low, high = others.min(), others.max()
-    margin = (high - low) / 2
-    return [
-        float(code)
-        for code in np.unique(values[is_code])
-        if code < 0 <= low or not low - margin <= code <= high + margin
-    ]
+    signed = bool(ordered[0] < 0)
+    below, above = np.array(floors(ordered[1:], role)), np.array(ceilings(ordered[:-1], role))
+    rounded = low - np.ceil((low - below) / coarse) * coarse
+    # A floor above zero keeps one digit, and so stays above it.
+    below = below.clip(-_NO_FENCE)
+    power = 10 ** np.floor(np.log10(below, out=np.zeros(2), where=below > 0))
+    floor, code_floor = np.where(below > 0, np.fmax(rounded, below // power * power), rounded)
+    ceiling, code_ceiling = high + np.ceil((above - high) / coarse) * coarse
+    if role.coded and not signed:
+        code_floor = max(code_floor, 0)
+    fences = np.clip([floor, ceiling, code_floor, code_ceiling], -_NO_FENCE, _NO_FENCE)
+    whole = bool((ordered % 1 == 0).all())
+    return Range(low, median, high, whole, signed, *(float(f"{each:.6g}") for each in fences))

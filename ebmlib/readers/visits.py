@@ -1,6 +1,5 @@
 """One row per visit, with every column read as its kind. Fitting and staging both start here."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,14 +13,12 @@ from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.readers import cells, times
 from ebmlib.readers.dates import read_dates
 from ebmlib.readers.headers import RawTable
-from ebmlib.readers.plausibility import MISSING_CODES, Range, suspect_codes
+from ebmlib.readers.identity import MIN_SHARING, numbers_are_labels
+from ebmlib.readers.plausibility import Range, stands_apart, suspect_codes, typed_as_code
 from ebmlib.readers.shapes import shape_of
 from ebmlib.readers.tables import read_table
 from ebmlib.readers.tidying import labelled, tidy
 
-# Numbered, yet categories. "Composite", "parasite" and "centred" aren't places.
-_PLACE = re.compile("(?<!po)(?<!para)site|cent(?:re(?!d)|er(?!ed))|scanner|batch", re.IGNORECASE)
-_CODES_FOR_TIMES = [code for code in MISSING_CODES if code < -12 or code > 99]
 _NOT_A_VISIT = (
     "doesn't say when the visit was. Use numbers, or under months, codes such as bl, m06 or "
     "month_12_arm_1. A column of dates goes under date."
@@ -41,7 +38,7 @@ class Layout:
     time_unit: str | None = None
     diagnoses: list[Any] = field(default_factory=list)
     missing: list[Any] = field(default_factory=list)
-    own_missing: dict[str, list[Any]] = field(default_factory=dict)  # [] stops the screening
+    own_missing: dict[str, list[Any]] = field(default_factory=dict)  # [] says that it has none
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
@@ -100,33 +97,41 @@ def open_table(
 
 def _kind(table: RawTable, name: str, missing: list[Any]) -> str:
     column = labelled(table, name)
-    if not cells.mostly_numbers(column, missing):
-        return "category"
-    if _PLACE.search(name):
-        labels = cells.read_labels(column, missing).dropna().astype(str)
-        if labels.str.fullmatch(r"\w+([.,]0+)?").all() or labels.nunique() <= len(labels) / 5:
-            return "category"
-    return "number"
+    numeric = cells.mostly_numbers(column, missing)
+    if numeric and not numbers_are_labels(name, cells.read_labels(column, missing)):
+        return "number"
+    return "category"
 
 
-def _screen_codes(values: pd.Series, labels: dict[Any, str], usual: Range | None) -> None:
-    # Among unlabelled measurements, a value with a label such as "Refused" may be a code too.
-    own = [code for code in labels if isinstance(code, int | float)]
-    own = own if values.isin(own).sum() < values.count() / 2 or usual else []
-    if usual:
-        own = [code for code in own if not usual.low <= code <= usual.high]
-    for code in suspect_codes(values.to_numpy(), usual, [*MISSING_CODES, *own]):
-        label = f"({quoted([labels[code]])}) " if code in labels else ""
-        remedy = f"Blank it, or declare {code:g} as `missing` in the study file."
-        if not usual:
-            remedy = (
-                f"If it is, add missing = [{code:g}] to the study file, or blank it. If it is "
-                "real, write missing = [] in that column's section, and any codes at the top."
-            )
+def _refuse_codes(
+    values: pd.Series, labels: dict[Any, str], people: pd.Series, usual: Range | None
+) -> None:
+    """Of the values that stand apart, those are codes that are typed, labelled or shared as one."""
+    column, name = values.to_numpy(), values.name
+    if usual:  # the training data's spread stands in for the rows that a short table lacks
+        span = usual.high - usual.low
+        known = np.linspace(usual.low - span if usual.signed else 0, usual.high + span)
+        apart = usual.excludes(column) | values.isin(suspect_codes(np.append(column, known)))
+        apart &= typed_as_code(column, usual.signed) | values.isin(list(labels))
+    else:
+        far = values[stands_apart(column) & (column != 0)]  # 0 may be below an assay's limit
+        holders = people[far.index].groupby(far).transform("nunique")
+        shared = far[(holders >= MIN_SHARING) | far.isin(list(labels))]
+        apart = values.isin([*suspect_codes(column), *shared])
+    if apart.any():
+        found = values[apart].map("{:.10g}".format)
+        label = labels.get(values[apart].iloc[0])
+        other = (
+            f"`ebm stage` takes --missing {quoted([f'{name}={found.iloc[0]}'])}."
+            if usual
+            else "If it is real, write missing = [] there."
+        )
         cells.refuse(
-            values[values == code].map("{:g}".format),
-            np.ones((values == code).sum()),
-            f"{label}looks like a code for a missing value. {remedy}",
+            found,
+            np.ones(len(found)),
+            f"{f'({quoted([label])}) ' if label else ''}looks like a code for a missing value. "
+            f"Blank it, or add missing = [{', '.join(sorted(set(found)))}] to this column's "
+            f"section of the study file, [biomarkers.{name}] or else [covariates.{name}]. {other}",
         )
 
 
@@ -141,7 +146,7 @@ def read_times(
     if layout.months:
         column = times.visit_codes_as_months(column)
     clock = reader.read(column, missing, complaint=complaint)
-    codes = suspect_codes(clock.to_numpy(), codes=_CODES_FOR_TIMES)
+    codes = [code for code in suspect_codes(clock.to_numpy()) if not -12 <= code <= 99]
     cells.refuse(
         column, clock.isin(codes), "looks like a code for an unknown time. Fill in the time."
     )
@@ -185,6 +190,9 @@ def read_visits(
     reader = cells.NumberReader(table.cells[numeric], table.separator, layout.decimal)
 
     values, about = {}, {}
+    if layout.subject in table.cells:
+        about["subject"] = cells.as_text(table.cells[layout.subject])
+    people = about.get("subject", table.cells.index.to_series())
     for name, kind in kinds.items():
         with problems.gather():
             if kind == "category":
@@ -192,11 +200,9 @@ def read_visits(
                 continue
             column = reader.read(table.cells[name], layout.codes(name), usual.get(name))
             if name not in unscreened and layout.own_missing.get(name) != []:
-                _screen_codes(column, table.labels.get(name, {}), usual.get(name))
+                _refuse_codes(column, table.labels.get(name, {}), people, usual.get(name))
             values[name] = column
 
-    if layout.subject in table.cells:
-        about["subject"] = cells.as_text(table.cells[layout.subject])
     if layout.clock in table.cells:
         with problems.gather():
             if (months := read_months(table, layout, reader, about.get("subject"))) is not None:

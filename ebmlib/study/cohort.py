@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import replace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
+from ebmlib.models import screening, sites, units
 from ebmlib.models.learned import Source
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.training_table import TrainingTable, check_training
-from ebmlib.readers.visits import Layout, stage_table
+from ebmlib.readers.identity import MIN_SHARING
+from ebmlib.readers.visits import Layout, Visits, stage_table
 from ebmlib.study.settings import GROUPS, Study
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 MIN_SUBGROUP = 20
 RANKS = {group: rank for rank, group in enumerate(GROUPS)}
 _FEW_PATIENTS = 30
+_RARE = "(rare categories)"
 
 
 def worst_visit_advice(visits: pd.DataFrame) -> str | None:
@@ -31,6 +34,42 @@ def worst_visit_advice(visits: pd.DataFrame) -> str | None:
     if at_first >= _FEW_PATIENTS or ever < max(3 * at_first, MIN_SUBGROUP // 2):
         return None
     return f"Only {at_first} subject(s) are patients at baseline, and {ever} at some visit."
+
+
+def _steps(study: Study, levels: bool = True) -> dict[str, dict[str, Any]]:
+    """The biomarkers as an estimator takes them, with what the study says of their inputs."""
+    steps = study.steps_and_levels if levels else study.steps
+    uncoded = [
+        name for name, own in (study.covariates | study.biomarkers).items() if own.missing == []
+    ]
+    amounts = [name for name, own in study.covariates.items() if own.type == "number" or own.bounds]
+    for column, own in steps.items():
+        inputs = Recipe.from_steps(column, own).inputs
+        for key, names in (("no_codes", uncoded), ("amounts", amounts)):
+            if stated := [name for name in inputs if name in names]:
+                own[key] = stated
+    return steps
+
+
+def screen(study: Study, visits: Visits, fitting: bool) -> dict[str, int]:
+    """Blank the values that stand apart, before anything else reads them. Gives their counts.
+
+    Unless `fitting`, a saved model's fences judge its inputs, and only the others are screened.
+    """
+    recipes = [Recipe.from_steps(*item) for item in _steps(study).items()]
+    diagnosis = visits.about.get("diagnosis", pd.Series(None, visits.about.index))
+    controls = sites.are_controls(diagnosis, study.diagnoses.control)
+    others = [name for name in study.columns.covariates if study.covariate(name).missing != []]
+    wild = screening.wild_values(visits.values, recipes, controls, others)
+    if not fitting:
+        wild = wild.drop(columns=list(screening.roles(recipes)), errors="ignore")
+    for name, rows in wild.loc[:, wild.any()].items():
+        visits.values[name] = visits.values[name].mask(rows)
+        visits.notes.append(
+            f"{name}: {rows.sum()} value(s) far apart from all others were read as missing "
+            f"({units.listed(rows.index[rows])})."
+        )
+    return {name: int(count) for name, count in wild.sum().items() if count}
 
 
 @dataclass
@@ -43,6 +82,7 @@ class Cohort:
     values: pd.DataFrame  # the study's other columns, row for row
     notes: list[str]
     checksums: dict[Path, str]
+    n_wild: dict[str, int] = field(default_factory=dict)  # what `screen` has blanked
 
     @cached_property
     def _rules(self) -> dict[str, pd.Series]:
@@ -107,8 +147,9 @@ class Cohort:
             list(map(str, labels)) for labels in (study.diagnoses.control, study.diagnoses.patient)
         )
         labels = self.fitted["diagnosis"].set_axis(self.X.index)
-        steps = study.steps_and_levels
-        return check_training(self.X, labels, None, control, patient, study.directions, steps)
+        return check_training(
+            self.X, labels, None, control, patient, study.directions, _steps(study)
+        )
 
     def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
         """The biomarkers after the study's steps, adjusted by the fitted controls."""
@@ -168,6 +209,8 @@ class Cohort:
         for name in self.study.columns.covariates:
             coding, values = self.study.covariate(name), self.at_baseline[name]
             flag = coding.holds(values).astype(float).where(values.notna())
+            if not pd.api.types.is_numeric_dtype(values):  # one person's free text is never shown
+                values = values.mask(values.map(values.value_counts()) < MIN_SHARING, _RARE)
             coded[self.study.label(name)] = flag if str(coding) else values
         return pd.DataFrame(coded, self.X.index)
 
@@ -189,7 +232,7 @@ class Cohort:
         return MODELS[kind](
             "control",
             "patient",
-            biomarkers=study.steps if kind == "paper" else study.steps_and_levels,
+            biomarkers=_steps(study, levels=kind != "paper"),
             directions=study.directions,
             max_draws=study.analysis.max_draws,
             random_state=study.seed,
@@ -208,11 +251,18 @@ class Cohort:
         kinds = {name: "number" if name in numeric else "category" for name in inputs}
         layout = replace(self.layout, kinds=kinds, encoding=None)
         adni = study.adni.model_dump(exclude={"folder"}) if study.adni else None
+        n_wild = {name: count for name, count in self.n_wild.items() if name in inputs}
         source = Source(
-            study.name, subgroup, study.synthetic, layout, adni, study.diagnoses.control
+            study.name, subgroup, study.synthetic, layout, adni, study.diagnoses.control, n_wild
         )
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
         return model.fit(self.X, self.groups, self.members(subgroup), source=source)
+
+    def check_sites(self, model: OrderModel) -> None:
+        """Refuse sites that only share their names with a saved model's."""
+        ill = self.visits["person"][self.visits["group"].map(RANKS) > 0]
+        controls = self.at_baseline[~self.baseline["person"].isin(ill)]
+        self.notes += sites.check_known(model._learned, controls)
 
     def staged_rows(self, subgroup: str = "all") -> pd.Series:
         """The visits of those whom the study includes. A missing diagnosis is no bar here."""

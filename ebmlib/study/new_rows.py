@@ -14,6 +14,7 @@ from ebmlib.readers import cells
 from ebmlib.readers.identity import case_clash
 from ebmlib.readers.names import fold_name
 from ebmlib.readers.onsets import read_onsets
+from ebmlib.readers.split_visits import whole_visits
 from ebmlib.readers.visits import (
     Layout,
     Visits,
@@ -39,8 +40,14 @@ def _layout(learned: Learned, options: dict[str, Any]) -> Layout:
     saved = learned.source.layout if learned.source else Layout(kinds)
     given: dict[str, Any] = {"sheet": None, "decimal": None}
     given |= {key: value for key, value in options.items() if value}
-    given["missing"] = [*saved.missing, *given.get("missing", [])]
-    return replace(saved, **given)
+    missing, own_missing = list(saved.missing), dict(saved.own_missing)
+    for text in given.pop("missing", []):  # CODE, or COLUMN=CODE
+        column, _, code = text.rpartition("=")
+        if column in kinds:
+            own_missing[column] = [*own_missing.get(column, []), code]
+        else:
+            missing.append(text)
+    return replace(saved, **given, missing=missing, own_missing=own_missing)
 
 
 def _adni_table(learned: Learned, folder: Path) -> pd.DataFrame:
@@ -69,6 +76,7 @@ def _read(
         layout = replace(layout, diagnosis=found["diagnosis"])
     usual = {str(name): outline for name, outline in learned.ranges}
     visits = read_visits(table, layout, problems, usual=usual)
+    visits = visits._replace(values=whole_visits(visits, list(map(str, learned.names))))
     dated = {layout.onset, layout.onset_flag} <= set(table.cells)
     if dated and {"subject", "months"} <= set(visits.about):
         try:
@@ -83,22 +91,22 @@ def _read(
 
 def _first_visit_controls(about: pd.DataFrame, labels: list[Any]) -> np.ndarray:
     """One row for each subject who is a control at baseline, as in training."""
-    if "diagnosis" not in about:
-        raise InputError(
-            "A new site's offsets come from its controls, so the table needs a diagnosis column: "
-            "the training table's, or one named 'diagnosis'."
-        )
-    controls = sites.are_controls(about["diagnosis"], labels)
-    if not controls.any():
-        raise InputError(
-            f"No row has the diagnosis {quoted(labels)}, so there are no controls to set offsets "
-            "from. Name their label with --control."
-        )
+    controls = sites.are_controls(about.get("diagnosis", pd.Series(None, about.index)), labels)
     if "subject" not in about:
         return controls
     months = pd.to_numeric(about.get("months", pd.Series(0, about.index)), errors="coerce")
     visits = about.assign(months=months, later=months != 0).sort_values(["later", "months"])
     return np.asarray(controls & ~visits["subject"].duplicated()[about.index])
+
+
+def _lasting_controls(about: pd.DataFrame, learned: Learned) -> np.ndarray:
+    """Those who never get worse, since a fit on later visits had no others for controls."""
+    labels = sites.control_labels(learned)
+    rows = _first_visit_controls(about, labels)
+    if {"subject", "diagnosis"} <= set(about):
+        ill = about["diagnosis"].notna() & ~sites.are_controls(about["diagnosis"], labels)
+        rows = rows & ~about["subject"].isin(about["subject"][ill]).to_numpy(bool)
+    return rows
 
 
 def stage_file(
@@ -121,16 +129,25 @@ def stage_file(
     if "subject" in visits.about and (clash := case_clash(visits.about["subject"])):
         notes.append(clash)
     with problems.fatal():
+        ranges = [(str(name), usual) for name, usual in learned.ranges]
+        if check_units:
+            units.check_ranges(visits.values, ranges, _REMEDY)
+            wild = units.wild_cells(visits.values, ranges)
+            visits = visits._replace(values=units.without(visits.values, wild))
+            notes += units.wild_notes(wild, ranges, "left out, unless you --trust-units")
         fill_constants(visits, [name for name in layout.kinds if name not in learned.names])
         table = visits.values[list(map(str, learned.columns))].set_axis(learned.columns, axis=1)
-        if check_units:
-            units.check_ranges(table, learned.ranges, _REMEDY)
-            wild = units.wild_cells(table, learned.ranges)
-            table = units.without(table, wild)
-            notes += units.wild_notes(wild, learned.ranges, "left out, unless you --trust-units")
         if controls:
-            rows = _first_visit_controls(visits.about, controls)
+            if not (rows := _first_visit_controls(visits.about, controls)).any():
+                raise InputError(
+                    "A new site's offsets come from its controls, so the table needs a diagnosis "
+                    f"column that holds {quoted(controls)}: the training table's, or one named "
+                    "'diagnosis'. Name another label with --control."
+                )
             learned = sites.with_new_sites(learned, table, rows)
+        elif check_units:
+            notes += sites.check_known(learned, table[_lasting_controls(visits.about, learned)])
+        notes += units.blank_notes(table, learned.staging.recipes)
         set_later = sites.new_site_notes(learned.staging.recipes)
         notes += set_later or ([sites.NONE_NEW] if controls else [])
         stages = learned.staging.stages(table, n_jobs=-1)

@@ -20,7 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     parser.add_argument(
-        "--missing", action="append", metavar="CODE", help="a code for no value; may be repeated"
+        "--missing",
+        action="append",
+        metavar="[COLUMN=]CODE",
+        help="a code for no value; may be repeated",
     )
     parser.add_argument(
         "--trust-units", action="store_true", help="accept values far from the training data's"

@@ -37,7 +37,9 @@ KEYS[Staging] = [
     Key("distributions", _read_distributions),
 ]
 KEYS[Recipe] = [*plain("column divide_by multiply_by log slopes offsets"), Key("adjust_for", tuple)]
-KEYS[Recipe] += [Key(name, optional=True) for name in ("control_mean", "new_sites")]
+KEYS[Recipe] += [
+    Key(name, optional=True) for name in ("control_mean", "control_sd", "new_sites", "strays")
+]
 KEYS[Mixtures] = [*arrays("means sds abnormal_share converged"), Key("monotone")]
 
 

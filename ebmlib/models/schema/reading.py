@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from ebmlib.models.learned import Source
 from ebmlib.models.schema.keys import KEYS, Content, Key, plain, restore
-from ebmlib.readers.plausibility import Range
+from ebmlib.readers.plausibility import HIGHEST_SCORE, Range
 from ebmlib.readers.visits import Layout
 
 KEYS[Source] = [
@@ -28,10 +30,23 @@ def read_ranges(pairs: list[Any]) -> list[tuple[Any, Range]]:
 
 
 def _fenced(usual: Range) -> Range:
-    """Format 1 has only the 5th and 95th percentiles, so the extremes are taken to lie beyond."""
+    """Format 1 has only the 5th and 95th percentiles, so the fences are a few spans beyond."""
     span = usual.high - usual.low
     lowest = usual.low - span / 2 if usual.signed else max(usual.low - span / 4, usual.low / 2)
-    return usual.fenced(lowest, usual.high + max(usual.high - usual.median, span / 4))
+    highest = usual.high + max(usual.high - usual.median, span / 4)
+    width = (highest - lowest) or abs(highest) or 1
+    span = span or width
+    floor, ceiling = lowest - 2 * width, highest + 2 * width
+    if not usual.signed:
+        median = usual.median or span / 100  # below a long tail, it may have been rounded to 0
+        ratio = highest / median
+        floor, growth = lowest - span, max(min(ratio, 3) ** 2, ratio)
+        if usual.whole and usual.high <= HIGHEST_SCORE:  # it can be very poor, but has no tail
+            floor, growth = 0, min(ratio, 4)
+        elif lowest > median / 10:
+            floor = max(floor, lowest * np.clip((lowest / median) ** 2, 0.1, 0.8))
+        ceiling = max(highest + 1.5 * span, max(highest, width) * growth)
+    return usual._replace(floor=float(f"{floor:.6g}"), ceiling=float(f"{ceiling:.6g}"))
 
 
 def from_format_1(content: Content) -> Content:
