@@ -323,7 +323,7 @@ def test_a_study_file_of_the_first_release_opens_whole(clinic):
         SITEID=np.repeat([1, 2, 30] * 30, 3),
         ICV=[1500, None, None] * 90,
         A_again=20.0,
-        Followed=400,
+        Followed=800,
         Status=np.repeat([0, 1, 2] * 30, 3),
         TrueStage=1,
     )

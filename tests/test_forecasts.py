@@ -13,7 +13,7 @@ import ebmlib
 from ebmlib import outcomes
 from ebmlib.evaluate import added_value
 from ebmlib.evaluate.calibration import calibration
-from ebmlib.outcomes.forecast import Cause, predicted_risk
+from ebmlib.outcomes.forecast import Cause, Forecast
 from ebmlib.outcomes.incidence import incidence
 
 MONTHS = 'months = "Month"\n'
@@ -48,8 +48,9 @@ def test_incidence_is_exact_with_ties_and_never_jittered(rows):
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 2)), min_size=1, max_size=30))
 def test_with_no_predictor_the_predicted_risk_is_the_observed_one(rows):
     time, cause = np.array(rows).T
-    frames = [pd.DataFrame({"_time": time * 1.0, "_event": cause == kind}) for kind in (1, 2)]
-    risk = predicted_risk(*(Cause(frame).cumulative_hazard(frame) for frame in frames))
+    endpoint = as_endpoint(time, cause)
+    frame = pd.DataFrame({"_time": endpoint.time, "_event": endpoint.event})
+    risk = Forecast(endpoint, Cause(frame)).risk(frame)
     assert risk.iloc[-1].tolist() == pytest.approx([by_hand(time, cause, 6)] * len(rows))
 
 
@@ -94,19 +95,15 @@ def test_a_death_ends_the_risk_of_conversion_however_it_is_recorded(deaths, writ
     rows = cohort.baseline.index[cohort.baseline["subject"].isin(four["ID"])]
     assert endpoint.time[rows].tolist() == [24, 18, 12, 24]
     assert endpoint.classes(24)[rows].tolist() == ["converter", "competing", "lost", "stable"]
-    assert endpoint.competed_later.tolist() == [rows[2]]
     assert endpoint.after(12).competing.sum() == 1
     risk = outcomes.conversion_table(endpoint, cohort.X["A"] > 21, [24])["cumulative_incidence"]
     assert risk[0] == pytest.approx(1 / len(endpoint.time), rel=0.05)
 
 
-@pytest.mark.parametrize(
-    ("keys", "words"),
-    [("competing_values = [1]", "can't be both"), ("competing_values = [3]", "none of the compet")],
-)
-def test_competing_values_that_cannot_be_right_are_refused(clinic, write_study, keys, words):
-    with pytest.raises(ebmlib.InputError, match=words):
-        ebmlib.load_cohort(write_study(clinic.assign(T=5, E=clinic.index % 2), more=DEATH + keys))
+def test_a_value_cannot_be_both_the_event_and_a_competing_one(clinic, write_study):
+    table = clinic.assign(T=5, E=clinic.index % 2)
+    with pytest.raises(ebmlib.InputError, match="can't be both"):
+        ebmlib.load_cohort(write_study(table, more=DEATH + "competing_values = [1]"))
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ebmlib.evaluate.folds import Folds
 from ebmlib.outcomes import Endpoint, ranking
-from ebmlib.outcomes.forecast import Cause, predicted_risk
+from ebmlib.outcomes.forecast import Cause, Forecast
 
 ALONE, BEST, MEAN, PROGRESS = MODELS = (
     "covariates alone",
@@ -54,7 +54,11 @@ class Forecasts:
 
 def best_biomarker(alone: Cause, train: pd.DataFrame, z_scores: pd.DataFrame) -> str:
     """The one that would add most to the model of the covariates, by the score test."""
-    expected = alone.expected(train)
+    # Breslow's estimate of the events that each subject was expected to have by their own time
+    relative, time = np.exp(alone.score(train)), train["_time"]
+    at_risk = relative.groupby(time).sum().iloc[::-1].cumsum()
+    baseline = (train["_event"].groupby(time).sum() / at_risk).sort_index().cumsum()
+    expected = (time.map(baseline) * relative).to_numpy()
     covariates = train[alone.columns]
     known = np.column_stack(
         [np.ones(len(train)), (covariates - covariates.mean()) / covariates.std()]
@@ -64,17 +68,6 @@ def best_biomarker(alone: Cause, train: pd.DataFrame, z_scores: pd.DataFrame) ->
     score, information = (train["_event"].to_numpy() - expected) @ news, expected @ news**2
     statistic = np.where(information > 1e-9, score**2 / np.maximum(information, 1e-9), 0)
     return str(z_scores.columns[statistic.argmax()])
-
-
-def _risks(
-    own: Cause, endpoint: Endpoint, train: pd.DataFrame, test: pd.DataFrame, horizons: list[float]
-) -> pd.DataFrame:
-    competing = None
-    if (flags := endpoint.competing[train.index]).any():
-        competing = Cause(train.assign(_event=flags)).cumulative_hazard(test)
-    risk = predicted_risk(own.cumulative_hazard(test), competing)
-    ends = np.add(horizons, endpoint.window)
-    return risk.reindex(ends, method="ffill").fillna(0).set_axis(horizons).T
 
 
 def eligible(folds: Folds, endpoint: Endpoint, covariates: pd.DataFrame) -> pd.DataFrame:
@@ -113,7 +106,8 @@ def forecasts(
             model = Cause(train)
             own[name] = model.score(test)
         scores.append(pd.DataFrame(own))
-        risks.append(_risks(model, endpoint, train, test, horizons))
+        curves, ends = Forecast(endpoint, model).risk(test), np.add(horizons, endpoint.window)
+        risks.append(curves.reindex(ends, method="ffill").fillna(0).set_axis(horizons).T)
     names = [name for name in data.columns[2:] if data[name].nunique() > 1]
     score, risk = (pd.concat(parts).loc[data.index] for parts in (scores, risks))
     return Forecasts(endpoint, fold, score, chosen, names, risk)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
 from ebmlib.outcomes.incidence import incidence
+from ebmlib.outcomes.risk import risk
 
 MIN_EACH_WAY = 2 * MIN_EVENTS  # subjects with the event by the horizon, and without it
 _MOST_GROUPS = 5
@@ -20,6 +21,7 @@ def best_horizon(endpoint: Endpoint, horizons: list[float]) -> float | None:
     """The one with the most in the smaller of its two classes. None if all have too few."""
     sizes = {months: _smaller_class(endpoint, months) for months in horizons}
     enough = [months for months, size in sizes.items() if size >= MIN_EACH_WAY]
+    enough = [months for months in enough if not np.isnan(risk(endpoint, months))]
     return max(enough, key=sizes.__getitem__, default=None)
 
 
@@ -37,5 +39,5 @@ def calibration(endpoint: Endpoint, predicted: pd.Series, horizon: float) -> pd.
             "n": len(members),
             "n_events": (own.event & (own.time <= end)).sum(),
             "predicted": members.mean(),
-        } | ranking.named("observed", incidence(own, end))
+        } | ranking.named("observed", incidence(own, horizon))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("risk_group").reset_index()

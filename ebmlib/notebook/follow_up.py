@@ -5,7 +5,6 @@ import math
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from lifelines import KaplanMeierFitter
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -13,7 +12,7 @@ from ebmlib.models.base import OrderModel
 from ebmlib.notebook import plots
 from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.change import Pairs, too_wide
-from ebmlib.outcomes.forecast import Cause, predicted_risk
+from ebmlib.outcomes.forecast import Cause, Forecast
 from ebmlib.outcomes.hazards import STRATUM, Hazards
 from ebmlib.outcomes.incidence import incidence_curve
 from ebmlib.study.settings import Study
@@ -63,39 +62,25 @@ def consistency(
     return figure, caption
 
 
-def _step(ax: Axes, curve: pd.Series, end: float, colour: str, label: str = "") -> None:
-    """A curve that starts at time zero, and stops at `end`."""
-    curve = curve[curve.index.to_numpy().round(4) <= round(end, 4)]
-    times, levels = [*curve.index, end], [*curve, curve.iloc[-1]]
-    ax.step(times, levels, where="post", color=colour, label=label)
+def _step(ax: Axes, endpoint: Endpoint, risk: pd.Series, colour: str, label: str = "") -> None:
+    """The risk, or with no competing event its complement, until the endpoint's follow-up ends."""
+    end = endpoint.time.max()
+    risk = risk[risk.index <= end]
+    levels = np.array([0, *risk])[[*range(len(risk) + 1), -1]]
+    levels = 1 - levels if endpoint.competed is None else levels
+    ax.step([0, *risk.index, end], levels, where="post", color=colour, label=label)
 
 
-def _from(level: float, curve: pd.Series) -> pd.Series:
-    return pd.concat([pd.Series([level], [0.0]), curve])
-
-
-def _observed_curve(endpoint: Endpoint, members: pd.DataFrame) -> pd.Series:
-    if endpoint.competed is not None:
-        return _from(0, incidence_curve(endpoint.among(members.index)))
-    fitter = KaplanMeierFitter().fit(members["_time"], members["_event"])
-    return _from(1, fitter.survival_function_.iloc[:, 0])
-
-
-def _cox_curve(
-    result: Hazards, competing: Cause | None, reference: pd.Series, members: pd.DataFrame
-) -> pd.Series:
+def _cox_curve(forecast: Forecast, reference: pd.Series, members: pd.DataFrame) -> pd.Series:
     """For a reference subject at the members' mean stage, averaged over their diagnoses."""
-    assert result.model is not None
-    subject = {**reference[result.covariates], "stage": members["stage"].mean()}
-    subjects, shares = pd.DataFrame([subject]), pd.Series([1.0])
-    if result.by_diagnosis:
-        shares = members[STRATUM].value_counts(normalize=True)
-        rows = [subject | {STRATUM: name} for name in shares.index]
-        subjects = pd.DataFrame(rows, shares.index.tolist())
-    if competing is None:
-        return _from(1, result.model.predict_survival_function(subjects) @ shares)
-    own = result.model.predict_cumulative_hazard(subjects)[subjects.index]
-    return _from(0, predicted_risk(own, competing.cumulative_hazard(subjects)) @ shares)
+    subject = pd.DataFrame([{**reference, "stage": members["stage"].mean()}])
+    if STRATUM not in members:
+        return forecast.risk(subject)[0]
+    parts = [
+        share * forecast.risk(subject.assign(**{STRATUM: name}))
+        for name, share in members[STRATUM].value_counts(normalize=True).items()
+    ]
+    return pd.concat(parts, axis=1).sort_index().ffill().sum(axis=1)
 
 
 def _numbers_at_risk(ax: Axes, times: dict[str, pd.Series], ticks: np.ndarray) -> None:
@@ -118,18 +103,16 @@ def _survival_row(
 ) -> None:
     (observed, modelled), (counts, legend) = axes
     data, at_risk = endpoint.frame(stage.to_frame("stage")), {}
-    competing = None
-    if result and endpoint.competed is not None:
-        competing = Cause(result.data.assign(_event=endpoint.competing))
+    forecast = result and Forecast(endpoint, Cause(result.data, result.model))
     for index, (low, high) in enumerate(spans):
         label, colour = f"{low}" if low == high else f"{low}-{high}", f"C{index}"
         if len(members := data[data["stage"].between(low, high)]):
-            at_risk[label] = members["_time"]
-            curve = _observed_curve(endpoint, members)
-            _step(observed, curve, endpoint.time[members.index].max(), colour, label)
-        if result and len(members := result.data[result.data["stage"].between(low, high)]):
-            end = endpoint.time[members.index].max()
-            _step(modelled, _cox_curve(result, competing, reference, members), end, colour)
+            own = endpoint.among(members.index)
+            at_risk[label] = own.time + endpoint.window
+            _step(observed, own, incidence_curve(own), colour, label)
+        if result and forecast and (within := result.data["stage"].between(low, high)).any():
+            curve = _cox_curve(forecast, reference, result.data[within])
+            _step(modelled, endpoint.among(within.index[within]), curve, colour)
 
     end, title = endpoint.time.max(), plots.short(endpoint.title, 44)
     ticks = plots.month_ticks(end)
@@ -164,14 +147,15 @@ def survival(
     shown = {
         "the chance of no event"
         if endpoint.competed is None
-        else "the cumulative incidence beside competing events"
+        else f"the cumulative incidence, with {' or '.join(endpoint.competitors)} competing"
         for endpoint in endpoints
     }
     caption = (
         f"Figure 4. By {'held-out ' if held_out else ''}baseline stage, "
-        f"{' or '.join(sorted(shown))}. Left, as observed. Right, as "
+        f"{', or '.join(sorted(shown))}. Left, as observed. Right, as "
         "the adjusted Cox model predicts at each group's mean stage: those curves follow from its "
-        "hazard ratio, so their order is no evidence. Each curve ends with its group's follow-up."
+        "hazard ratios, so their spacing is no evidence. Each curve ends with its group's "
+        "follow-up."
     )
     subjects: dict[str, list[str]] = {}
     for endpoint, row in zip(endpoints, axes.reshape(-1, 2, 2), strict=True):

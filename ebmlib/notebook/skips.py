@@ -71,13 +71,6 @@ def followed(analysis: Analysis, endpoints: list[Endpoint]) -> list[Endpoint]:
     for name in analysis.study.outcomes:
         if name not in found:
             analysis.skip(f"The outcome {name!r} is left out, since nobody was followed for it.")
-    for endpoint in endpoints:
-        if endpoint.competed_later is not None and (count := len(endpoint.competed_later)):
-            analysis.warn(
-                f"{endpoint.title}: {count} subject(s) had a competing event only after a further "
-                "visit was overdue. They count as lost at their last news, as the event may have "
-                "come unseen."
-            )
     if not endpoints:
         analysis.stop(
             "Conversion can't be predicted: there is no follow-up, neither a later diagnosis nor "

@@ -1,6 +1,6 @@
 """What happened to subjects later: endpoints, their prediction, hazards, and change in stage."""
 
-from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint, conversion, endpoints
+from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint, conversion, endpoints, follow_up_counts
 from ebmlib.outcomes.prediction import (
     PATIENTS,
     accuracy,
@@ -21,6 +21,7 @@ __all__ = [
     "conversion",
     "conversion_table",
     "endpoints",
+    "follow_up_counts",
     "thresholds",
     "thresholds_of",
 ]

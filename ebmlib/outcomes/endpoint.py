@@ -1,37 +1,44 @@
-"""What happened to subjects later: times to event, and classes at a horizon."""
+"""One record of what happened to each subject later, whichever way the study states it."""
 
 from copy import replace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ebmlib.outcomes.competing import with_competitors
+from ebmlib.readers.onsets import COMPETING, EVENT, SAME_TIME
 from ebmlib.study.cohort import RANKS, Cohort
-from ebmlib.study.dated_events import is_prevalent, onset_times, outcome_times
-
-if TYPE_CHECKING:
-    from lifelines import KaplanMeierFitter
+from ebmlib.study.dated_events import is_prevalent, labelled_record, overdue_after, record
 
 MIN_EVENTS = 5  # for a Cox model or a cross-validation
+MOMENT = 1e-6  # months, to put tied times in order
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """An event that subjects are followed for. Times are months since baseline."""
+    """An event that subjects are followed for. Times are months since baseline.
+
+    The event came after `last_free` and by `time`. Those are equal where it has an exact date.
+    """
 
     name: str  # the baseline group of a conversion, or the study's name for an outcome
     title: str
-    time: pd.Series  # to the event, or to the last news without it
+    time: pd.Series  # first known with the event or a competing one, or else the last news
     event: pd.Series
     is_conversion: bool = False
     window: float = 0
-    history: pd.DataFrame | None = None  # a conversion's later visits: subject, elapsed, change
+    history: pd.DataFrame | None = None  # the later visits that find it: subject, elapsed, change
     competed: pd.Index | None = None  # whose `time` is a competing event's, if the study names any
-    competed_later: pd.Index | None = None  # who had one too long after the last news to count
-    n_prevalent: int = 0  # who had the event by baseline, and so are left out
+    competitors: tuple[str, ...] = ()  # the names of those events
+    last_free: pd.Series = None  # type: ignore[assignment]
+    observed_until: pd.Series = None  # type: ignore[assignment]  # for a competing event
+    left_out: pd.Series = field(default_factory=pd.Series)  # others, each with the reason
+
+    def __post_init__(self) -> None:
+        for name in ("last_free", "observed_until"):  # by default, times are exact
+            own = getattr(self, name)
+            object.__setattr__(self, name, self.time if own is None else own[self.time.index])
 
     @cached_property
     def competing(self) -> pd.Series:
@@ -39,29 +46,30 @@ class Endpoint:
         subjects = self.time.index
         return pd.Series(subjects.isin([] if self.competed is None else self.competed), subjects)
 
-    @cached_property
-    def last_free(self) -> pd.Series:
-        """When each subject was last known to be without the event."""
-        if self.history is None:
-            return self.time
-        visits = self.history
-        event_at = visits["subject"].map(self.time.where(self.event)).astype(float)
-        free = visits[~(visits["elapsed"] >= event_at)].groupby("subject")["elapsed"].max()
-        return free.reindex(self.time.index, fill_value=0.0)
+    @property
+    def followed(self) -> pd.Series:
+        return (self.observed_until > 0) | (self.time > 0) | self.event | self.competing
 
-    @cached_property
+    @property
+    def n_prevalent(self) -> int:
+        return int((self.left_out == "prevalent").sum())
+
+    @property
     def at_risk_until(self) -> pd.Series:
-        """`time`, but a last visit without the event counts until halfway to the next one due.
+        """One time for each subject: the middle of an event's interval, or when last known free."""
+        return self.last_free.mask(self.event, (self.last_free + self.time) / 2)
 
-        Otherwise those who came early to a visit would leave the risk set before the latecomers'
-        conversions at that same visit. The grace is at most the width of the window.
-        """
-        if self.history is None:
-            return self.time
-        subject, elapsed = self.history["subject"], self.history["elapsed"]
-        gap = elapsed.groupby(subject).diff().fillna(elapsed).groupby(subject).median()
-        grace = (gap / 2).clip(upper=2 * self.window).reindex(self.time.index, fill_value=0.0)
-        return self.time + grace.mask(self.event | self.competing, 0.0)
+    @property
+    def rival(self) -> Endpoint:
+        """The competing event as an endpoint. At a tie, this one's event comes first."""
+        return Endpoint("", "", self.observed_until - 2 * MOMENT * self.event, self.competing)
+
+    def counts(self) -> pd.Series:
+        """How many subjects had each ending, or are left out for each reason."""
+        censored = self.followed & ~self.event & ~self.competing
+        ends = {"events": self.event, "competing": self.competing, "censored": censored}
+        counts = pd.DataFrame(ends | {"no follow-up": ~self.followed}).sum()
+        return pd.concat([counts, self.left_out.value_counts()])
 
     def _seen_free(self, horizon: float) -> pd.Series:
         return (self.last_free >= horizon - self.window) & (self.last_free > 0)
@@ -69,7 +77,7 @@ class Endpoint:
     def classes(self, horizon: float) -> pd.Series:
         """At a horizon, each subject is a converter, stable, improved, competing, lost or unknown.
 
-        Unknown is for a conversion found later, with no visit to say on which side it fell.
+        Unknown is for an event whose interval leaves open on which side it fell.
         """
         by_then, free = self.time <= horizon + self.window, self._seen_free(horizon)
         better = False
@@ -95,22 +103,18 @@ class Endpoint:
         kind = "conversion from" if self.is_conversion else "outcome"
         return f"{kind} {self.name} by {horizon:g} months"
 
-    @cached_property
-    def _still_followed(self) -> KaplanMeierFitter:
-        from lifelines import KaplanMeierFitter
-
-        # Where an event and a loss tie, the event is taken to come first.
-        lost = ~self.event & ~self.competing
-        return KaplanMeierFitter().fit(self.at_risk_until + 1e-6 * lost, lost)
-
     def censoring_weights(self, horizon: float) -> pd.Series:
-        """One over the chance of having been followed long enough to be classed."""
-        needed = self.time.clip(upper=max(horizon - self.window, 0))
-        return 1 / self._still_followed.survival_function_at_times(needed).set_axis(needed.index)
+        """One over the chance of having been followed long enough to be classed, if classed."""
+        from lifelines import KaplanMeierFitter  # slow to load, and `ebm fit` has no need of it
+
+        lost = self.classes(horizon).isin(["lost", "unknown"])
+        needed = self.at_risk_until.mask(lost, self.last_free + MOMENT).clip(upper=horizon + 1)
+        followed = KaplanMeierFitter().fit(needed, lost).survival_function_at_times(needed)
+        return 1 / followed.set_axis(needed.index).mask(lost)
 
     def among(self, subjects: pd.Index) -> Endpoint:
-        kept = self.time.index.isin(subjects)
-        return replace(self, time=self.time[kept], event=self.event[kept])
+        kept, left_out = self.time.index.isin(subjects), self.left_out.filter(subjects)
+        return replace(self, time=self.time[kept], event=self.event[kept], left_out=left_out)
 
     def after(self, landmark: float) -> Endpoint:
         """The clock restarted at `landmark`, for those then seen to be without the event."""
@@ -118,14 +122,35 @@ class Endpoint:
         history = self.history
         if history is not None:
             history = history.assign(elapsed=history["elapsed"] - landmark)
-            history = history[history["elapsed"] > self.window]
-        time = self.time[kept] - landmark
-        return replace(self, time=time, event=self.event[kept], history=history)
+        times = {
+            name: (getattr(self, name)[kept] - landmark).clip(lower=0)
+            for name in ("time", "last_free", "observed_until")
+        }
+        return replace(self, event=self.event[kept], history=history, **times)
 
     def frame(self, predictors: pd.DataFrame) -> pd.DataFrame:
         """What lifelines takes: time, event and predictors, for subjects with any follow-up."""
         table = pd.DataFrame({"_time": self.at_risk_until, "_event": self.event}).join(predictors)
-        return table[(table["_time"] > 0) | table["_event"]]
+        return table[self.followed]
+
+
+def _history(visits: pd.DataFrame, start: pd.DataFrame) -> pd.DataFrame:
+    """The later visits of those whose baselines are `start`, and their change in group."""
+    later = visits[(visits["elapsed"] > 0) & visits["person"].isin(start["person"])]
+    subject = later["person"].map(pd.Series(start.index, start["person"]))
+    change = later["group"].map(RANKS) - subject.map(start["group"].map(RANKS))
+    history = {"subject": subject, "elapsed": later["elapsed"].astype(float), "change": change}
+    return pd.DataFrame(history).sort_values("elapsed", kind="stable")
+
+
+def _found_at_visits(endpoint: Endpoint, history: pd.DataFrame, window: float) -> Endpoint:
+    """The endpoint, where an event's time is that of the visit which found it."""
+    found = history["subject"].map(endpoint.time.where(endpoint.event)).astype(float)
+    free = history[history["elapsed"] < found].groupby("subject")["elapsed"].max()
+    last_free = endpoint.last_free.mask(
+        endpoint.event, free.reindex(endpoint.time.index, fill_value=0.0)
+    )
+    return replace(endpoint, last_free=last_free, history=history, window=window)
 
 
 def conversion(
@@ -133,58 +158,118 @@ def conversion(
 ) -> Endpoint:
     """A worse diagnosis than at baseline, for the subjects who began in `group`."""
     start = baseline[baseline["group"] == group]
-    later = visits[
-        (visits["elapsed"] > 0) & visits["group"].notna() & visits["person"].isin(start["person"])
-    ]
-    history = pd.DataFrame(
-        {
-            "subject": later["person"].map(pd.Series(start.index, start["person"])),
-            "elapsed": later["elapsed"].astype(float),
-            "change": later["group"].map(RANKS) - RANKS[group],
-        }
-    ).sort_values("elapsed", kind="stable")
+    history = _history(visits.dropna(subset="group"), start)
     worse = history[history["change"] > 0].groupby("subject")["elapsed"].min().reindex(start.index)
     last = history.groupby("subject")["elapsed"].max().reindex(start.index, fill_value=0.0)
-    return Endpoint(group, title, worse.fillna(last), worse.notna(), True, window, history)
+    endpoint = Endpoint(group, title, worse.fillna(last), worse.notna(), is_conversion=True)
+    return _found_at_visits(endpoint, history, window)
 
 
-def _without_prevalent(name: str, title: str, times: pd.DataFrame) -> Endpoint:
-    """For times on the visits' clock, which may lie before baseline."""
-    prevalent = is_prevalent(times)
-    time, event = times["time"][~prevalent].clip(lower=0), times["event"][~prevalent]
-    return Endpoint(name, title, time, event, n_prevalent=int(prevalent.sum()))
+def _dated(cohort: Cohort, events: pd.DataFrame, on_clock: bool) -> Endpoint:
+    """From the record of an onset or an outcome."""
+    left_out = pd.Series("status unknown", events.index[events["cause"].isna()])
+    if on_clock:
+        left_out = pd.concat([left_out, pd.Series("prevalent", events.index[is_prevalent(events)])])
+    events = events.drop(left_out.index)
+    time, last_free = (events[end].clip(lower=0) for end in ("latest", "earliest"))
+    event = events["cause"] == EVENT
+    endpoint = Endpoint("", "", time, event, last_free=last_free, left_out=left_out)
+
+    # Events that mostly fall on visits, which are too far apart for chance, were found there.
+    history = _history(cohort.visits, cohort.baseline.loc[events.index]).assign(change=0)
+    found = history["subject"].map(time[event]).astype(float)
+    near = history[(history["elapsed"] - found).abs() <= SAME_TIME]
+    near = near.groupby("subject")["elapsed"].min()
+    gap = history.groupby("subject")["elapsed"].diff().fillna(history["elapsed"]).median()
+    if len(near) > event.sum() * min(0.5 + SAME_TIME * 3 / gap, 1):
+        at_visits = replace(endpoint, time=near.reindex(time.index).fillna(time))
+        endpoint = _found_at_visits(at_visits, history, cohort.study.analysis.window)
+        last_free = endpoint.last_free.where(time.index.isin(near.index), last_free)
+        endpoint = replace(endpoint, last_free=last_free)
+    return endpoint
 
 
-def _conversions(cohort: Cohort, members: pd.Series) -> list[Endpoint]:
-    study = cohort.study
+def _ended_by(endpoint: Endpoint, rival: pd.DataFrame, name: str, reach: float) -> Endpoint:
+    """The endpoint beside a competing event, whose record is `rival`.
+
+    More than `reach` months after the last news, the endpoint's own event may have come unseen.
+    So everyone is observed for the competing one until then, whether or not it came.
+    """
+    rival, time = rival.loc[endpoint.time.index], endpoint.time
+    at_visits = endpoint.history is not None
+    when = ((rival["earliest"] + rival["latest"]) / 2).where(rival["cause"].notna(), time)
+    limit = endpoint.observed_until
+    if endpoint.competed is None:
+        limit = time.where(endpoint.event, time + reach)
+    first = rival["latest"] < (time if at_visits else endpoint.last_free)
+    ends = (rival["cause"] > 0) & first.where(endpoint.event, when <= limit)
+    when = when.clip(lower=0)
+    # Nobody who is dead on the day of a visit can be found to have converted at it.
+    until = when.clip(upper=limit) - 3 * MOMENT * (ends & at_visits)
+    last_free = endpoint.last_free.clip(upper=when) if at_visits else when
+    return replace(
+        endpoint,
+        time=time.mask(ends, rival["latest"].clip(lower=0)),
+        event=endpoint.event & ~ends,
+        last_free=endpoint.last_free.mask(ends, last_free),
+        observed_until=until,
+        competed=ends.index[ends | endpoint.competing & (when >= limit)],
+        competitors=(*endpoint.competitors, name),
+    )
+
+
+def _own_endpoints(cohort: Cohort, members: pd.Series) -> list[tuple[Endpoint, int]]:
+    """Each before any other competes with it, and how many subjects it should account for."""
+    study, found = cohort.study, []
     control, intermediate, patient = map(study.group_name, RANKS)
     worse = f"{intermediate} or {patient}" if study.diagnoses.intermediate else patient
     titles = {"intermediate": f"{intermediate} to {patient}", "control": f"{control} to {worse}"}
-    if study.onset_outcome:
-        return []
-    if study.columns.onset:
+    if not study.columns.onset:
+        start = cohort.baseline[members]
+        for group, title in titles.items():
+            endpoint = conversion(cohort.visits, start, group, title, study.analysis.window)
+            found.append((endpoint, (start["group"] == group).sum()))
+    elif not study.onset_outcome:
         title = f"Onset ({study.columns.onset_flag})" if patient == "patient" else titles["control"]
-        dated = _without_prevalent("control", title, onset_times(cohort)[members])
-        return [replace(dated, is_conversion=True)]
-    return [
-        conversion(cohort.visits, cohort.baseline[members], group, title, study.analysis.window)
-        for group, title in titles.items()
-    ]
-
-
-def _outcome(cohort: Cohort, members: pd.Series, name: str) -> Endpoint:
-    times, title = outcome_times(cohort, name), name[:1].upper() + name[1:]
-    times, rivals = times[members[times.index]], cohort.study.outcomes[name].competed
-    if name in cohort.study.clocked_outcomes:
-        endpoint = _without_prevalent(name, title, times)
-    else:
-        endpoint = Endpoint(name, title, times["time"], times["event"])
-    return replace(endpoint, competed=times.index[times["status"].isin(rivals)] if rivals else None)
+        endpoint = _dated(cohort, record(cohort)[members], True)
+        found.append(
+            (replace(endpoint, name="control", title=title, is_conversion=True), members.sum())
+        )
+    for name, outcome in study.outcomes.items():
+        events = record(cohort, name)[members]
+        endpoint = _dated(cohort, events, name in study.clocked_outcomes)
+        endpoint = replace(endpoint, name=name, title=name[:1].upper() + name[1:])
+        if outcome.competed:
+            competed = events.index[events["cause"] == COMPETING]
+            endpoint = replace(endpoint, competed=competed, competitors=(outcome.competitor,))
+        found.append((endpoint, members.sum()))
+    return found
 
 
 def endpoints(cohort: Cohort, subgroup: str = "all") -> list[Endpoint]:
     """The conversions and the study's outcomes, wherever anyone was followed up."""
-    members = cohort.members(subgroup)
-    found = _conversions(cohort, members)
-    found += [_outcome(cohort, members, name) for name in cohort.study.outcomes]
-    return [endpoint for endpoint in with_competitors(found, cohort) if (endpoint.time > 0).any()]
+    study, found = cohort.study, []
+    labels = list(map(str, study.diagnoses.competing))
+    labelled = cohort.visits["diagnosis"].isin(labels)
+    reach = overdue_after(cohort.visits[~labelled], study.analysis.window)
+    for endpoint, n_subjects in _own_endpoints(cohort, cohort.members(subgroup)):
+        for name, outcome in study.outcomes.items():
+            if outcome.competing and (endpoint.is_conversion or name != endpoint.name):
+                both = f"{name} or {outcome.competitor}" if outcome.competed else name
+                endpoint = _ended_by(endpoint, record(cohort, name), both, reach)
+        # An outcome with its own columns may be the very death that the label records.
+        if labels and endpoint.is_conversion:
+            rival = labelled_record(cohort, labelled)
+            endpoint = _ended_by(endpoint, rival, " or ".join(labels), reach)
+        assert endpoint.counts().sum() == n_subjects, f"{endpoint.title}: the counts don't add up"
+        found += [endpoint] if (endpoint.time > 0).any() else []
+    return found
+
+
+def follow_up_counts(endpoints: list[Endpoint]) -> pd.DataFrame:
+    """For each endpoint: its subjects, and their events, censoring and reasons for leaving out."""
+    counts = pd.DataFrame([own.counts() for own in endpoints], [own.title for own in endpoints])
+    counts = counts.fillna(0).astype(int)
+    left_out = counts.iloc[:, 3:].add_prefix("left out: ")
+    subjects = counts.sum(axis=1).rename("subjects")
+    return pd.concat([subjects, counts.iloc[:, :3], left_out.loc[:, left_out.any()]], axis=1)

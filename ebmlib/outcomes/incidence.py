@@ -1,51 +1,98 @@
-"""Observed cumulative incidence: the risk of an event that a competing one can forestall."""
-
-from typing import Any
+"""The risk over time. One estimate serves exact dates and intervals, observed and predicted."""
 
 import numpy as np
 import pandas as pd
 
+from ebmlib.core.compiling import compiled
 from ebmlib.outcomes import ranking
-from ebmlib.outcomes.endpoint import Endpoint
+from ebmlib.outcomes.endpoint import MOMENT, Endpoint
 
-_MOMENT = 1e-6  # months
+_MAX_STEPS = 3000
+_TOLERANCE = 1e-9
+_CERTAIN = 1e9  # a hazard that nobody outlasts
 
 
-def causes(endpoint: Endpoint) -> tuple[pd.Series, pd.Series]:
-    """Times, and what came then: 1 for the event, 2 for a competing one, and 0 for the last news.
+@compiled
+def _self_consistent(
+    first: np.ndarray, end: np.ndarray, relative: np.ndarray, at_risk: np.ndarray, jumps: np.ndarray
+) -> np.ndarray:
+    """Each event is shared out over its times, until the shares reproduce the hazard's jumps."""
+    size = jumps.size + 1
+    for _ in range(_MAX_STEPS):
+        total = np.append(0.0, np.cumsum(jumps))
+        claims = relative / -np.expm1(-relative * (total[end] - total[first]))
+        shares = np.cumsum(np.bincount(first, claims, size) - np.bincount(end, claims, size))
+        before, jumps = jumps, jumps * shares[:-1] / at_risk
+        if np.abs(np.exp(-jumps) - np.exp(-before)).sum() < _TOLERANCE:
+            break
+    return jumps
 
-    lifelines would part tied causes at random. Here they are a moment apart, in that order,
-    which gives exactly the estimate for tied times. It would also miss an event at time zero.
+
+def cumulative_hazard(
+    after: np.ndarray, by: np.ndarray, relative: np.ndarray | None = None
+) -> pd.Series:
+    """From events known only to lie in (after, by], where `by` is infinite if none was seen.
+
+    exp(-hazard) is Turnbull's estimate, and for exact times Kaplan and Meier's. Given `relative`
+    hazards it is a Cox model's baseline, and for exact times Kalbfleisch and Prentice's.
+    lifelines has the first, but is too slow for a large cohort.
     """
-    cause = endpoint.event.astype(int).mask(endpoint.competing, 2)
-    moments = cause.map({1: 1, 2: 2, 0: 3})
-    return endpoint.at_risk_until.round(4) + _MOMENT * moments, cause
+    relative, event = np.ones(len(by)) if relative is None else relative, np.isfinite(by)
+    times = np.append(np.unique(by[event]), np.inf)
+    times = times[np.unique(np.searchsorted(times, after, "right"))]  # no other can get mass
+    times = times[np.isfinite(times)]
+    if not len(times):
+        return pd.Series([0.0], [0.0])
+    first, end = (np.searchsorted(times, edge, "right") for edge in (after, by))
+    leaving = np.bincount(np.where(event, end, first), relative, len(times) + 1)
+    at_risk, jumps = leaving[::-1].cumsum()[::-1][1:], np.full(len(times), 1 / len(times))
+    if after.max() < times[-1]:
+        jumps[-1] = _CERTAIN
+    jumps = _self_consistent(first[event], end[event], relative[event], at_risk, jumps)
+    return pd.Series(jumps.cumsum(), times)
 
 
-def _fitted(time: pd.Series, cause: pd.Series, variance: bool) -> Any:
-    from lifelines import AalenJohansenFitter  # slow to load, and `ebm fit` has no need of it
+def intervals(endpoint: Endpoint) -> tuple[np.ndarray, np.ndarray]:
+    """The record, as `cumulative_hazard` takes it.
 
-    with np.errstate(all="ignore"):  # there is no variance once nobody is left
-        return AalenJohansenFitter(calculate_variance=variance).fit(time, cause, 1)
+    A visit without the event speaks for its whole window. Otherwise those who came early would
+    leave before the events that were found in latecomers to the same visit.
+    """
+    after = endpoint.last_free
+    if (visits := endpoint.history) is not None and len(visits):
+        gap = visits.groupby("subject")["elapsed"].diff().fillna(visits["elapsed"]).median()
+        after = after + np.clip(gap / 2, 0, 2 * endpoint.window)
+    by = endpoint.time.where(endpoint.event, np.inf)
+    return after.clip(upper=by - MOMENT).to_numpy(float), by.to_numpy(float)
+
+
+def cumulative_incidence(own: pd.DataFrame, competing: pd.DataFrame) -> pd.DataFrame:
+    """From each cause's cumulative hazard, by time: an event counts if no other came before it.
+
+    For exact times, this is Aalen and Johansen's estimate.
+    """
+    risk_alone = np.diff(-np.expm1(-own.to_numpy()), axis=0, prepend=0)
+    earlier = competing.reindex(own.index - MOMENT / 2, method="ffill").fillna(0).to_numpy()
+    return pd.DataFrame((risk_alone * np.exp(-earlier)).cumsum(axis=0), own.index, own.columns)
 
 
 def incidence_curve(endpoint: Endpoint) -> pd.Series:
-    """The risk by each time. With no competing event, it is one minus Kaplan and Meier's curve."""
-    return _fitted(*causes(endpoint), variance=False).cumulative_density_.iloc[:, 0]
+    """The observed risk by each time."""
+    hazards = (cumulative_hazard(*intervals(own)).to_frame() for own in (endpoint, endpoint.rival))
+    return cumulative_incidence(*hazards).iloc[:, 0]
 
 
 def incidence(endpoint: Endpoint, months: float) -> ranking.Estimate:
-    """The risk by a time, with a 95% interval. NaN if follow-up ends before it.
+    """The risk by a horizon and its window, with a 95% interval. NaN if follow-up ends before it.
 
-    The interval is that of a proportion, in as many trials as would give lifelines' variance.
+    The interval is that of a proportion, in the effective number of those who can be classed.
     """
-    time, cause = causes(endpoint)
-    end = months + 4 * _MOMENT
-    if time.max() < months and cause[time.idxmax()] == 0:
+    classes = endpoint.classes(months)
+    if not classes.isin(["stable", "improved"]).any() and classes.isin(["lost", "unknown"]).any():
         return np.nan, np.nan, np.nan
-    fitter = _fitted(time.clip(upper=end), cause.where(time < end, 0), variance=True)
-    risk = float(np.clip(fitter.cumulative_density_.iloc[-1, 0], 0, 1))
-    variance = fitter.variance_.iloc[-1]
-    if variance > 0 and 0 < risk < 1:
-        return ranking.proportion(risk, risk * (1 - risk) / variance)
-    return ranking.proportion(risk, ((time >= months) | (cause > 0)).sum())
+    size = ranking.effective_size(endpoint.censoring_weights(months).dropna().to_numpy())
+    return ranking.proportion(risk_by(incidence_curve(endpoint), months + endpoint.window), size)
+
+
+def risk_by(curve: pd.Series, months: float) -> float:
+    return float(np.clip(curve[curve.index <= months].to_numpy().max(initial=0), 0, 1))

@@ -74,7 +74,7 @@ def proportion(share: float, n: float) -> Estimate:
     return share, low, beta.ppf(0.975, yes + 1, no) if no > 1e-9 else 1.0
 
 
-def _effective_size(weights: np.ndarray) -> float:
+def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
@@ -101,7 +101,7 @@ def concordance(
         return np.nan, np.nan, np.nan
     value, *replicates = np.clip(counts[:, 0] / counts[:, 1], 0, 1)
     outlasting = (time > time[event].min()) | ~event
-    m, n = _effective_size(weights[event]), _effective_size(weights[outlasting])
+    m, n = effective_size(weights[event]), effective_size(weights[outlasting])
     trials = 3 * m * n / (m + n + len(np.unique(fold)))
     if 1e-9 < value < 1 - 1e-9 and (variance := float(np.var(replicates))) > 0:
         trials = min(trials, value * (1 - value) / variance)

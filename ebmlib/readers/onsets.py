@@ -1,4 +1,4 @@
-"""Times on the visits' clock, such as an age at onset, and the diagnosis that an onset gives."""
+"""Whether and when each subject had an event, from a status column and a time column."""
 
 import pandas as pd
 
@@ -11,10 +11,11 @@ from ebmlib.readers.tidying import labelled
 from ebmlib.readers.times import MONTHS_PER
 from ebmlib.readers.visits import Layout, read_times
 
+NO_EVENT, EVENT, COMPETING = 0.0, 1.0, 2.0
 ANSWERS = dict.fromkeys(["0", "no", "n", "f"], 0.0) | dict.fromkeys(["1", "yes", "y", "t"], 1.0)
 ROUNDING = 12  # months by which two times may be out of step, as ages in whole years are
 LONG_AGO = 12 * 40  # months: an onset so far from the first visit is on another clock
-_SAME_TIME = 1  # months: as close as ages that are rounded to a tenth of a year
+SAME_TIME = 1  # months: as close as ages that are rounded to a tenth of a year
 
 
 class Clock:
@@ -31,6 +32,8 @@ class Clock:
         shown = table.cells.columns.intersection([name, layout.clock, *numbers])
         reader = cells.NumberReader(table.cells[shown], table.separator, layout.decimal)
         first = read_times(clock, layout, reader).groupby(self._subjects).transform("min")
+        if first.min() > 0 or layout.date:  # so 0 is no visit's time, and may be a code
+            column = column.mask(cells.read_labels(column, layout.codes(name)).isna())
         if layout.date:  # the visits' dates may settle which part is the day
             column = pd.concat([cells.as_text(column), cells.as_text(clock).set_axis(~clock.index)])
         complaint = f"isn't a time like those in {layout.clock!r}. Both must be on one clock."
@@ -38,16 +41,32 @@ class Clock:
 
     def months(self, name: str) -> pd.Series:
         """The column on the scale of the visits' months."""
-        layout, (own, first) = self._layout, self.raw(name)
-        starts_at_zero = (first == 0).mean() > 0.5
-        if starts_at_zero and named_like(name, r"age\w*"):
+        return self.times(name)["earliest"]
+
+    def times(self, name: str, events: pd.Series | None = None) -> pd.DataFrame:
+        """Each cell as `typed`, its `raw` value, and the `earliest` and `latest` month it allows.
+
+        Those two are a year apart for a year with no day. So are whole ages and 1 January, if
+        most of the `events` have them and the visits don't.
+        """
+        layout, (raw, first) = self._layout, self.raw(name)
+        if (first == 0).mean() > 0.5 and named_like(name, r"age\w*"):
             raise InputError(
                 f"Column {name!r} is named like an age, but the visits in {layout.clock!r} count "
                 'from 0. Put both on one clock, such as time = "Age" with time_unit = "years".'
             )
-        if layout.months:
-            return own
-        return ((own - first) * MONTHS_PER[layout.clock_unit]).round(2)
+        typed, unit = cells.as_text(self._table.cells[name]), MONTHS_PER[layout.clock_unit]
+        months = raw if layout.months else ((raw - first) * unit).round(2)
+        whole, first_whole = (self._starts_a_year(own) for own in (raw, first))
+        usual = events is not None and whole[events & raw.notna()].mean() > 0.5
+        is_year = whole & (usual | typed.str.len().eq(4).fillna(False) & bool(layout.date))
+        latest = months + 12 * (is_year.astype(bool) & (first_whole.mean() < 0.5))
+        return pd.DataFrame({"typed": typed, "raw": raw, "earliest": months, "latest": latest})
+
+    def _starts_a_year(self, raw: pd.Series) -> pd.Series:
+        if self._layout.date:
+            return pd.to_datetime(raw, unit="D", origin="2000-01-01").dt.is_year_start
+        return (raw % 1 == 0) & (self._layout.clock_unit == "years")
 
 
 def read_flags(table: RawTable, layout: Layout) -> pd.Series:
@@ -78,67 +97,78 @@ def read_flags(table: RawTable, layout: Layout) -> pd.Series:
     return flags
 
 
-def _check_clock(
-    layout: Layout, onset: pd.Series, has_onset: pd.Series, span: pd.DataFrame
-) -> None:
-    """The arguments have a row for each subject, and `span` their first and last visits."""
-    news = (span["max"] - onset)[has_onset == 0].dropna()
-    onsets = (span["min"] - onset)[has_onset == 1].abs()
-    if (news > ROUNDING).mean() > 0.5 or (onsets > LONG_AGO).mean() > 0.5:
-        raise InputError(
-            f"Column {layout.onset!r} doesn't seem to be on the clock of {layout.clock!r}. Where "
-            f"{layout.onset_flag!r} says yes, it must hold the time of onset as a visit's time "
-            "is given. Elsewhere it holds the time of the last news, or is blank."
-        )
+def read_events(
+    status: pd.Series, times: pd.DataFrame, time_name: str, about: pd.DataFrame
+) -> pd.DataFrame:
+    """In each of a subject's rows: their first `cause`, and the `times` at which it came.
 
-
-def read_onsets(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.DataFrame:
-    """For each row: the diagnosis, whether the subject has an onset, and its month.
-
-    Without an onset, that is the month of the last news. The two columns may be filled in at
-    every visit or at one, and may say only what was known at each.
+    With no event, those are of the last news, if given. The two columns may be filled in at every
+    visit or at one, and may say only what was known at each.
     """
-    subjects, visit = about["subject"], about["months"].fillna(0)
-    flags, typed = read_flags(table, layout), cells.as_text(table.cells[layout.onset])
-    clock = Clock(table, layout, subjects)
-    months, (raw, first) = clock.months(str(layout.onset)), clock.raw(str(layout.onset))
+    subjects, visit = pd.factorize(about["subject"])[0], about["months"].fillna(0)
+    typed, when = times["typed"].rename(time_name), times["earliest"]
 
     def of_subject(column: pd.Series, how: str) -> pd.Series:
         return column.groupby(subjects).transform(how)
 
-    has_onset = of_subject(flags, "max")
-    stated = months.mask((flags == 0) & ((months - visit).abs() <= _SAME_TIME))
-    onset = of_subject(stated, "min")
+    first_yes = of_subject(visit.where(status > 0), "min")
+    last_no = of_subject(visit.where((status == 0) & (visit < first_yes)), "max")
+    cause = of_subject(status.where((visit == first_yes) | first_yes.isna()), "max")
+    says_so, at_visit = (status == cause) & (cause > 0), (when - visit).abs() <= SAME_TIME
+    other_rows = when.mask((cause > 0) & ((when <= last_no) | (status == 0) & at_visit))
+    earliest = of_subject(when.where(says_so), "min").fillna(of_subject(other_rows, "max"))
+    latest = of_subject(times["latest"].where(when == earliest), "min")
     cells.refuse(
         typed,
-        stated - onset > _SAME_TIME,
+        says_so & ~at_visit & (when - latest > SAME_TIME),
         "differs from the time in another of this subject's rows. Give them one time.",
     )
-    # A flag that turns from no to yes dates an onset by itself.
-    first_yes = of_subject(visit.where(flags == 1), "min")
-    onset = onset.fillna(first_yes.where(of_subject(visit.where(flags == 0), "min") < first_yes))
     cells.refuse(
         typed,
-        (flags == 1) & onset.isna(),
-        f"gives no time for the onset that {layout.onset_flag!r} reports. Fill it in, or blank "
-        "the flag to leave this subject out. For an onset before the study, the time of the "
-        "first visit will do.",
+        says_so & earliest.isna() & last_no.isna(),
+        f"gives no time for the onset or event that {status.name!r} reports. Fill it in, if only "
+        "roughly: leaving these subjects out would lower the risk. For an onset before the "
+        "study, the time of the first visit will do.",
     )
-    span = visit.groupby(subjects).agg(["min", "max"])
-    _check_clock(layout, onset.groupby(subjects).first(), flags.groupby(subjects).max(), span)
     cells.refuse(
-        typed,
-        ((months - visit).abs() > 2 * LONG_AGO)
-        | ((raw <= 0) & (first.min() > 0) & bool(layout.time)),
-        "can't be a time in this subject's life. Correct it, or declare it as `missing`.",
+        status.map({NO_EVENT: "no"}),
+        (status == 0) & (cause > 0) & (visit > latest + SAME_TIME),
+        "says no at a visit after the event that this subject's other rows report. Correct one.",
     )
-    is_patient = (has_onset == 1) & (visit >= onset)
-    cells.refuse(
-        cells.as_text(table.cells[layout.onset_flag]),
-        (flags == 0) & is_patient & (visit > onset + _SAME_TIME),
-        "says no at a visit after the onset that this subject's other rows report. Correct one.",
-    )
+    # A flag that turns from no to yes dates an event by itself, or narrows its year.
+    turns = last_no.notna() & (earliest != latest) & ~(first_yes <= earliest) & ~(last_no >= latest)
+    earliest = earliest.mask(turns & ~(earliest > last_no), last_no)
+    latest = latest.mask(turns & ~(latest < first_yes), first_yes)
+    raw = of_subject(times["raw"].where(when == of_subject(when, "max")), "max")
+    return times.assign(cause=cause, earliest=earliest, latest=latest, raw=raw)
+
+
+def onset_events(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.DataFrame:
+    """`read_events`, for the study's onset and its flag."""
+    flags, name = read_flags(table, layout), str(layout.onset)
+    times = Clock(table, layout, about["subject"]).times(name, flags == EVENT)
+    events = read_events(flags, times, name, about)
+    since = (about["months"].groupby(about["subject"]).transform("max") - events["latest"]).dropna()
+    news, onsets = (since[events["cause"] == cause] for cause in (NO_EVENT, EVENT))
+    if (news > ROUNDING).mean() > 0.5 or (onsets.abs() > LONG_AGO).mean() > 0.5:
+        raise InputError(
+            f"Column {name!r} doesn't seem to be on the clock of {layout.clock!r}. Where "
+            f"{layout.onset_flag!r} says yes, it must hold the time of onset as a visit's time "
+            "is given. Elsewhere it holds the time of the last news, or is blank."
+        )
+    return events
+
+
+def onset_diagnosis(events: pd.DataFrame, layout: Layout, visit: pd.Series) -> pd.Series:
+    """Patient from the onset on, and control before it. Within its year, neither is known."""
     control, patient = (str(layout.flag_values[group][0]) for group in ("control", "patient"))
-    diagnosis = is_patient.map({False: control, True: patient}).where(has_onset.notna())
-    onset = onset.fillna(of_subject(visit, "max"))
-    return pd.DataFrame({"diagnosis": diagnosis, "has_onset": has_onset, "onset": onset})
+    has_onset = events["cause"] == EVENT
+    ill = has_onset & (visit >= events["latest"])
+    unknown = events["cause"].isna() | has_onset & ~ill & (visit > events["earliest"])
+    return ill.map({False: control, True: patient}).mask(unknown)
+
+
+def read_onsets(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.DataFrame:
+    """The `diagnosis` at each visit, for a table that is only staged."""
+    events = onset_events(table, layout, about)
+    return onset_diagnosis(events, layout, about["months"].fillna(0)).to_frame("diagnosis")

@@ -5,7 +5,6 @@ from pandas.api.types import is_numeric_dtype
 
 from ebmlib.errors import Problems, quoted
 from ebmlib.models.inputs import numbers
-from ebmlib.readers import cells
 from ebmlib.readers.identity import is_serial, labels_found, singles_out
 from ebmlib.readers.names import fold_text
 from ebmlib.study.settings import Study
@@ -53,28 +52,6 @@ def _check_covariates(study: Study, values: pd.DataFrame, problems: Problems) ->
             problems.add(f"Column {name!r} holds numbers, so its reference must be a number.")
 
 
-def _check_outcomes(study: Study, values: pd.DataFrame, problems: Problems) -> None:
-    for key, outcome in study.outcomes.items():
-        if key == study.onset_outcome:
-            continue
-        with problems.gather():
-            if outcome.time in values and key not in study.clocked_outcomes:
-                cells.refuse(values[outcome.time], values[outcome.time] < 0, "is a negative time.")
-        if outcome.event in values:
-            found = set(map(fold_text, values[outcome.event].dropna().unique()))
-            plain = found <= outcome.happened | outcome.competed | {"0", "no"}
-            if not (found & outcome.happened if outcome.event_values else plain):
-                problems.add(
-                    f"Column {outcome.event!r} holds {labels_found(values[outcome.event])}. Say "
-                    f"which of these is the event, with event_values under [outcomes.{key}]."
-                )
-            if outcome.competed and not found & outcome.competed:
-                problems.add(
-                    f"Column {outcome.event!r} holds {labels_found(values[outcome.event])}, and "
-                    f"none of the competing_values under [outcomes.{key}]."
-                )
-
-
 def check_values(study: Study, values: pd.DataFrame, people: pd.Series, problems: Problems) -> None:
     admitted = pd.Series(True, values.index)
     for name, rule in study.include.items():
@@ -94,4 +71,3 @@ def check_values(study: Study, values: pd.DataFrame, people: pd.Series, problems
             'quantity, state type = "number" in its [covariates] section.'
         )
     _check_covariates(study, values.drop(columns=identifying), problems)
-    _check_outcomes(study, values, problems)

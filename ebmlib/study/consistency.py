@@ -73,11 +73,9 @@ def inconsistencies(study: Study) -> list[str]:
         if not str(condition):
             found.append(f"The condition on {column!r} is empty. Write, say, {{ below = 192 }}.")
     for name, outcome in study.outcomes.items():
-        if both := sorted(outcome.happened & outcome.competed):
-            found.append(
-                f"outcomes.{name}: {quoted(both)} can't be both the event and a competing one. "
-                "Give event_values and competing_values that differ."
-            )
+        listed = [*outcome.happened, *outcome.competed, *map(fold_text, outcome.censored_values)]
+        if both := sorted({value for value in listed if listed.count(value) > 1}):
+            found.append(f"outcomes.{name}: {quoted(both)} can't be both. Give each one meaning.")
     spans = study.analysis.stage_groups or []
     stages = [
         stage

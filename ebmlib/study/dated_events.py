@@ -1,91 +1,247 @@
-"""Onsets and outcomes whose time is on the visits' clock, as an age or a date is."""
+"""The onset, each outcome and the competing diagnoses, as one kind of record for each subject.
 
+A record has the `cause` that ended follow-up, and the `earliest` and `latest` month from baseline
+at which it came. With no event, both are the last news. A cohort keeps them in its baseline rows.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ebmlib.errors import InputError
+from ebmlib.errors import InputError, Problems
+from ebmlib.readers import cells, onsets
 from ebmlib.readers.headers import RawTable
-from ebmlib.readers.names import fold_text
-from ebmlib.readers.onsets import LONG_AGO, Clock, read_onsets
+from ebmlib.readers.names import named_like
+from ebmlib.readers.onsets import COMPETING, EVENT, LONG_AGO, NO_EVENT, ROUNDING, SAME_TIME, Clock
 from ebmlib.readers.times import MONTHS_PER
 from ebmlib.readers.visits import Layout
-from ebmlib.study.settings import Study
+from ebmlib.study import outcome_columns
+from ebmlib.study.settings import Outcome, Study
 
 if TYPE_CHECKING:
     from ebmlib.study.cohort import Cohort
 
+_FIELDS = ["cause", "earliest", "latest"]
+_DEATH = r"\w*(deaths?|dead|died)|deceased|mortality|survival|vital"
 _NEARLY_ALL = 0.95
+_LONG_GAP = 0.9  # the quantile of the gaps between visits, after which a visit is overdue
 
 
-def _column(outcome: str) -> str:
-    return f"time of {outcome}"
+def record(cohort: Cohort, outcome: str | None = None) -> pd.DataFrame:
+    """The analysed subjects' record of an outcome, or by default of the onset."""
+    key = "onset" if outcome in (None, cohort.study.onset_outcome) else f"outcome {outcome}"
+    return cohort.baseline[[f"{name} of {key}" for name in _FIELDS]].set_axis(_FIELDS, axis=1)
 
 
-def _check_counted_from_baseline(study: Study, clock: Clock) -> None:
-    """An age at death, taken for the time since baseline, would pass unseen."""
-    for name, outcome in study.outcomes.items():
-        if study.columns.time and outcome.on_clock is None and name not in study.clocked_outcomes:
-            own, first = clock.raw(outcome.time)
-            since = ((own - first) * MONTHS_PER[str(study.columns.time_unit)]).dropna()
-            if first.min() > 0 and since.between(0, LONG_AGO).mean() > _NEARLY_ALL:
+def is_prevalent(events: pd.DataFrame) -> pd.Series:
+    return (events["cause"] == EVENT) & (events["latest"] <= 0)
+
+
+def overdue_after(visits: pd.DataFrame, window: float) -> float:
+    """The months within which a subject who was still in the study would have been seen again."""
+    gaps = visits.groupby("person")["elapsed"].diff().dropna()
+    return window + (float(gaps.quantile(_LONG_GAP)) if len(gaps) else 0)
+
+
+def _several(flags: pd.Series) -> bool:
+    return bool(flags.sum() > max(2, (1 - _NEARLY_ALL) * len(flags)))
+
+
+@dataclass
+class FollowUp:
+    """Makes the records. `visits` is the timeline, and `seen` marks rows that tell of a visit."""
+
+    study: Study
+    visits: pd.DataFrame
+    seen: pd.Series
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def last_visit(self) -> pd.Series:
+        """For each subject."""
+        last = self.visits["elapsed"].where(self.seen, 0).groupby(self.visits["person"])
+        return last.transform("max")[self.visits["elapsed"] == 0]
+
+    def from_baseline(self, events: pd.DataFrame, name: str, screen: bool) -> pd.DataFrame:
+        """`read_events`' rows as one for each subject, if the times in column `name` can be."""
+        events = events.loc[self.last_visit.index]
+        for end in ("earliest", "latest"):
+            events = events.assign(**{end: (events[end] - self.visits["months"]).round(6)})
+        cells.refuse(
+            events["typed"].rename(name),
+            (events["latest"].abs() > 1.5 * LONG_AGO)
+            | (events["cause"] == NO_EVENT) & (events["latest"] < -ROUNDING),
+            "can't be a time in this subject's life or follow-up. Correct it, or declare it as "
+            "`missing`.",
+        )
+        if screen:
+            outcome_columns.refuse_placeholders(events, name, self.last_visit.max())
+        return events
+
+    def is_fatal(self, name: str, outcome: Outcome, events: pd.DataFrame) -> bool:
+        """As stated, or named as a death is, or competing and seldom followed by a visit."""
+        if outcome.fatal is not None:
+            return outcome.fatal
+        seen_later = (self.last_visit > events["latest"] + SAME_TIME)[events["cause"] == EVENT]
+        words = " ".join([name, outcome.event, *outcome.happened])
+        return named_like(words, _DEATH) or (outcome.competing and seen_later.mean() < 0.5)
+
+    def after_last_visit(self, events: pd.DataFrame, name: str, column: str) -> pd.DataFrame:
+        """A death's record. It can't have come before a visit."""
+        dead, last = events["cause"] == EVENT, self.last_visit
+        in_years = (events["latest"].dropna() % 12 == 0).all()
+        cells.refuse(
+            events["typed"].rename(column),
+            dead & (last > events["latest"] + (ROUNDING if in_years else SAME_TIME)),
+            "comes before a later visit of this subject. Correct one, or check the unit. If people "
+            f"can be seen after this event, add fatal = false under [outcomes.{name}].",
+        )
+        earliest = events["earliest"].mask(dead, last.clip(events["earliest"], events["latest"]))
+        return events.assign(earliest=earliest)
+
+    def settle_first_year(self, events: pd.DataFrame, column: str) -> pd.DataFrame:
+        """An event in the year of baseline is new, if nobody had one in the years before."""
+        open_ = (events["cause"] == EVENT) & (events["earliest"] < 0) & (events["latest"] > 0)
+        stated = self.study.analysis.first_year_events
+        cells.refuse(
+            events["typed"].rename(column),
+            open_ & (not stated and is_prevalent(events).any()),
+            "is a year that holds this subject's baseline, so the event may have come before it or "
+            'after. Give a finer time, or add first_year_events = "new" or "prevalent" under '
+            "[analysis].",
+        )
+        end = "latest" if stated == "prevalent" else "earliest"
+        return events.assign(**{end: events[end].mask(open_, 0)})
+
+    def observed_alike(self, events: pd.DataFrame, column: str, fatal: bool) -> pd.DataFrame:
+        """The record, with observation ending by one rule whether or not the event came.
+
+        If those without it are followed to their last visit, later events can't count. A death
+        always follows the last visit, so then all are followed until the next one is overdue.
+        """
+        last, (cause, earliest, latest) = self.last_visit, (events[name] for name in _FIELDS)
+        free = cause == NO_EVENT
+        news = ((earliest + latest) / 2).mask(last.between(earliest, latest), last)
+        at_last_visit = news.isna() | ((news - last).abs() <= SAME_TIME)
+        news = news.fillna(last).clip(lower=0)
+        overdue = last + overdue_after(self.visits[self.seen], self.study.analysis.window)
+        end = overdue.where(fatal | (cause == COMPETING), last + SAME_TIME)
+        blank = earliest[free].isna().mean() > 0.2
+        # A stated time is doubted only if events came later than anyone would have been seen.
+        unmatched = earliest > (end if blank else overdue).clip(lower=news[free].quantile(0.1))
+        if (blank or at_last_visit[free].mean() > 0.9) and _several(unmatched[cause > 0]):
+            late = (cause > 0) & ((earliest + latest) / 2 > end)
+            if not last.any() or not (fatal or self.study.analysis.end_at_last_visit):
                 raise InputError(
-                    f"Column {outcome.time!r} looks like a time on the clock of "
-                    f"{study.columns.time!r}. If it is, add on_clock = true under "
-                    f"[outcomes.{name}]. If it counts from baseline, add on_clock = false."
+                    f"Column {column!r} has {late.sum()} events after the subject's last visit, "
+                    "but no later time for those without one, so the risk would be too high. "
+                    "Fill in when their follow-up ended."
+                    + " Or add end_at_last_visit = true under [analysis]."
+                    * bool(last.any())
                 )
+            end = overdue.clip(upper=max(last.max(), latest.max())) if fatal else last
+            news = end.where(late | at_last_visit, news.clip(upper=end))
+            cause, free = cause.mask(late, NO_EVENT), free | late
+            self.notes.append(
+                f"{column}: those without the event have no end of follow-up, so everyone's ends "
+                f"{'when a visit is overdue' if fatal else 'at their last visit'}. {late.sum()} "
+                "later event(s) count as censored."
+            )
+        ends = {"earliest": earliest.mask(free, news), "latest": latest.mask(free, news)}
+        return pd.DataFrame({"cause": cause} | ends)
 
 
-def read_dated(study: Study, table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.DataFrame:
-    """The columns that these add to the visits, with times on the scale of their months."""
-    subjects, dated = about["subject"], pd.DataFrame(index=about.index)
-    clock = Clock(table, layout, subjects)
-    _check_counted_from_baseline(study, clock)
-    if layout.onset:
-        dated = read_onsets(table, layout, about)
-    for name, outcome in study.clocked_outcomes.items():
-        months = dated["onset"] if outcome.time == layout.onset else clock.months(outcome.time)
-        dated[_column(name)] = months.groupby(subjects).transform("max")
-    return dated
+def _check_counted_from_baseline(study: Study, name: str, clock: Clock) -> None:
+    """An age at death, taken for the time since baseline, would pass unseen."""
+    own, first = clock.raw(column := study.outcomes[name].time)
+    since = ((own - first) * MONTHS_PER[str(study.columns.time_unit)]).dropna()
+    if first.min() > 0 and since.between(0, LONG_AGO).mean() > _NEARLY_ALL:
+        raise InputError(
+            f"Column {column!r} looks like a time on the clock of {study.columns.time!r}. If it "
+            f"is, add on_clock = true under [outcomes.{name}]. If it counts from baseline, add "
+            "on_clock = false."
+        )
 
 
-def onset_times(cohort: Cohort) -> pd.DataFrame:
-    """Each analysed subject's months from baseline, and whether the onset came then."""
-    first = cohort.baseline
-    return pd.DataFrame(
-        {"time": first["onset"] - first["months"], "event": first["has_onset"] == 1}
-    )
-
-
-def outcome_times(cohort: Cohort, name: str) -> pd.DataFrame:
-    """The same for an outcome, with its `status`, for the subjects in whom it is known."""
-    study, first, values = cohort.study, cohort.baseline, cohort.at_baseline
+def _outcome(follow_up: FollowUp, name: str, clock: Clock, values: pd.DataFrame) -> pd.DataFrame:
+    study, visits = follow_up.study, follow_up.visits
     outcome = study.outcomes[name]
-    if name == study.onset_outcome:
-        return onset_times(cohort).assign(status=None)
-    status = values[outcome.event].dropna().map(fold_text)
-    if name not in study.clocked_outcomes:
-        time = values[outcome.time] * MONTHS_PER[outcome.unit]
+    status = outcome_columns.read_status(name, outcome, values[outcome.event])
+    if name in study.clocked_outcomes:
+        times = clock.times(outcome.time, status == EVENT).loc[visits.index]
     else:
-        last_visit = first["person"].map(cohort.visits.groupby("person")["elapsed"].max())
-        undated = status.index[~status.isin(outcome.happened | outcome.competed)]
-        time = (first[_column(name)] - first["months"]).fillna(last_visit[undated])
-    known = pd.DataFrame({"time": time, "status": status}, first.index).dropna()
-    return known.assign(event=known["status"].isin(outcome.happened))
+        if study.columns.time and outcome.on_clock is None:
+            _check_counted_from_baseline(study, name, clock)
+        times = outcome_columns.since_baseline(name, outcome, values[outcome.time], visits)
+    events = onsets.read_events(status, times, outcome.time, visits)
+    events = follow_up.from_baseline(events, outcome.time, outcome.missing != [])
+    events["cause"] = outcome_columns.settle_blanks(name, outcome, events)
+    if fatal := follow_up.is_fatal(name, outcome, events):
+        events = follow_up.after_last_visit(events, name, outcome.time)
+    events = follow_up.settle_first_year(events, outcome.time)
+    return follow_up.observed_alike(events, outcome.time, fatal).assign(fatal=fatal)
 
 
-def is_prevalent(times: pd.DataFrame) -> pd.Series:
-    return times["event"] & (times["time"] <= 0)
+def _onset(follow_up: FollowUp, table: RawTable, layout: Layout) -> tuple[pd.DataFrame, pd.Series]:
+    """The record, and the diagnosis at each visit."""
+    study, visits, column = follow_up.study, follow_up.visits, str(layout.onset)
+    events = onsets.onset_events(table, layout, visits.loc[table.cells.index])
+    screen = not study.onset_outcome or study.outcomes[study.onset_outcome].missing != []
+    events = follow_up.settle_first_year(follow_up.from_baseline(events, column, screen), column)
+    at_each = events.set_axis(visits["person"][events.index]).loc[visits["person"]]
+    diagnosis = onsets.onset_diagnosis(at_each.set_axis(visits.index), layout, visits["elapsed"])
+    return follow_up.observed_alike(events, column, False).assign(fatal=False), diagnosis
+
+
+def labelled_record(cohort: Cohort, labelled: pd.Series) -> pd.DataFrame:
+    """The record of the competing diagnoses, which the `labelled` rows have."""
+    visits, window = cohort.visits, cohort.study.analysis.window
+    follow_up = FollowUp(cohort.study, visits, ~labelled)
+    found = visits["elapsed"].where(labelled & (visits["elapsed"] >= 0))
+    found = found.groupby(visits["person"]).transform("min")[follow_up.last_visit.index]
+    # The row may be of the visit that the subject didn't live to see.
+    earliest = follow_up.last_visit.clip(found - 2 * window, found).where(found.notna())
+    events = pd.DataFrame({"cause": EVENT * found.notna(), "earliest": earliest, "latest": found})
+    return follow_up.observed_alike(events, "", True) if follow_up.last_visit.any() else events
+
+
+def read_records(
+    follow_up: FollowUp, table: RawTable, layout: Layout, values: pd.DataFrame, problems: Problems
+) -> pd.DataFrame:
+    """The columns that the records add to the visits, with an onset's diagnosis."""
+    study, visits = follow_up.study, follow_up.visits
+    clock, records, columns = Clock(table, layout, visits["subject"]), {}, visits[[]]
+    with problems.gather():
+        if layout.onset:
+            records["onset"], diagnosis = _onset(follow_up, table, layout)
+            columns = diagnosis.to_frame("diagnosis")
+    for name, outcome in study.outcomes.items():
+        readable = outcome.time in values or name in study.clocked_outcomes
+        with problems.gather():
+            if name != study.onset_outcome and outcome.event in values and readable:
+                records[f"outcome {name}"] = _outcome(follow_up, name, clock, values)
+    for key, own in records.items():
+        for other, death in records.items():
+            died = death["latest"].where(death["fatal"] & (death["cause"] == EVENT))
+            if (too_late := (own["cause"] > 0) & (own["earliest"] > died + SAME_TIME)).any():
+                problems.add(
+                    f"Row {too_late.idxmax()} ({too_late.sum()} in all): the {key} comes after "
+                    f"the {other}, which is fatal. Correct one of their times."
+                )
+        columns = columns.join(own[_FIELDS].add_suffix(f" of {key}"))
+    return columns
 
 
 def prevalence_notes(cohort: Cohort) -> list[str]:
     study = cohort.study
-    dated = {name: outcome_times(cohort, name) for name in study.clocked_outcomes}
+    dated = {name: record(cohort, name) for name in study.clocked_outcomes}
     if study.columns.onset_flag and not study.onset_outcome:
-        dated[study.columns.onset_flag] = onset_times(cohort)
+        dated[study.columns.onset_flag] = record(cohort)
     return [
-        f"{name}: of {times['event'].sum()} subjects with this event, {count} had it by their "
-        "baseline. These prevalent cases are left out of its prediction."
-        for name, times in dated.items()
-        if (count := is_prevalent(times).sum())
+        f"{name}: of {(events['cause'] == EVENT).sum()} subjects with this event, {count} had it "
+        "by their baseline. These prevalent cases are left out of its prediction."
+        for name, events in dated.items()
+        if (count := is_prevalent(events).sum())
     ]

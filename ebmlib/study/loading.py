@@ -15,11 +15,12 @@ from ebmlib.models.preprocessing import STEPS, preprocess
 from ebmlib.models.training_table import MIN_GROUP
 from ebmlib.readers import cells
 from ebmlib.readers.identity import labels_found
+from ebmlib.readers.split_visits import join_split_visits
 from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, read_visits
 from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
 from ebmlib.study.cohort import Cohort, worst_visit_advice
-from ebmlib.study.dated_events import prevalence_notes, read_dated
+from ebmlib.study.dated_events import FollowUp, prevalence_notes, read_records
 from ebmlib.study.settings import GROUPS, LABEL_LISTS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
 from ebmlib.study.timeline import check_rows_are_subjects, timeline
@@ -44,6 +45,7 @@ def _layout(study: Study, model: OrderModel | None) -> Layout:
         *([study.truth.stage] if study.truth else []),
     ]
     sections: list[tuple[str, Any]] = [*study.biomarkers.items(), *study.covariates.items()]
+    sections += [(outcome.time, outcome) for outcome in study.outcomes.values()]
     flagged = {"control", "patient", "ignore"} if study.columns.onset else set()
     return Layout(
         kinds | dict.fromkeys(numeric, "number"),
@@ -80,6 +82,8 @@ def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
         varies = by_person.nunique()[by_person.count() > 1] > 1
         return bool(varies.sum() <= max(1, len(varies) / 20))
 
+    # An outcome's columns may say what was known at each visit.
+    measures |= {name for own in study.outcomes.values() for name in (own.time, own.event)}
     others = [name for name in visits.values if name not in measures]
     fill_constants(visits, [name for name in others if name in inputs or seems_fixed(name)])
 
@@ -177,29 +181,34 @@ def load_cohort(
         raw = open_table(source, layout, problems, required, clocked)
         times = [outcome.time for outcome in settings.outcomes.values()]
         visits = read_visits(raw, layout, problems, times, dict(model.ranges_) if model else None)
+    visits = join_split_visits(raw, layout, visits, list(settings.biomarkers))
     about, line = visits.about, None
     people = about["subject"] if "subject" in about else about.index.to_series()
     _fill(settings, visits, people)
     check_values(settings, visits.values, people, problems)
 
     with problems.gather():
-        if {"subject", "months"} <= set(about) and set(required) <= set(raw.cells):
-            about = about.join(read_dated(settings, raw, layout, about))
-    with problems.gather():
-        if "diagnosis" in about:
-            about["group"] = _groups(settings, about["diagnosis"])
-    with problems.gather():
         if not layout.subject:
             measures = visits.values.filter(list(settings.biomarkers))
             check_rows_are_subjects(source, raw.header, layout, measures)
         if ("subject" in about or not layout.subject) and ("months" in about or not layout.clock):
             line = timeline(layout, visits)
+    if line is not None and set(required) <= set(raw.cells):
+        values = visits.values.loc[line.index]
+        seen = values.filter(list(settings.biomarkers)).notna().any(axis=1)
+        if "diagnosis" in about:
+            labels = [label for key in GROUPS for label in getattr(settings.diagnoses, key)]
+            seen |= about["diagnosis"].isin(list(map(str, labels)))
+        follow_up = FollowUp(settings, line, seen, visits.notes)
+        about = about.join(read_records(follow_up, raw, layout, values, problems))
+    with problems.gather():
+        if "diagnosis" in about:
+            about["group"] = _groups(settings, about["diagnosis"])
     problems.check()
     assert line is not None
 
     checksums = {file: checksum(file) for file in files}
     tidy = line.join(about.drop(columns=["subject", "months"], errors="ignore"))
-    values = visits.values.loc[line.index]
     cohort = Cohort(settings, layout, tidy, values, notes + visits.notes, checksums)
     cohort.notes += prevalence_notes(cohort)
     if not model:

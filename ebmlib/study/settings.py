@@ -146,8 +146,12 @@ class Outcome(Section):
     event: str
     event_values: list[Value] | None = None
     competing_values: list[Value] = []
+    censored_values: list[Value] = []
+    competing_name: str | None = None
     competing: bool = False
-    unit: Unit = "months"
+    fatal: bool | None = None
+    missing: list[Value] | None = None
+    unit: Unit | None = None
     on_clock: bool | None = None
 
     @property
@@ -158,11 +162,18 @@ class Outcome(Section):
     def competed(self) -> set[str]:
         return set(map(fold_text, self.competing_values))
 
+    @property
+    def competitor(self) -> str:
+        """What to call the event that `competing_values` stand for."""
+        return self.competing_name or f"{self.event} {' or '.join(map(str, self.competing_values))}"
+
 
 class Settings(Section):
     fit_visit: Literal["baseline", "worst"] = "baseline"
     horizons: list[Positive] = [12, 24, 36, 48, 60]
     window: float = Field(default=3, ge=0)
+    end_at_last_visit: bool = False
+    first_year_events: Literal["new", "prevalent"] | None = None
     follow_up_visits: list[Positive] = [12, 24]
     landmark: Positive = 12
     stage_groups: list[tuple[int, int]] | None = None

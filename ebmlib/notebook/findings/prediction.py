@@ -33,14 +33,13 @@ def competing_note(endpoints: list[Endpoint]) -> str:
     return ", cause-specific" if all(flags) else ", cause-specific where an event competes"
 
 
-def followed(endpoint: Endpoint) -> str:
-    n_followed = ((endpoint.time > 0) | endpoint.event).sum()
-    text = f"{n_followed} of {len(endpoint.time)} followed, {endpoint.event.sum()} events"
-    if endpoint.competed is not None:
-        text += f" and {endpoint.competing.sum()} competing ones"
-    if endpoint.n_prevalent:
-        text += f"; {endpoint.n_prevalent} prevalent case(s) are left out"
-    return f"{endpoint.title}: {text}."
+def counts_caption(endpoints: list[Endpoint]) -> str:
+    rivals = [
+        f" For {endpoint.title}, the competing event is {' or '.join(endpoint.competitors)}."
+        for endpoint in endpoints
+        if endpoint.competitors
+    ]
+    return "How each subject's follow-up ended." + "".join(rivals)
 
 
 def table_2_caption(study: Study, saved: bool) -> str:
