@@ -5,11 +5,12 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from population import load_population, population
 from running import ebm
 from tabling import followed, typed
 
 import ebmlib
-from ebmlib import InputError
+from ebmlib import InputError, outcomes
 
 
 @pytest.fixture
@@ -95,7 +96,7 @@ def test_a_long_tail_is_logged_but_never_a_rating(init, clinic):
 
 
 def test_the_limit_on_biomarkers_is_mentioned(init, clinic, monkeypatch):
-    monkeypatch.setattr("ebmlib.study.draft_biomarkers.MAX_BIOMARKERS", 2)
+    monkeypatch.setattr("ebmlib.study.draft.MAX_BIOMARKERS", 2)
     assert "there are 3, and the limit is 2 biomarkers" in init(clinic).out
 
 
@@ -110,3 +111,94 @@ def test_a_workbook_with_two_tables_needs_its_sheet(clinic, tmp_path):
 
 def test_a_table_without_numbers(init, clinic):
     assert "biomarkers" not in tomllib.loads(init(clinic[["ID", "DX", "Site"]]).out)
+
+
+def test_a_word_inside_another_says_nothing(init, clinic):
+    names = "Caudate protime AGER dosage MidTemp AMYLOID Survivin Rowland CD4_count reaction_time"
+    names = [*names.split(), "Category fluency", "Barthel index", "RAVLT delay", "ApoE"]
+    values = np.random.default_rng(0).normal(60, 12, (90, len(names))).round()
+    table = clinic.join(pd.DataFrame(values, columns=names))
+    table = table.assign(examdate=table["A"].round() + 40000, agedeath=table["Age"] + values[:, 0])
+    draft = tomllib.loads(init(table).out)
+    assert list(draft["biomarkers"]) == ["A", "B", "Tau", *names]
+    assert draft["columns"] == {"subject": "ID", "diagnosis": "DX", "covariates": ["Age", "Site"]}
+
+
+def test_long_whole_numbers_are_judged_by_their_spread(init, clinic):
+    rng, ill = np.random.default_rng(0), (clinic["DX"] == "AD").to_numpy()
+    table = clinic.assign(
+        differs=rng.normal(3e7 + 4e7 * ill, 3e6).round(),
+        steady=rng.normal(5e7, 5e6, 90).round(),
+        x1=rng.integers(10**5, 10**6, 90),
+        x2=rng.choice(200, 90, replace=False) + 3000,
+        x3=rng.permutation(90) + 1000 * ill,
+    )
+    assert list(tomllib.loads(init(table).out)["biomarkers"])[3:] == ["differs", "steady"]
+
+
+@pytest.mark.parametrize("name", ["PATNO", "subjnum", "Proband"])
+def test_numbered_subjects_and_dates_are_found_under_any_names(init, clinic, name):
+    table = followed(clinic).sort_values("Month").drop(columns="Age")
+    table = table.assign(
+        **{name: 3000 + table.pop("ID").str[1:4].astype(int) * 3},
+        Occasion=table["Month"].map({0: "first", 12: "second", 24: "third"}),
+        When=[f"05/{2011 + month // 12}" for month in table.pop("Month")],
+    )
+    cohort = ebmlib.load_cohort(tomllib.loads(init(table).out))
+    assert (cohort.study.columns.subject, cohort.study.columns.date) == (name, "When")
+    assert (list(cohort.study.biomarkers), len(cohort.X)) == (["A", "B", "Tau"], 90)
+
+
+def with_deaths():
+    """A population, who died, and the age at death or else at the last visit."""
+    table = population(120)
+    died = table["ID"] % 3 == 0
+    return table, died, table.groupby("ID")["age"].transform("max") + 1.5 * died
+
+
+DEATHS = {
+    "flag": lambda t, died, age: t.assign(died=died, AgeAtDeath=age.where(died)),
+    "1 or blank": lambda t, died, age: t.assign(death=died.map({True: 1}), age_death=age),
+    "labels": lambda t, died, age: t.assign(
+        Status=died.map({True: "Deceased", False: "Alive"}), deathage=age
+    ),
+    "days": lambda t, died, age: t.assign(
+        dead=died.map({True: "Y", False: "N"}),
+        days_to_death=(age - t.groupby("ID")["age"].transform("min")) * 365.25,
+    ),
+}
+
+
+@pytest.mark.parametrize("form", DEATHS)
+def test_deaths_compete_as_if_they_were_stated(init, form):
+    table, died, age = with_deaths()
+    stated = {"time": "at", "event": "dead", "on_clock": True, "competing": True}
+    right = load_population(table.assign(dead=died, at=age), outcomes={"death": stated})
+    drafted = ebmlib.load_cohort(tomllib.loads(init(DEATHS[form](table, died, age)).out))
+    assert list(drafted.study.biomarkers) == list(right.study.biomarkers)
+    ours, theirs = (outcomes.endpoints(cohort)[0] for cohort in (drafted, right))
+    assert ours.competing.tolist() == theirs.competing.tolist() and ours.competing.any()
+    assert ours.time.tolist() == pytest.approx(theirs.time.tolist(), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda t, died, age: t.assign(dead=died),
+        lambda t, died, age: t.assign(age_at_death=age.where(died)),
+        lambda t, died, age: t.assign(vital_status=died + 1, age_death=age),
+        lambda t, died, age: t.assign(dead=died, year_of_death=(age + 1920).round()),
+    ],
+    ids=["no time", "no flag", "codes", "another clock"],
+)
+def test_deaths_that_cannot_be_read_are_asked_about(init, record):
+    text = init(record(*with_deaths())).out
+    assert "TO DO:" in text
+    with pytest.raises(InputError):
+        ebmlib.load_cohort(tomllib.loads(text))
+
+
+def test_death_as_a_diagnosis_competes(init, clinic):
+    table = followed(clinic)
+    table.loc[2::12, ["DX", "A", "B", "Tau"]] = ["Died", None, None, None]
+    assert ebmlib.load_cohort(tomllib.loads(init(table).out)).study.diagnoses.competing == ["Died"]

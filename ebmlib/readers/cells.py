@@ -53,8 +53,8 @@ def without_blanks(text: pd.Series, missing: Iterable[Any] = ()) -> pd.Series:
 
 def refuse(cells: pd.Series, bad: Any, complaint: str) -> None:
     """Raise for the first bad cell, and count the others."""
-    found = cells[np.asarray(bad, bool)]
-    if len(found):
+    if (bad := np.asarray(bad, bool)).any():
+        found = cells[bad]
         others = f" (and {len(found) - 1} more rows)" if len(found) > 1 else ""
         value = "a blank" if pd.isna(found.iloc[0]) else quoted([found.iloc[0]])
         raise InputError(
@@ -185,8 +185,8 @@ class NumberReader:
         """Floats. `<80` and `>1700` are read as the limit, and counted in `n_limits`."""
         values = self._parse(cells, missing, usual, complaint)
         refuse(cells, np.isinf(values), "isn't a finite number. Correct it, or leave it blank.")
-        codes = pd.to_numeric(pd.Series(map(fold_text, missing), dtype=object), errors="coerce")
-        values = np.where(np.isin(values, codes.to_numpy(float)), np.nan, values)
+        codes = pd.to_numeric(list(map(fold_text, missing)), errors="coerce")
+        values = np.where(np.isin(values, codes), np.nan, values)
         return pd.Series(values, cells.index, name=cells.name)
 
 
@@ -201,5 +201,7 @@ def limit_notes(n_limits: dict[str, int]) -> list[str]:
 def mostly_numbers(cells: pd.Series, missing: Iterable[Any] = ()) -> bool:
     if not _holds_text(cells):
         return True
-    text = _tidy_digits(without_blanks(as_text(cells), missing).dropna())
-    return bool(len(text) and _matches(text, "|".join(_DECIMAL.values())).mean() > 0.5)
+    counts = cells.value_counts()
+    text = without_blanks(as_text(pd.Series(counts.index)), missing)
+    numeric = _matches(_tidy_digits(text), "|".join(_DECIMAL.values()))
+    return bool(counts[numeric].sum() > counts[text.notna().to_numpy()].sum() / 2)

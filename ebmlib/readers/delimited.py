@@ -92,7 +92,7 @@ def _check_uneven_rows(
 
 def read_delimited(path: Path, wanted: Names, encoding: str | None) -> RawTable:
     raw = _unpacked(path)
-    n_rows = max(raw.count(b"\n"), raw.count(b"\r")) - 1
+    n_rows = max(raw.count(b"\n"), raw.count(b"\r") if b"\r" in raw else 0) - 1
     limits.check_shape(n_rows, 1)
     text = _decode(raw, encoding).rstrip("\x1a")
     del raw
@@ -114,9 +114,12 @@ def read_delimited(path: Path, wanted: Names, encoding: str | None) -> RawTable:
         odd[above + 1 + row.number] = row.text
         return "skip"
 
-    start = sum(map(len, lines[: reader.line_num]))
-    body = (text[start:].rstrip("\r\n") + "\n" + _END).encode()
-    del text
+    # Trimmed in place: each copy of a large file costs fresh pages of memory.
+    body = bytearray(text, "utf-8")
+    del text, body[: len("".join(lines[: reader.line_num]).encode())]
+    while body.endswith((b"\r", b"\n")):
+        body.pop()
+    body += f"\n{_END}".encode()
     names = [str(place) for place in range(len(header))]
     used = sorted({*places.values(), len(header) - 1})
     parsed = arrow_csv.read_csv(

@@ -1,5 +1,6 @@
 """Finding a table's header, and cutting the wanted columns from beneath it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -11,6 +12,7 @@ from ebmlib.readers.limits import check_shape
 from ebmlib.readers.names import find_columns, fold_name
 
 HEADER_ROWS = 100  # how far down a header may be
+_LETTER = re.compile(r"[^\W\d_]")
 type Names = Sequence[str] | None
 
 
@@ -32,8 +34,10 @@ def find_header(rows: Iterable[Sequence[Any]], wanted: Names) -> Header:
     names = {fold_name(name) for name in wanted or ()}
 
     def score(row: Sequence[Any]) -> int:
-        texts = {fold_name(cell) for cell in row if isinstance(cell, str)}
-        return len(texts & names) if wanted else sum(any(map(str.isalpha, text)) for text in texts)
+        texts = [cell for cell in row if isinstance(cell, str)]
+        if wanted:
+            return len(names.intersection(map(fold_name, texts)))
+        return len(set(map(fold_name, filter(_LETTER.search, texts))))
 
     scores = [score(row) for row in islice(rows, HEADER_ROWS)] or [0]
     return Header(max(scores), scores.index(max(scores)))

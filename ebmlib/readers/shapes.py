@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from ebmlib.errors import quoted
+from ebmlib.errors import InputError, quoted
 from ebmlib.readers import cells
-from ebmlib.readers.names import fold_name, words
+from ebmlib.readers.names import fold_name, named_like, words
 
 _VISIT = (
     r"bl|base(?:line)?|fu ?\d*|follow ?up ?\d*|(?:m|v|t|w|y|yr|visit|month|year|wave|week) ?\d{1,3}"
@@ -43,18 +43,38 @@ def is_first_visit(visit: str) -> bool:
     return bool(re.fullmatch(r"bl|base(line)?|\D*0+\D*|(v|visit|wave) ?1", visit))
 
 
-def wide_message(examples: list[str]) -> str:
+def _wide_message(examples: list[str]) -> str:
     return (
         f"The table is in wide format, with a column for each visit ({quoted(examples, 3)}). "
         f"{_WANTED} For a study without follow-up, name the first visit's columns instead."
     )
 
 
-def long_message(column: str) -> str:
+def _long_message(column: str) -> str:
     return (
         f"The table is in long format, with a row for each measurement: {column!r} holds the "
         f"biomarkers' names. {_WANTED}"
     )
+
+
+def check_not_wide(header: list[str], diagnosis: str) -> None:
+    """Wide: most columns are siblings. A bare number is a visit only if the diagnosis has one."""
+    visits = visit_columns(header)
+    counts = Counter(stem for stem, _ in visits.values())
+    spread = {name: own for name, own in visits.items() if counts[own[0]] > 1}
+    said = any(
+        not visit.isdigit() or named_like(stem, diagnosis) for stem, visit in spread.values()
+    )
+    if said and len(spread) > len(header) / 2:
+        raise InputError(_wide_message(list(spread)))
+
+
+def check_not_long(texts: pd.DataFrame, measures: pd.DataFrame, people: pd.Series) -> None:
+    """Long: one measure, and a column of names that takes each subject through the same list."""
+    for name in texts if measures.shape[1] <= 1 else []:
+        labels = cells.as_text(texts[name])
+        if labels.groupby(people).nunique().median() > max(1, labels.nunique() / 2):
+            raise InputError(_long_message(name))
 
 
 def shape_of(table: pd.DataFrame, absent: list[str]) -> str | None:
@@ -62,9 +82,9 @@ def shape_of(table: pd.DataFrame, absent: list[str]) -> str | None:
     stems = {words(name) for name in absent}
     spread = [name for name, (stem, _) in visit_columns(table).items() if stem in stems]
     if len(spread) > 1:
-        return wide_message(spread)
+        return _wide_message(spread)
     names = set(map(fold_name, absent))
     for name, column in table.items():
         if len(names & set(map(fold_name, cells.as_text(column).dropna().unique()))) > 1:
-            return long_message(str(name))
+            return _long_message(str(name))
     return None

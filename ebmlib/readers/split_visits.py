@@ -8,7 +8,7 @@ from ebmlib.readers import cells
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.visits import Layout, Visits
 
-_LONGEST_VISIT = 2.99  # months from its first test to its last: under 3, so 90 days
+LONGEST_VISIT = 2.99  # months from its first test to its last: under 3, so 90 days
 
 
 def _leading_rows(visits: Visits, biomarkers: list[str], labels: pd.DataFrame) -> pd.Series:
@@ -26,7 +26,7 @@ def _leading_rows(visits: Visits, biomarkers: list[str], labels: pd.DataFrame) -
     rows = rows[rows["person"] >= 0].sort_values(["person", "time"])
     gaps = rows["time"].diff().where(rows["person"].diff() == 0)
     leading: dict[Hashable, float] = {}
-    for reach in (0, _LONGEST_VISIT):
+    for reach in (0, LONGEST_VISIT):
         near = gaps <= reach
         run = (~near).cumsum()[near | near.shift(-1, fill_value=False)]
         own, filled = rows.loc[run.index], known.loc[run.index]

@@ -34,8 +34,10 @@ def _unlike_subjects(rows: pd.DataFrame, table: pd.DataFrame, subject: str) -> p
     return ~cells.as_text(rows[subject]).str.contains(r"\d").fillna(False).astype(bool)
 
 
-def _summary_rows(table: pd.DataFrame, subject: str, diagnosis: str | None) -> pd.Index:
+def _summary_rows(table: pd.DataFrame, subject: str | None, diagnosis: str | None) -> pd.Index:
     """The totals and means that spreadsheets carry beneath their subjects."""
+    if not subject or subject not in table:
+        return table.index[:0]
     last = table.tail(10)
     names = cells.as_text(last[subject]).str.lower().str.rstrip(":")
     # Below an empty row, any word will do, such as an assay's "LOD".
@@ -63,14 +65,14 @@ def _caption_rows(table: pd.DataFrame, subject: str) -> pd.Index:
 def tidy(table: RawTable, subject: str | None = None, diagnosis: str | None = None) -> list[str]:
     """Drop the rows that aren't visits, and blank the error cells. Gives notes for the user."""
     table.cells, notes = _without_filler(table.cells), []
-    if subject and subject in table.cells:
-        for what, rows in (
-            ("part of the header", _caption_rows(table.cells, subject)),
-            ("a total or summary", _summary_rows(table.cells, subject, diagnosis)),
-        ):
-            if len(rows):
-                table.cells = table.cells.drop(rows)
-                notes.append(f"Row {', '.join(map(str, rows))} was skipped as {what}.")
+    anchor = next((name for name in (subject, diagnosis) if name and name in table.cells), None)
+    for what, rows in (
+        ("part of the header", _caption_rows(table.cells, anchor) if anchor else []),
+        ("a total or summary", _summary_rows(table.cells, subject, diagnosis)),
+    ):
+        if len(rows):
+            table.cells = table.cells.drop(rows)
+            notes.append(f"Row {', '.join(map(str, rows))} was skipped as {what}.")
     for name, column in table.cells.items():
         if not pd.api.types.is_string_dtype(column.dtype):
             continue

@@ -1,121 +1,169 @@
-"""What a draft study guesses of a cohort that was followed: its onset, and its schedule."""
+"""What a draft study guesses of a cohort that was followed: its clock, onsets and deaths."""
 
 from contextlib import suppress
-from copy import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError
-from ebmlib.readers import cells
+from ebmlib.readers import cells, times
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.names import fold_text, named_like, words
 from ebmlib.readers.onsets import ANSWERS, LONG_AGO, ROUNDING, Clock
-from ebmlib.readers.tidying import labelled
-from ebmlib.readers.visits import Layout
-from ebmlib.study import roles
-from ebmlib.study.cohort import worst_visit_advice
+from ebmlib.readers.split_visits import LONGEST_VISIT
+from ebmlib.readers.visits import Layout, Visits, read_months
+from ebmlib.study.roles import DIAGNOSIS, Survey, compound, known_groups
+from ebmlib.study.timeline import timeline
 
-_DISEASE = r"\w*(dem|dementia|demented|onset|alzheimer\w*)|ad|dx|diagnos\w+"
+_DEATH = compound("dea(d|th)(dt|yr|year|fl)?|died|deceased|dod|dth(dt|fl)?|mortality")
+_DISEASE = rf"{compound('dem|dementia|demented|onset|ad')}|alzheimers?|{DIAGNOSIS}"
+_LIKE_A_DATE = r"\d[-/. ]\w+[-/. ]\d|\d[-/]\d{4}|\d{4}[-/]\d"
+_NO_VISITS_DATE = rf"{_DEATH}|onset|updated?|stamp|entry|created|modified"
 _FEWEST = 5  # subjects with an onset, and as many without
 _NEARLY_ALL, _MANY = 0.95, 0.25
 _LONGEST_USUAL_GAP = 15  # months between visits, up to which the default schedule serves
 
 
-class Onset(NamedTuple):
-    time: str
-    flag: str
-    reached: pd.Series  # at each visit
+class Course(NamedTuple):
+    keys: dict[str, str]  # the clock's
+    layout: Layout
+    line: pd.DataFrame  # the timeline
+    after: pd.DataFrame  # each other time on that clock, in months after the subject's last visit
+    onsets: dict[str, str]  # each such time's flag, the likeliest first
+
+    def ever(self, rows: pd.Series) -> pd.Series:
+        """Which visits belong to a subject who has any of these rows."""
+        return self.line["person"].isin(self.line["person"].reindex(rows.index[rows]))
+
+    def groups(self, onset: str, flags: pd.Series) -> pd.Series:
+        months = self.line["months"]
+        reached = months - months.groupby(self.line["person"]).transform("max") >= self.after[onset]
+        reached &= self.ever(_answers(str(flags.name), flags) == 1)
+        return reached.map({False: "control", True: "patient"})
 
 
-def _flags(table: RawTable, subjects: pd.Series) -> dict[str, pd.Series]:
-    """For each yes-or-no column, which subjects ever have a yes."""
-    found = {}
-    for name in table.cells:
-        if table.cells[name].nunique() <= 2 * len(ANSWERS):
-            labels = cells.read_labels(labelled(table, name)).dropna()
-            meanings = {label: ANSWERS.get(fold_text(label)) for label in labels.unique()}
-            groups = roles.known_groups(name, list(meanings))
-            meanings |= dict.fromkeys(groups["control"], 0) | dict.fromkeys(groups["patient"], 1)
-            answers = labels.map(meanings)
-            ever = answers.astype(float).groupby(subjects).max() == 1
-            if not answers.hasnans and min(ever.sum(), (~ever).sum()) >= _FEWEST:
-                found[name] = ever
-    return found
-
-
-def _share_a_word(flag: str, onset: str) -> bool:
-    """As `dem` and `agedem` do."""
-    return any(word[:4] in words(onset) for word in words(flag).split() if len(word) > 1)
-
-
-def _onsets(table: RawTable, layout: Layout, line: pd.DataFrame) -> list[Onset]:
-    """Each pair of columns that could be an onset and its flag, the likeliest first.
-
-    Those with a yes are often seen after the time, as the dead are not, and the rest hardly ever.
-    """
-    subjects = line["subject"].reindex(table.cells.index)
-    flags, last = _flags(table, subjects), line.groupby("subject")["months"].max()
-    clock, months, ranked = Clock(table, layout, subjects), {}, []
-    for name in table.cells.columns.difference([*flags, *layout.identifiers]) if flags else []:
-        typed = cells.without_blanks(cells.as_text(table.cells[name])).groupby(subjects)
-        if (typed.nunique() <= 1).mean() < _NEARLY_ALL:
+def _clock_keys(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """What may time the visits: the fullest column first, and then the most exact kind."""
+    ranked = []
+    for name in table:
+        text = cells.without_blanks(cells.as_text(table[name].head(1000)))
+        unit = next((unit for unit, word in times.UNIT_WORDS.items() if named_like(name, word)), "")
+        age = named_like(name, compound("age"))
+        keys: dict[str, Any] = {"time": name, "time_unit": unit or "years"}
+        if named_like(name, compound("date")) or text.dropna().str.contains(_LIKE_A_DATE).any():
+            keys, rank = {"date": name}, 1 if named_like(name, compound("date")) else 2
+        elif unit == "months":
+            keys, rank = {"months": name}, 0
+        elif unit or age:
+            rank = 4 if age else 3  # ages are often rounded
+        else:
             continue
-        with suppress(InputError):
-            months[name] = clock.months(name).groupby(subjects).min()
-            since = last - months[name]
-            for flag, ever in flags.items():
-                yes, no = since[ever.index[ever]], since[ever.index[~ever]]
-                fits = (no > ROUNDING).mean() < 1 - _NEARLY_ALL
-                fits &= yes.between(0, LONG_AGO).mean() > _MANY
-                contrast, alike = (yes > 1).mean() - (no > 1).mean(), _share_a_word(flag, name)
-                if fits and (contrast > _MANY or alike):
-                    ranked.append((alike, named_like(flag, _DISEASE), contrast, name, flag))
-    best_flags: dict[str, str] = {}
+        if not named_like(name, _NO_VISITS_DATE):
+            ranked.append((round(text.isna().mean(), 1), rank, len(name), name, keys))
+    return [keys for *_, keys in sorted(ranked)]
+
+
+def _timeline(survey: Survey, layout: Layout, months: pd.Series | None) -> pd.DataFrame:
+    """Every timed row, if the clock gives each value of some repeated measurement its own time."""
+    about = pd.DataFrame({"subject": cells.as_text(survey.table[layout.subject]), "months": months})
+    numbers = survey.numbers.drop(columns=layout.clock, errors="ignore")
+    repeated = numbers.loc[:, numbers.groupby(about["subject"]).nunique().max() > 1].notna()
+    n_timed = repeated.groupby([about["subject"], about["months"]]).any().sum()
+    if not (n_timed > _NEARLY_ALL * repeated.sum()).any():
+        raise InputError(f"{layout.clock!r} doesn't tell the visits apart.")
+    line = timeline(layout, Visits(about.dropna().drop_duplicates(), numbers, []))
+    return about.reset_index().merge(line).set_index("index").sort_values(["person", "months"])
+
+
+def _answers(name: str, labels: pd.Series) -> pd.Series:
+    """1 for yes and 0 for no, for the labels that aren't blank."""
+    groups = known_groups(name, labels).map({"control": 0.0, "patient": 1.0})
+    meanings = {label: ANSWERS.get(fold_text(label)) for label in labels.dropna().unique()}
+    return labels.dropna().map(meanings).astype(float).fillna(groups)
+
+
+def _onsets(course: Course, labels: pd.DataFrame) -> dict[str, str]:
+    """Those with a yes are often seen after an onset, as the dead aren't, and the rest hardly."""
+    ranked, once = [], ~course.line["person"].duplicated()
+    for flag in labels:
+        answers = _answers(flag, labels[flag])
+        ever = course.ever(answers == 1)
+        yes, no = -course.after[once & ever], -course.after[once & ~ever]
+        if answers.hasnans or min(len(yes), len(no)) < _FEWEST or named_like(flag, _DEATH):
+            continue
+        fits = (no > ROUNDING).mean() < 1 - _NEARLY_ALL
+        fits &= ((yes >= 0) & (yes < LONG_AGO)).mean() > _MANY
+        for name, contrast in ((yes > 1).mean() - (no > 1).mean())[fits].items():
+            alike = named_like(str(name), compound(words(flag).replace(" ", "|")))
+            if contrast > _MANY or alike:
+                ranked.append((alike, named_like(flag, _DISEASE), contrast, str(name), flag))
+    best: dict[str, str] = {}
     for *_, name, flag in sorted(ranked, reverse=True):
-        best_flags.setdefault(name, flag)
-    return [
-        Onset(name, flag, line["months"] >= line["subject"].map(months[name].where(flags[flag])))
-        for name, flag in best_flags.items()
-    ]
+        best.setdefault(name, flag)
+    return best
 
 
-def guess_follow_up(
-    table: RawTable, subject: str, reader: cells.NumberReader, numbers: pd.DataFrame
-) -> tuple[dict[str, str], pd.DataFrame | None, list[Onset]]:
-    """The clock's keys, the timeline and the onsets. A clock with an onset on it comes first."""
-    table = roles.without_few(table, cells.as_text(table.cells[subject]).isna())
-    for name in numbers.columns[numbers.isna().any()]:
-        typed = cells.without_blanks(cells.as_text(table.cells[name]))
-        table = roles.without_few(table, typed.notna() & numbers[name][typed.index].isna())
-    clocks = list(roles.clocks(table, subject, reader, numbers))
-    for keys, line in clocks:
-        layout = Layout({}, subject, decimal=reader.stated, **keys)  # type: ignore[arg-type]
-        if onsets := _onsets(replace(table, cells=table.cells.loc[line.index]), layout, line):
-            return keys, line, onsets
-    return (*clocks[0], []) if clocks else ({}, None, [])
+def guess_follow_up(survey: Survey, subject: str) -> Course | None:
+    """The likeliest clock. One with an onset on it comes first."""
+    found, people = [], cells.as_text(survey.table[subject])
+    table = RawTable(survey.table, [], survey.reader.separator)
+    typed = survey.table.drop(columns=[subject, *survey.labels])
+    typed = typed.apply(lambda own: cells.without_blanks(cells.as_text(own)))
+    fixed = typed.columns[(typed.groupby(people).nunique() <= 1).mean() >= _NEARLY_ALL]
+    for keys in _clock_keys(survey.table.drop(columns=subject)):
+        layout = Layout({}, subject, decimal=survey.reader.stated, **keys)
+        with suppress(InputError):
+            line = _timeline(survey, layout, read_months(table, layout, survey.reader, people))
+            clock, after = Clock(table, layout, people), {}
+            last = line.groupby("subject")["months"].transform("max")
+            for name in fixed:
+                with suppress(InputError):
+                    after[name] = clock.months(name).groupby(people).transform("min") - last
+            course = Course(keys, layout, line, pd.DataFrame(after, line.index), {})
+            found.append(course._replace(onsets=_onsets(course, survey.labels)))
+    return max(found, key=lambda course: bool(course.onsets), default=None)
 
 
-def analysis_lines(line: pd.DataFrame, is_patient: pd.Series) -> list[str]:
-    """An [analysis] section, where the defaults don't suit the visits."""
-    lines = []
-    if advice := worst_visit_advice(line.assign(group=is_patient.map({True: "patient"}))):
-        lines += [f"# {advice}", 'fit_visit = "worst"  # or "baseline"']
-        lines += ["# Patients are then older than controls, so consider adjust_for on the age."]
-    elapsed = line["elapsed"][line["elapsed"] > 0]
-    by_turn = elapsed.groupby(elapsed.groupby(line["person"]).cumcount()).median()
-    if (
-        len(elapsed)
-        and (gap := line.groupby("person")["months"].diff().median()) > _LONGEST_USUAL_GAP
-    ):
-        visits = sorted({max(6, 6 * round(months / 6)) for months in by_turn[:2]})
-        last = elapsed.groupby(line["person"]).max().quantile(0.75)
-        horizons = np.unique(np.ceil(np.linspace(0, last, 6)[1:-1] / 12)).astype(int) * 12
-        lines += [
-            f"# Visits are about {gap:.0f} months apart. These are in months too.",
-            f"follow_up_visits = {visits}",
-            f"window = {round(gap / 4)}",
-            f"horizons = {horizons.tolist()}",
-        ]
-    return ["[analysis]", *lines] if lines else []
+def guess_death(survey: Survey, course: Course, taken: list[str]) -> dict[str, Any]:
+    """The keys of deaths as an outcome, if any are recorded. What is left open is None."""
+    labels = survey.labels.drop(columns=taken, errors="ignore")
+    named = [name for name in survey.table if named_like(name, f"{_DEATH}|vital status|^alive$")]
+    deaths = {}
+    for name in sorted(labels, key=len):
+        found = pd.Series(sorted(labels[name].dropna().unique()), dtype=object)
+        dead = known_groups(name, found) == "competing"
+        if named_like(name, _DEATH) and not (answers := _answers(name, found)).hasnans:
+            dead = answers == 1
+        if dead.any():
+            deaths[name] = list(found[dead])
+    flag = next((name for name in [*deaths, *named] if name in labels), None)
+    # On the visits' clock, a death comes after the last of them.
+    after = course.after[course.ever(labels[flag].isin(deaths[flag]))] if deaths else course.after
+    fits = ((after >= -ROUNDING) & (after < LONG_AGO)).sum() > _NEARLY_ALL * after.count()
+    dated = [name for name in named if name not in survey.labels]
+    time = max(dated, key=lambda name: fits.get(name, False), default="")
+    if not (flag or time):
+        return {}
+    unit = next((unit for unit in times.MONTHS_PER if named_like(time, unit)), None)
+    keys: dict[str, Any] = {"unit": None if named_like(time, compound("age")) else unit}
+    if fits.get(time) and keys["unit"] in (None, course.layout.clock_unit):
+        keys = {"on_clock": True}
+    keys = {"time": time or None, **keys, "event": flag, "event_values": deaths.get(flag or "")}
+    if flag in deaths and labels[flag].nunique() == len(deaths[flag]):
+        keys["censored_values"] = [""]
+    return keys
+
+
+def guess_schedule(line: pd.DataFrame) -> dict[str, Any]:
+    """The keys of [analysis], where the visits are too far apart for the defaults."""
+    line = line.assign(gap=line.groupby("person")["months"].diff())
+    later = line[(line["gap"] > LONGEST_VISIT) & (line["elapsed"] > 0)]
+    if not (gap := later["gap"].median()) > _LONGEST_USUAL_GAP:
+        return {}
+    elapsed = later.groupby("person")["elapsed"]
+    by_turn = later["elapsed"].groupby(elapsed.cumcount()).median()
+    visits = sorted({6 * round(months / 6) for months in by_turn[:2]})
+    years = np.unique(np.ceil(np.linspace(0, elapsed.max().quantile(0.75), 6)[1:-1] / 12))
+    horizons = [12 * int(year) for year in years]
+    return {"follow_up_visits": visits, "window": round(gap / 4), "horizons": horizons}

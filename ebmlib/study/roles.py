@@ -1,142 +1,136 @@
-"""Guessing which of a table's columns hold the subject, the time, the diagnosis and covariates."""
+"""Guessing which of a table's columns hold the subject, the diagnosis and the covariates."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from copy import replace
+from itertools import product
+from typing import NamedTuple
 
 import pandas as pd
 
-from ebmlib.errors import InputError
-from ebmlib.readers import cells, identity, times
-from ebmlib.readers.headers import RawTable
+from ebmlib.readers import cells, identity
 from ebmlib.readers.names import fold_name, named_like, words
 from ebmlib.readers.shapes import is_first_visit, visit_columns
-from ebmlib.readers.tidying import labelled
-from ebmlib.readers.visits import Layout, Visits, read_months
-from ebmlib.study.timeline import timeline
+
+
+class Survey(NamedTuple):
+    """A table's columns, read in the two ways that the guesses need."""
+
+    reader: cells.NumberReader
+    numbers: pd.DataFrame
+    labels: pd.DataFrame  # the columns with few values
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.reader.cells
+
+
+def compound(word: str) -> str:
+    """A pattern for a word, alone or run together with whole others: `examdate`, not `caudate`."""
+    others = "(at|of|pt|bl|fu|vis|visit|exam|scan|test|last|age|date|dx|dem|dea(d|th)|onset|surv)*"
+    return rf"{others}({word}){others}\d*"
+
 
 # Patterns for a name in lower case, with spaces between its words
-SURELY_DIAGNOSIS = r"dx\w*|diagnos\w+"
-DIAGNOSIS = f"{SURELY_DIAGNOSIS}|group|class|category|status"
-_AFFECTED = r"(is )?(diseased?|affected|case)"  # where yes means a patient
-_DATE = r"(?!.*(birth|dob|death|onset))(\w+ )*\w*date( \w+)*"
-_RUN_TOGETHER_AGE = r"age(at)?(vis(it)?|exam|scan|test|now|y|yrs?|years)|(vis(it)?|exam|scan|pt)age"
-_COVARIATES = [
-    r"(baseline |bl )?(pt)?age( (at )?(baseline|bl|visit|scan|exam|years|yrs))?",
-    r"(pt)?(sex|gender|male|female|m f)",
-    r"(pt)?educ\w*( years)?|\w+ (of )?education",
-    r"apo ?e\w*( \w+)?|genotype",
-    r"(study )?(site|cent(re|er))( ?(id|no|code|name))?",
-]
+DIAGNOSIS = compound("dx|diagnos[ie]s|diagnostic")
+GROUP = "group|class|category|status|cohort"
+DEAD = r"(dead|death|died|deceased)( \w+)*"
+_COVARIATES = {  # with the most values that each may have, if it is a category
+    rf"(baseline |bl )?{compound('age')}( (at )?(baseline|bl|visit|scan|exam|years|yrs))?": None,
+    r"(pt)?(sex|gender|male|female|m f)": 5,
+    r"(pt)?educ(at|ation|yrs)?( years)?|\w+ (of )?education": None,
+    r"apo ?e\w*( \w+)?|genotype": 10,
+    r"(study )?(site|cent(re|er))( ?(id|no|code|name))?": 100,
+}
 _LABELS = {
     "control": r"cn|nl|hc|cu|nc|ctl|ctrl|(healthy )?controls?|healthy|benign"
     r"|(cognitively )?(normal|unimpaired)|non ?demented",
     "intermediate": r"[el]?mci|smc|scd|mild cognitive impairment|prodromal|intermediate"
     r"|pre ?(clinical|manifest|symptomatic|hd)|at risk",
-    "patient": r"ad|pd|hd|dementia|demented|alzheimer.*|patients?|cases?|impaired|diseased?"
-    r"|malignant",
+    "patient": r"ad|pd|hd|dementia|demented|alzheimer.*|\w+ s disease|patients?|cases?|impaired"
+    r"|diseased?|malignant",
+    "competing": DEAD,
 }
 _ANSWERS = {"control": "no|false|0", "intermediate": "maybe", "patient": "yes|true|1"}
-_MOST_DIAGNOSES = 12
-_FEW = 0.02  # of the rows
+MOST_LABELS = 12
+_MOST_SEARCHED = 200  # columns: of a table with thousands, IDs are among the first
 
 
-def known_groups(name: str, labels: list[str]) -> dict[str, list[str]]:
-    """The labels whose meaning is plain. That of a code never is."""
-    patterns = _ANSWERS if re.fullmatch(_AFFECTED, words(name)) else {}
-    return {
-        group: [
-            label
-            for label in labels
-            if re.fullmatch(pattern, words(fold_name(label)))
-            or (patterns and re.fullmatch(patterns[group], label.lower()))
-        ]
-        for group, pattern in _LABELS.items()
+def known_groups(name: str, labels: pd.Series) -> pd.Series:
+    """Each row's group, where its label's meaning is plain. That of a code never is."""
+    patterns = _LABELS.copy()
+    if re.fullmatch("(is )?(diseased?|affected|case)", words(name)):
+        patterns |= {group: f"{_LABELS[group]}|{own}" for group, own in _ANSWERS.items()}
+    groups = {
+        label: group
+        for label in labels.dropna().unique()
+        for group, pattern in patterns.items()
+        if re.fullmatch(pattern, words(fold_name(label))) and not label.startswith("-")
     }
+    return labels.map(groups)
 
 
-def guess_subject(table: RawTable, numbers: pd.DataFrame) -> str | None:
-    fractional = numbers.columns[(numbers % 1 > 0).any()]
-    others = table.cells.drop(columns=fractional)
-    measures = numbers.loc[:, numbers.nunique() > _MOST_DIAGNOSES]
+def by_group(labels: pd.Series, groups: pd.Series) -> dict[str, list[str]]:
+    """The keys of [diagnoses], with the labels that no group claims under ""."""
+    found = labels.dropna().groupby(groups.astype(object).fillna("")).unique().map(sorted)
+    return {"control": [], "intermediate": [], "patient": [], **found.to_dict()}
+
+
+def is_sure(name: str, labels: pd.Series) -> bool:
+    """Whether a column is the diagnosis: its name says so, or its labels do."""
+    return named_like(name, DIAGNOSIS) or {"control", "patient"} <= set(known_groups(name, labels))
+
+
+def guess_diagnosis(labels: pd.DataFrame) -> str | None:
+    """The column with plain labels, or else one that is named as such."""
+    later = {name for name, (_, when) in visit_columns(labels).items() if not is_first_visit(when)}
+    ranks = {}
+    for name in labels.columns[labels.nunique() > 1].difference(list(later), sort=False):
+        groups = set(known_groups(name, labels[name]))
+        plain = {"control", "patient"} <= groups
+        if plain or named_like(name, f"{DIAGNOSIS}|{GROUP}"):
+            named = named_like(name, DIAGNOSIS), named_like(name, GROUP)
+            ranks[name] = plain, *named, "control" in groups, -len(name)
+    return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def likely_subject(table: pd.DataFrame) -> str | None:
+    """Before the values can be read: the column that is named so, or else the first."""
+    named = (name for name in table if re.fullmatch(identity.PERSON, words(name)))
+    return next(named, next(iter(table), None))
+
+
+def guess_subject(survey: Survey) -> str | None:
+    """The column that repeats as people do, or else one that tells the rows apart."""
+    numbers, labels = survey.numbers, survey.labels
+    others = survey.table.drop(columns=numbers.columns[(numbers % 1 > 0).any()])
+    others = others.iloc[:, :_MOST_SEARCHED]
+    measures = numbers.drop(columns=labels.columns, errors="ignore")
     if repeating := identity.repeating_ids(others, measures):
         return repeating[0]
-    named = [name for name in others if identity.names_person(name)]
-    return next((name for name in named if others[name].nunique() > len(others) / 2), None)
+    for name in others.columns[others.nunique() > len(others) / 2]:
+        ends_so = identity.names_person(name) and name not in numbers  # as AMYLOID does too
+        if ends_so or re.fullmatch(identity.PERSON, words(name)):
+            return str(name)
+    # Under any names: a column that never has the same visit twice.
+    for name, visit in product(others.columns.drop(labels.columns, errors="ignore"), labels):
+        if not named_like(name, "well") and identity.one_row_each(others[name], labels[visit]):
+            return str(name)
+    first = survey.table.columns[0]
+    visits = any(identity.counts_visits(name, labels[name]) for name in labels)
+    return first if first not in numbers and survey.table[first].is_unique and not visits else None
 
 
-def without_few(table: RawTable, faulty: pd.Series) -> RawTable:
-    """A few faulty rows mustn't hide a column's role from the draft. `ebm fit` will name them."""
-    if 0 < faulty.sum() <= max(1, _FEW * len(faulty)):
-        return replace(table, cells=table.cells[~faulty[table.cells.index]])
-    return table
-
-
-def clocks(
-    table: RawTable, subject: str, reader: cells.NumberReader, numbers: pd.DataFrame
-) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
-    """The keys and timeline of each column that puts all the visits in a believable order."""
-    names = [name for name in table.cells if name != subject]
-    months, dates, others = [], [], []
-    for name in sorted(names, key=len):
-        unit = next((unit for unit, word in times.UNIT_WORDS.items() if named_like(name, word)), "")
-        if unit == "months":
-            months.append({"months": name})
-        elif re.fullmatch(_DATE, words(name)):
-            dates.append({"date": name})
-        elif unit:
-            others.append({"time": name, "time_unit": unit})
-        elif re.fullmatch(_RUN_TOGETHER_AGE, words(name)):
-            others.append({"time": name, "time_unit": "years"})
-    subjects = cells.as_text(table.cells[subject])
-    others.sort(key=lambda keys: named_like(keys["time"], "age"))  # ages are often rounded
-    for keys in [*months, *dates, *others]:
-        layout = Layout({}, subject, **keys)  # type: ignore[arg-type]
-        timed = without_few(
-            table, cells.without_blanks(cells.as_text(table.cells[layout.clock])).isna()
-        )
-        with suppress(InputError):
-            own = subjects[timed.cells.index]
-            about = {"subject": own, "months": read_months(timed, layout, reader, own)}
-            yield keys, timeline(layout, Visits(pd.DataFrame(about), numbers.loc[own.index], []))
-
-
-def is_plain(name: str, labels: list[str]) -> bool:
-    """Whether the labels say who the controls and the patients are."""
-    groups = known_groups(name, labels)
-    return bool(groups["control"] and groups["patient"])
-
-
-def guess_diagnosis(table: RawTable, names: list[str]) -> tuple[str | None, list[str]]:
-    """The column and its labels: one with plain labels, or else one that is named as such."""
-    later = [name for name, (_, visit) in visit_columns(names).items() if not is_first_visit(visit)]
-    ranked = []
-    for name in names:
-        if name in later or table.cells[name].nunique() > 4 * _MOST_DIAGNOSES:
-            continue
-        column = cells.read_labels(labelled(table, name))
-        labels = sorted(column.dropna().unique())
-        if not 1 < len(labels) <= _MOST_DIAGNOSES or identity.singles_out(column):
-            continue
-        plain = is_plain(name, labels)
-        if plain or named_like(name, DIAGNOSIS):
-            rank = plain, named_like(name, SURELY_DIAGNOSIS), named_like(name, DIAGNOSIS)
-            ranked.append((rank, -len(name), name, labels))
-    return max(ranked)[2:] if ranked else (None, [])
-
-
-def guess_covariates(table: RawTable, numbers: pd.DataFrame, people: pd.Series) -> list[str]:
+def guess_covariates(survey: Survey, people: pd.Series, taken: list[str | None]) -> list[str]:
     """One column each for age, sex, education, genotype and site, if it singles nobody out."""
+    table, numbers = survey.table.drop(columns=taken, errors="ignore"), survey.numbers
 
-    def is_safe(name: str, pattern: str) -> bool:
-        if name in numbers and "site" not in pattern:
+    def is_safe(name: str, most: int | None) -> bool:
+        if name in numbers and not most:
             return bool(numbers[name].nunique() > 1 and numbers[name].median() < 120)
-        labels = cells.read_labels(labelled(table, name))
-        return 1 < labels.nunique() <= 100 and not identity.singles_out(labels, people)
+        labels = cells.read_labels(table[name])
+        return 1 < labels.nunique() <= (most or 100) and not identity.singles_out(labels, people)
 
-    found = []
-    for pattern in _COVARIATES:
-        named = [name for name in table.cells if re.fullmatch(pattern, words(name))]
-        found += [name for name in sorted(named, key=len) if is_safe(name, pattern)][:1]
-    return [name for name in table.cells if name in found]
+    found, spelt = [], {name: words(name) for name in sorted(table, key=len)}
+    for pattern, most in _COVARIATES.items():
+        named = [name for name in spelt if re.fullmatch(pattern, spelt[name])]
+        found += [name for name in named if is_safe(name, most)][:1]
+    return [name for name in table if name in found]

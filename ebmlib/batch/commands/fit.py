@@ -42,6 +42,7 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     from ebmlib.notebook.describing import fitted_visit_name, fitted_visits, missing_by_group
     from ebmlib.notebook.findings.verdict import verdict
     from ebmlib.notebook.labels import event_labels
+    from ebmlib.outcomes import endpoints, follow_up_counts
     from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):
@@ -64,6 +65,8 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         print(missing_by_group(cohort, members)[incomplete].to_string())
     exclusions = cohort.exclusions.rename_axis(None).to_string()
     print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n")
+    if followed := endpoints(cohort, subgroup):
+        print(f"\nFollow-up{stamp}", follow_up_counts(followed).to_string(), sep="\n")
 
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup)
