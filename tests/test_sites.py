@@ -10,8 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from running import ebm
+from tabling import quick_fit, study
 
 import ebmlib
+from ebmlib.outcomes.hazards import design
 
 STEPS = {
     "A": {"adjust_for": ["Age", "Site"]},
@@ -74,6 +76,117 @@ def test_a_site_with_one_control_saves_nothing_of_them(tmp_path):
     assert saved[0]["offsets"]["Site"] == pytest.approx(saved[1]["offsets"]["Site"])
     assert set(saved[0]["offsets"]["Site"]) == {"bern", "oslo"}
     assert saved[0]["control_mean"] == pytest.approx(saved[1]["control_mean"])
+
+
+def numbered(numbers, shifts, seed=0, n=90, name="Clinic"):
+    parts = [
+        site(f"{number}-", seed + place, n, shift).drop(columns="Site").assign(**{name: number})
+        for place, (number, shift) in enumerate(zip(numbers, shifts, strict=True))
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def by(name, **more):
+    return {"A": {"adjust_for": ["Age", name], **more}, "B": {}, "Tau": {"log": True}}
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"), [("Clinic", [101, 205, 317]), ("Ward", [1, 2]), ("SITEID", [1, 2, 3])]
+)
+def test_numbers_that_plainly_name_sites_get_offsets(name, numbers):
+    table = numbered(numbers, [0, 2, 0][: len(numbers)], name=name)
+    right = fitted(table.astype({name: str}), biomarkers=by(name)).preprocess(table)
+    pd.testing.assert_frame_equal(fitted(table, biomarkers=by(name)).preprocess(table), right)
+    cohort = ebmlib.load_cohort(study(None, by(name)), table)
+    assert sorted(cohort.preprocess(cohort.X)["A"]) == pytest.approx(sorted(right["A"]))
+
+
+@pytest.mark.parametrize("numbers", [[1, 2, 3], [0, 1, 2], [10, 20, 30], range(1, 16)])
+def test_numbers_that_may_name_sites_are_asked_about(numbers):
+    table = numbered(numbers, np.arange(len(numbers)) % 2 * 2, n=450 // len(numbers))
+    with pytest.raises(ebmlib.InputError, match=r"\[covariates.Clinic\]"):
+        fitted(table, biomarkers=by("Clinic"))
+    with pytest.raises(ebmlib.InputError, match=r"\[covariates.Clinic\]"):
+        ebmlib.load_cohort(study(None, by("Clinic")), table)
+    for kind, fitted_as in [("number", "slopes"), ("category", "offsets")]:
+        settings = study(None, by("Clinic"), covariates={"Clinic": {"type": kind}})
+        recipes = quick_fit(ebmlib.load_cohort(settings, table)).recipes_
+        assert any("Clinic" in getattr(recipe, fitted_as) for recipe in recipes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_true_amounts_keep_their_slopes(seed):
+    rng, table = np.random.default_rng(seed), site("Oslo", seed, 900)
+    table["APOE4"] = rng.binomial(2, 0.25, 900)
+    table["School"] = rng.choice([6, 9, 12, 16, 20], 900)
+    table["Dose"] = rng.choice([0, 25, 100], 900)
+    table["A"] += (table["APOE4"] > 0) * 1.5 + np.log(table["School"]) + table["Dose"] / 100
+    amounts = ["Age", "APOE4", "School", "Dose"]
+    cohort = ebmlib.load_cohort(study(None, {"A": {"adjust_for": amounts}}), table)
+    assert any(list(recipe.slopes) == amounts for recipe in quick_fit(cohort).recipes_)
+
+
+@pytest.mark.filterwarnings("ignore:Some categories")
+@pytest.mark.parametrize("n_controls", [0, 1, 2])
+def test_a_small_site_is_refused_unless_it_is_like_the_others(n_controls):
+    def with_small(shift):
+        small = site("Isle", 3, 60, shift)
+        small = small.drop(small.index[small["DX"] == "CN"][n_controls:])
+        return pd.concat([TRAINING, small], ignore_index=True)
+
+    with pytest.raises(ebmlib.InputError, match="'isle' has under 3"):
+        fitted(with_small(4 if n_controls else 0.5))
+    if n_controls:
+        recipes = fitted(with_small(0.5)).recipes_
+        assert {own.offsets["Site"]["isle"] for own in recipes if own.offsets} == {0}
+
+
+def test_a_blank_site_is_reported_with_its_row(model, tmp_path):
+    table = TRAINING[:3].assign(Site=["Oslo", None, "Oslo"])
+    with pytest.warns(ebmlib.FitWarning, match=r"'Site' \(row 1\)"):
+        assert model.stage(table)["n_observed"].tolist() == [3, 1, 3]
+    model.save(tmp_path / "m.json")
+    table.to_csv(tmp_path / "new.csv", index=False)
+    assert "'Site' (row 3)" in ebm("stage", tmp_path / "m.json", tmp_path / "new.csv").err
+
+
+@pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")
+@pytest.mark.parametrize("holders", [[0], [5, 200]])
+def test_a_rare_category_is_never_shown_or_saved(write_study, run, tmp_path, holders):
+    table = TRAINING.assign(Job=["nurse", "cook"] * 150)
+    table.loc[holders, ["Site", "Job"]] = "Seen at Zzyzx Farm"
+    path = write_study(table, columns='covariates = ["Site", "Job"]', more=QUICK)
+    cohort = ebmlib.load_cohort(path)
+    quick_fit(cohort).save(tmp_path / "m.json")
+    staged = ebm("stage", tmp_path / "m.json", tmp_path / "visits.csv")
+    assert staged.out.count("\n") == len(table) + 1
+    notebook = run("01", path)
+    shown = [notebook.text, notebook.table("demographics").to_string(), *design(cohort)[0]]
+    assert "zzyzx" not in " ".join([*shown, staged.err, (tmp_path / "m.json").read_text()]).lower()
+
+
+@pytest.mark.parametrize("names", [[1, 2], ["North", "South"]])
+def test_another_cohorts_sites_do_not_keep_the_offsets_of_their_namesakes(names, tmp_path):
+    ours, theirs = (
+        numbered(names, shifts, seed, 150, "Site").assign(Sex=["F", "M"] * 150)
+        for shifts, seed in [([0, 2], 0), ([2, 0], 5)]
+    )
+    steps = STEPS | {"B": {"adjust_for": ["Sex"]}, "A": {"adjust_for": ["Sex", "Site"]}}
+    model = fitted(ours, biomarkers=steps)
+    renamed = theirs.assign(Site="x" + theirs["Site"].astype(str))
+    right = model.with_new_sites(renamed, renamed["DX"]).predict(renamed)
+    assert np.array_equal(model.with_new_sites(theirs, theirs["DX"]).predict(theirs), right)
+
+    model.save(tmp_path / "m.json")
+    theirs.rename(columns={"DX": "diagnosis"}).to_csv(tmp_path / "new.csv", index=False)
+    command = ["stage", tmp_path / "m.json", tmp_path / "new.csv"]
+    refused, done = ebm(*command), ebm(*command, "--new-sites")
+    assert (refused.status, "--new-sites" in refused.err) == (2, True)
+    assert pd.read_csv(io.StringIO(done.out))["stage"].tolist() == list(right)
+    with pytest.raises(ebmlib.InputError, match="--new-sites"):
+        ebmlib.load_cohort(study(), theirs, model)
+    same = numbered(names, [0, 2], 9, 150, "Site").assign(Sex="F")
+    assert len(ebmlib.load_cohort(study(), same, model).X) == 300
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Which of a training table's covariates are sites, and whether each site can have an offset."""
 
+from copy import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from ebmlib.models.preprocessing import Recipe, regress, terms_of
 from ebmlib.readers.identity import MIN_SHARING
 from ebmlib.readers.names import fold_text
 
+type Sites = dict[tuple[str, str], np.ndarray]  # (covariate, category): its controls' rows
 _FALSE_ALARMS = 0.001  # the chance, for a whole table, of asking about a true amount
 _MOST_STRAYS = 0.1
+_DOUBT = 0.05  # the p-value under which a small site can't be taken for an average one
 
 
 def undeclared(table: pd.DataFrame, recipes: list[Recipe]) -> list[Any]:
@@ -38,26 +41,60 @@ def strays(labels: pd.Series) -> np.ndarray:
     return np.asarray(rare & (rare.mean() <= _MOST_STRAYS))
 
 
-def check_sizes(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> None:
-    """Refuse a site with so few controls that its offset would be noise, and tell of them."""
+def small_sites(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> Sites:
+    """The sites with too few controls for an offset, which would be noise, and tell of them."""
+    found: Sites = {}
+    measured = table[recipe.inputs].notna().all(axis=1).to_numpy()
     for name in recipe.adjust_for:
         if is_numeric_dtype(table[name]):
             continue
-        sites, measured = _folded(table[name]), table[recipe.inputs].notna().all(axis=1).to_numpy()
+        sites = _folded(table[name])
         counts = pd.Series(controls[measured]).groupby(sites.to_numpy()[measured]).sum()
         small = counts.index[counts < MIN_SHARING]
-        if (sites.value_counts()[small] < MIN_SHARING).any():
+        found |= {
+            (name, level): controls & measured & sites.isin([level]).to_numpy() for level in small
+        }
+    return found
+
+
+def adjusted(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> Recipe:
+    """The recipe, fitted on the controls. A small site gets the average offset."""
+    small = small_sites(recipe, table, controls)
+    for name, level in small:
+        if (_folded(table[name]) == level).sum() < MIN_SHARING:
             raise InputError(
                 f"Too few controls share each value of {name!r} to adjust for it, and the model "
                 "would single them out. Adjust for less, or merge small categories."
             )
-        if len(small):
-            raise InputError(
-                f"Column {name!r} has under {MIN_SHARING} controls with {recipe.column!r} in "
-                f"{quoted(small)}, too few to set an offset. Merge small categories, or add "
-                f"missing = [{quoted(small, len(small))}] under [covariates.{name}], which leaves "
-                "out the adjusted biomarkers there."
-            )
+    recipe = recipe.fit(table[controls & ~np.any(list(small.values()), axis=0)])
+    offsets = {name: dict(known) for name, known in recipe.offsets.items()}
+    for name, level in small:
+        offsets[name][level] = 0.0
+    return replace(recipe, offsets=offsets)
+
+
+def check_small_sites(recipes: list[Recipe], table: pd.DataFrame, controls: np.ndarray) -> None:
+    """Refuse a small site, unless it has controls and they bear out the average offset."""
+    from scipy.stats import chi2
+
+    scores: dict[tuple[str, str], list[float]] = {}
+    for recipe in recipes:
+        for site, rows in small_sites(recipe, table, controls).items():
+            drifts = (recipe.apply(table[rows]) - recipe.control_mean) / (recipe.control_sd or 1)
+            squared = drifts.sum() ** 2 / len(drifts) if len(drifts) else np.inf
+            scores.setdefault(site, []).append(squared)
+    unlike = [
+        site for site, own in scores.items() if chi2.sf(sum(own), len(own)) < _DOUBT / len(scores)
+    ]
+    if unlike:
+        name = unlike[0][0]
+        levels = quoted((level for column, level in unlike if column == name), len(unlike))
+        raise InputError(
+            f"Column {name!r}: {levels} has under {MIN_SHARING} measured controls, too few to set "
+            "an offset, and they don't show it to be like the other sites. Merge it with one that "
+            f"it is like, or add missing = [{levels}] under [covariates.{name}], which leaves out "
+            "the adjusted biomarkers there."
+        )
 
 
 def _chance_of_steps(recipe: Recipe, controls: pd.DataFrame, name: Any) -> float:
@@ -96,9 +133,9 @@ def check_amount(name: Any, recipes: list[Recipe], table: pd.DataFrame, controls
     """Ask what a covariate's numbers are, if the controls differ by them as they would by site."""
     if _is_count(table[name]) or table[name].nunique() > table[name].count() / 4:
         return
-    adjusted = [recipe for recipe in recipes if name in recipe.adjust_for]
-    for recipe in adjusted:
-        if _chance_of_steps(recipe, table[controls], name) < _FALSE_ALARMS / len(adjusted):
+    users = [recipe for recipe in recipes if name in recipe.adjust_for]
+    for recipe in users:
+        if _chance_of_steps(recipe, table[controls], name) < _FALSE_ALARMS / len(users):
             raise InputError(
                 f"Column {name!r} holds {table[name].nunique()} different numbers, and "
                 f"{recipe.column!r} doesn't follow them as it would an amount. If they name sites "

@@ -5,6 +5,7 @@ import numpy as np
 from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, Scaled
 from ebmlib.errors import quoted
 from ebmlib.joint.evidence import gains_clearly
+from ebmlib.models.categories import small_sites
 from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
 from ebmlib.readers.identity import MIN_SHARING
@@ -36,6 +37,11 @@ def about_the_table(training: TrainingTable, scaled: Scaled) -> list[str]:
             f"from controls: {quoted(names[weak])}."
         )
     found += _unadjustable(training)
+    if small := _with_small_sites(training):
+        found.append(
+            f"Some categories of {quoted(small)} have under {MIN_SHARING} controls. Those are like "
+            "the other controls, so they get the average offset. Merge small categories."
+        )
     if uneven := _unevenly_missing(training):
         found.append(
             f"Missing values depend on the diagnosis for {', '.join(uneven)}. The model assumes "
@@ -56,6 +62,16 @@ def _unadjustable(training: TrainingTable) -> list[str]:
         for name in sites
         if name in strays or training.table[name].hasnans
     ]
+
+
+def _with_small_sites(training: TrainingTable) -> list[str]:
+    controls = training.groups == CONTROL
+    found = {
+        name
+        for recipe in training.recipes
+        for name, _ in small_sites(recipe, training.table, controls)
+    }
+    return sorted(found)
 
 
 def _unevenly_missing(training: TrainingTable) -> list[str]:

@@ -14,7 +14,7 @@ def as_table(X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
     """Any library's frame by its names, a Series or dict as one row, an array under `columns`."""
     if isinstance(X, pd.DataFrame):
         return X
-    if isinstance(X, pd.Series | dict):
+    if isinstance(X, pd.Series | dict) and not hasattr(X, "toarray"):  # one sparse kind is a dict
         return pd.DataFrame([X])
     if not isinstance(X, np.ndarray):
         import narwhals
@@ -22,9 +22,18 @@ def as_table(X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
         frame = narwhals.from_native(X, pass_through=True, eager_only=True)
         if isinstance(frame, narwhals.DataFrame):
             return frame.to_pandas()
-    if np.ndim(X) != 2 or (columns and np.shape(X)[1] != len(columns)):
-        width = len(columns) if columns else "biomarkers"
-        raise InputError(f"X must be a DataFrame or an array of (subjects, {width}).")
+    from sklearn.utils import check_array
+
+    try:
+        width = check_array(X, dtype=None, ensure_all_finite=False).shape[1]
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"X must be a DataFrame, or an array with a row per subject. {error}"
+        ) from None
+    if columns and width != len(columns):
+        raise InputError(
+            f"X has {width} features, but the model is expecting {len(columns)} features as input."
+        )
     return pd.DataFrame(X, columns=columns)
 
 
@@ -48,6 +57,8 @@ def match_columns(table: pd.DataFrame, wanted: Iterable[Any]) -> pd.DataFrame:
 def numbers(table: pd.DataFrame, column: Any, positive: bool = False) -> np.ndarray:
     """A column as floats, or an error that names the first row that isn't one."""
     cells = table[column]
+    if cells.dtype.kind == "c":
+        raise InputError(f"Column {quoted([column])} holds complex numbers.")
     parsed = cells if cells.dtype == float else pd.to_numeric(cells, errors="coerce")
     values: np.ndarray = parsed.to_numpy(float, na_value=np.nan)
     bad = np.isinf(values)

@@ -1,5 +1,6 @@
 """All that a fit has learned. No scikit-learn is loaded here, so `ebm stage` starts quickly."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -90,8 +91,15 @@ class Learned:
     def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
         """The model's columns from a DataFrame, by name, or from an array, by position."""
         table = as_table(X, self.columns)
-        if self.columns == list(range(table.shape[1])) and has_names(table.columns):
-            table = table.set_axis(self.columns, axis=1)  # the model was fitted without names
+        named = has_names(table.columns) and not isinstance(X, np.ndarray | list)
+        if named != has_names(self.columns) and table.shape[1] == len(self.columns):
+            fitted, given = ("without", "has") if named else ("with", "lacks")
+            warnings.warn(
+                f"X {given} feature names, but the model was fitted {fitted} feature names, so "
+                "columns are matched by position.",
+                stacklevel=5,
+            )
+            table = table.set_axis(self.columns, axis=1)
         table = match_columns(table, self.columns)
         if check_units:
             check_columns(table, self.ranges, from_study=self.source is not None)

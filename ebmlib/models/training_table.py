@@ -212,7 +212,9 @@ def check_training(
     check_one_row_each(table.index)
     names = list(table.columns if biomarkers is None else biomarkers)
     if len(names) < 2:
-        raise InputError(f"An order needs at least two biomarkers, not {len(names)}.")
+        raise InputError(
+            f"An order needs at least two biomarkers, and X has {len(names)} feature(s)."
+        )
     steps = biomarkers if isinstance(biomarkers, Mapping) else {}
     recipes = [Recipe.from_steps(name, steps.get(name, {})) for name in names]
     table = match_columns(table, [name for recipe in recipes for name in recipe.inputs])
@@ -234,12 +236,12 @@ def check_training(
             categories.check_amount(name, recipes, table, controls)
     for index, recipe in enumerate(recipes):
         with problems.gather():
-            categories.check_sizes(recipe, table, controls)
             strays = [name for name in recipe.adjust_for if name in with_strays]
-            recipes[index] = replace(recipe, strays=strays).fit(table[controls])
+            recipes[index] = categories.adjusted(replace(recipe, strays=strays), table, controls)
             values[index] = recipes[index].apply(table)
             _check_marker(recipe.column, values[index], groups)
     problems.check()
+    categories.check_small_sites(recipes, table, controls)
     scaled = scale(values, groups, signs)
     stated = [levels.stated_levels(recipe, steps.get(recipe.column, {})) for recipe in recipes]
     if any(each.levels for each in stated):

@@ -39,7 +39,7 @@ def cached_fit(cohort: Cohort, subgroup: str, model: OrderModel, output_dir: Pat
         return load(path)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         model = cohort.fit(subgroup, model)
-    model.keep_thresholds(thresholds(cohort, model, subgroup)).save(path)
+        model.keep_thresholds(thresholds(cohort, model, subgroup)).save(path)
     return model
 
 

@@ -19,7 +19,7 @@ from ebmlib.readers.split_visits import join_split_visits
 from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, read_visits
 from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
-from ebmlib.study.cohort import Cohort, worst_visit_advice
+from ebmlib.study.cohort import Cohort, screen, worst_visit_advice
 from ebmlib.study.dated_events import FollowUp, prevalence_notes, read_records
 from ebmlib.study.settings import GROUPS, LABEL_LISTS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
@@ -110,6 +110,8 @@ def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
         staged = cohort.values[cohort.staged_rows()]
         units.check_ranges(staged, model.ranges_, "If it is right, fit a model to this cohort.")
         cohort = without_wild_values(cohort, model)
+        if not new_sites:
+            cohort.check_sites(model)
     preprocess(model.recipes_, cohort.values[cohort.staged_rows()], strict=not new_sites)
     return cohort
 
@@ -184,6 +186,7 @@ def load_cohort(
     visits = join_split_visits(raw, layout, visits, list(settings.biomarkers))
     about, line = visits.about, None
     people = about["subject"] if "subject" in about else about.index.to_series()
+    n_wild = screen(settings, visits, fitting=not model)
     _fill(settings, visits, people)
     check_values(settings, visits.values, people, problems)
 
@@ -209,7 +212,7 @@ def load_cohort(
 
     checksums = {file: checksum(file) for file in files}
     tidy = line.join(about.drop(columns=["subject", "months"], errors="ignore"))
-    cohort = Cohort(settings, layout, tidy, values, notes + visits.notes, checksums)
+    cohort = Cohort(settings, layout, tidy, values, notes + visits.notes, checksums, n_wild)
     cohort.notes += prevalence_notes(cohort)
     if not model:
         _advise_on_visits(cohort, problems)
