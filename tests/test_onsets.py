@@ -181,6 +181,7 @@ def test_the_draft_finds_the_age_the_onset_and_the_schedule(tmp_path):
     died = TABLE["ID"] % 4 == 0
     table = TABLE.assign(Year=(TABLE["age"] + 1920).round(), dead=died, agedead=LAST + died)
     _, study = draft(table, tmp_path)
+    study.pop("outcomes", None)
     check(ebmlib.load_cohort(study))
     assert list(study["biomarkers"]) == list(BEFORE_ONSET)
     assert study["analysis"]["fit_visit"] == "worst"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ebmlib.readers.onsets import COMPETING, EVENT, SAME_TIME
 from ebmlib.study.cohort import RANKS, Cohort
-from ebmlib.study.dated_events import is_prevalent, labelled_record, overdue_after, record
+from ebmlib.study.dated_events import is_prevalent, overdue_after, record
 
 MIN_EVENTS = 5  # for a Cox model or a cross-validation
 MOMENT = 1e-6  # months, to put tied times in order
@@ -189,11 +189,14 @@ def _dated(cohort: Cohort, events: pd.DataFrame, on_clock: bool) -> Endpoint:
     return endpoint
 
 
-def _ended_by(endpoint: Endpoint, rival: pd.DataFrame, name: str, reach: float) -> Endpoint:
+def _ended_by(
+    endpoint: Endpoint, rival: pd.DataFrame, name: str, gap: float, reach: float
+) -> Endpoint:
     """The endpoint beside a competing event, whose record is `rival`.
 
     More than `reach` months after the last news, the endpoint's own event may have come unseen.
-    So everyone is observed for the competing one until then, whether or not it came.
+    So everyone is observed for the competing one until then, whether or not it came. Within
+    one usual `gap`, a competing event is taken to have come first.
     """
     rival, time = rival.loc[endpoint.time.index], endpoint.time
     at_visits = endpoint.history is not None
@@ -206,7 +209,8 @@ def _ended_by(endpoint: Endpoint, rival: pd.DataFrame, name: str, reach: float) 
     when = when.clip(lower=0)
     # Nobody who is dead on the day of a visit can be found to have converted at it.
     until = when.clip(upper=limit) - 3 * MOMENT * (ends & at_visits)
-    last_free = endpoint.last_free.clip(upper=when) if at_visits else when
+    last_free = endpoint.last_free.clip(upper=when)
+    last_free = last_free if at_visits else when.where(when <= time + gap, last_free)
     return replace(
         endpoint,
         time=time.mask(ends, rival["latest"].clip(lower=0)),
@@ -231,12 +235,12 @@ def _own_endpoints(cohort: Cohort, members: pd.Series) -> list[tuple[Endpoint, i
             found.append((endpoint, (start["group"] == group).sum()))
     elif not study.onset_outcome:
         title = f"Onset ({study.columns.onset_flag})" if patient == "patient" else titles["control"]
-        endpoint = _dated(cohort, record(cohort)[members], True)
+        endpoint = _dated(cohort, record(cohort, "onset")[members], True)
         found.append(
             (replace(endpoint, name="control", title=title, is_conversion=True), members.sum())
         )
     for name, outcome in study.outcomes.items():
-        events = record(cohort, name)[members]
+        events = record(cohort, f"outcome {name}")[members]
         endpoint = _dated(cohort, events, name in study.clocked_outcomes)
         endpoint = replace(endpoint, name=name, title=name[:1].upper() + name[1:])
         if outcome.competed:
@@ -251,18 +255,21 @@ def endpoints(cohort: Cohort, subgroup: str = "all") -> list[Endpoint]:
     study, found = cohort.study, []
     labels = list(map(str, study.diagnoses.competing))
     labelled = cohort.visits["diagnosis"].isin(labels)
-    reach = overdue_after(cohort.visits[~labelled], study.analysis.window)
+    visits, window = cohort.visits[~labelled], study.analysis.window
+    spans = overdue_after(visits, window, quantile=0.5), overdue_after(visits, window)
     for endpoint, n_subjects in _own_endpoints(cohort, cohort.members(subgroup)):
+        if not (endpoint.time > 0).any():
+            continue
         for name, outcome in study.outcomes.items():
             if outcome.competing and (endpoint.is_conversion or name != endpoint.name):
                 both = f"{name} or {outcome.competitor}" if outcome.competed else name
-                endpoint = _ended_by(endpoint, record(cohort, name), both, reach)
+                endpoint = _ended_by(endpoint, record(cohort, f"outcome {name}"), both, *spans)
         # An outcome with its own columns may be the very death that the label records.
         if labels and endpoint.is_conversion:
-            rival = labelled_record(cohort, labelled)
-            endpoint = _ended_by(endpoint, rival, " or ".join(labels), reach)
+            rival = record(cohort, "diagnoses")
+            endpoint = _ended_by(endpoint, rival, " or ".join(labels), *spans)
         assert endpoint.counts().sum() == n_subjects, f"{endpoint.title}: the counts don't add up"
-        found += [endpoint] if (endpoint.time > 0).any() else []
+        found.append(endpoint)
     return found
 
 

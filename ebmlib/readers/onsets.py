@@ -32,12 +32,13 @@ class Clock:
         shown = table.cells.columns.intersection([name, layout.clock, *numbers])
         reader = cells.NumberReader(table.cells[shown], table.separator, layout.decimal)
         first = read_times(clock, layout, reader).groupby(self._subjects).transform("min")
-        if first.min() > 0 or layout.date:  # so 0 is no visit's time, and may be a code
-            column = column.mask(cells.read_labels(column, layout.codes(name)).isna())
         if layout.date:  # the visits' dates may settle which part is the day
-            column = pd.concat([cells.as_text(column), cells.as_text(clock).set_axis(~clock.index)])
+            column = cells.without_blanks(cells.as_text(column), layout.codes(name))
+            column = pd.concat([column, cells.as_text(clock).set_axis(~clock.index)])
         complaint = f"isn't a time like those in {layout.clock!r}. Both must be on one clock."
-        return read_times(column.rename(name), layout, reader, complaint)[clock.index], first
+        own = read_times(column.rename(name), layout, reader, complaint)[clock.index]
+        # An age of 0 can be declared missing, though a visit's time of 0 never is.
+        return own.mask((own == 0) & (first > 0) & (0 in layout.codes(name))), first
 
     def months(self, name: str) -> pd.Series:
         """The column on the scale of the visits' months."""
@@ -69,13 +70,17 @@ class Clock:
         return (raw % 1 == 0) & (self._layout.clock_unit == "years")
 
 
+def fold_labels(labels: pd.Series) -> pd.Series:
+    return labels.map({label: fold_text(label) for label in labels.dropna().unique()})
+
+
 def read_flags(table: RawTable, layout: Layout) -> pd.Series:
     """1, 0 or NaN. The study's own values for the two groups count, if the column holds any."""
     name, stated = str(layout.onset_flag), layout.flag_values
     column = labelled(table, name, layout.diagnoses)
     missing = [code for code in layout.missing if fold_text(code) not in ANSWERS]
     labels = cells.read_labels(column, [*missing, *stated.get("ignore", [])]).rename(name)
-    folded = labels.map(fold_text, na_action="ignore")
+    folded = fold_labels(labels)
     own = {
         fold_text(value): float(group == "patient")
         for group in ("control", "patient")

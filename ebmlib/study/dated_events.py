@@ -4,7 +4,7 @@ A record has the `cause` that ended follow-up, and the `earliest` and `latest` m
 at which it came. With no event, both are the last news. A cohort keeps them in its baseline rows.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from ebmlib.readers.onsets import COMPETING, EVENT, LONG_AGO, NO_EVENT, ROUNDING
 from ebmlib.readers.times import MONTHS_PER
 from ebmlib.readers.visits import Layout
 from ebmlib.study import outcome_columns
-from ebmlib.study.settings import Outcome, Study
+from ebmlib.study.settings import GROUPS, Outcome, Study
 
 if TYPE_CHECKING:
     from ebmlib.study.cohort import Cohort
@@ -29,9 +29,9 @@ _NEARLY_ALL = 0.95
 _LONG_GAP = 0.9  # the quantile of the gaps between visits, after which a visit is overdue
 
 
-def record(cohort: Cohort, outcome: str | None = None) -> pd.DataFrame:
-    """The analysed subjects' record of an outcome, or by default of the onset."""
-    key = "onset" if outcome in (None, cohort.study.onset_outcome) else f"outcome {outcome}"
+def record(cohort: Cohort, key: str) -> pd.DataFrame:
+    """The analysed subjects' record of "onset", "diagnoses" (those that compete) or "outcome X"."""
+    key = "onset" if key == f"outcome {cohort.study.onset_outcome}" else key
     return cohort.baseline[[f"{name} of {key}" for name in _FIELDS]].set_axis(_FIELDS, axis=1)
 
 
@@ -39,10 +39,10 @@ def is_prevalent(events: pd.DataFrame) -> pd.Series:
     return (events["cause"] == EVENT) & (events["latest"] <= 0)
 
 
-def overdue_after(visits: pd.DataFrame, window: float) -> float:
+def overdue_after(visits: pd.DataFrame, window: float, quantile: float = _LONG_GAP) -> float:
     """The months within which a subject who was still in the study would have been seen again."""
     gaps = visits.groupby("person")["elapsed"].diff().dropna()
-    return window + (float(gaps.quantile(_LONG_GAP)) if len(gaps) else 0)
+    return window + (float(gaps.quantile(quantile)) if len(gaps) else 0)
 
 
 def _several(flags: pd.Series) -> bool:
@@ -51,12 +51,19 @@ def _several(flags: pd.Series) -> bool:
 
 @dataclass
 class FollowUp:
-    """Makes the records. `visits` is the timeline, and `seen` marks rows that tell of a visit."""
+    """Makes the records. `visits` is the timeline with any diagnosis, and `values` goes with it."""
 
     study: Study
     visits: pd.DataFrame
-    seen: pd.Series
-    notes: list[str] = field(default_factory=list)
+    values: pd.DataFrame
+    notes: list[str]
+
+    @cached_property
+    def seen(self) -> pd.Series:
+        """The rows that show a visit, by a biomarker or a diagnosis. A death's row may not."""
+        labels = [str(label) for group in GROUPS for label in getattr(self.study.diagnoses, group)]
+        diagnosed = self.visits.filter(["diagnosis"]).isin(labels).any(axis=1)
+        return diagnosed | self.values.filter(list(self.study.biomarkers)).notna().any(axis=1)
 
     @cached_property
     def last_visit(self) -> pd.Series:
@@ -88,18 +95,17 @@ class FollowUp:
         words = " ".join([name, outcome.event, *outcome.happened])
         return named_like(words, _DEATH) or (outcome.competing and seen_later.mean() < 0.5)
 
-    def after_last_visit(self, events: pd.DataFrame, name: str, column: str) -> pd.DataFrame:
+    def after_last_visit(self, events: pd.DataFrame, column: str, remedy: str = "") -> pd.DataFrame:
         """A death's record. It can't have come before a visit."""
         dead, last = events["cause"] == EVENT, self.last_visit
         in_years = (events["latest"].dropna() % 12 == 0).all()
         cells.refuse(
             events["typed"].rename(column),
             dead & (last > events["latest"] + (ROUNDING if in_years else SAME_TIME)),
-            "comes before a later visit of this subject. Correct one, or check the unit. If people "
-            f"can be seen after this event, add fatal = false under [outcomes.{name}].",
+            f"comes before a later visit of this subject. Correct one{remedy}.",
         )
-        earliest = events["earliest"].mask(dead, last.clip(events["earliest"], events["latest"]))
-        return events.assign(earliest=earliest)
+        earliest, latest = (events[end].clip(lower=last.where(dead)) for end in _FIELDS[1:])
+        return events.assign(earliest=earliest, latest=latest)
 
     def settle_first_year(self, events: pd.DataFrame, column: str) -> pd.DataFrame:
         """An event in the year of baseline is new, if nobody had one in the years before."""
@@ -123,12 +129,13 @@ class FollowUp:
         """
         last, (cause, earliest, latest) = self.last_visit, (events[name] for name in _FIELDS)
         free = cause == NO_EVENT
+        earliest = earliest.mask(free & (latest == 0) & (last > 0))  # a 0 that stands for a blank
         news = ((earliest + latest) / 2).mask(last.between(earliest, latest), last)
         at_last_visit = news.isna() | ((news - last).abs() <= SAME_TIME)
         news = news.fillna(last).clip(lower=0)
         overdue = last + overdue_after(self.visits[self.seen], self.study.analysis.window)
         end = overdue.where(fatal | (cause == COMPETING), last + SAME_TIME)
-        blank = earliest[free].isna().mean() > 0.2
+        blank = earliest[free].isna().mean() > 0.1
         # A stated time is doubted only if events came later than anyone would have been seen.
         unmatched = earliest > (end if blank else overdue).clip(lower=news[free].quantile(0.1))
         if (blank or at_last_visit[free].mean() > 0.9) and _several(unmatched[cause > 0]):
@@ -165,8 +172,8 @@ def _check_counted_from_baseline(study: Study, name: str, clock: Clock) -> None:
         )
 
 
-def _outcome(follow_up: FollowUp, name: str, clock: Clock, values: pd.DataFrame) -> pd.DataFrame:
-    study, visits = follow_up.study, follow_up.visits
+def _outcome(follow_up: FollowUp, name: str, clock: Clock) -> pd.DataFrame:
+    study, visits, values = follow_up.study, follow_up.visits, follow_up.values
     outcome = study.outcomes[name]
     status = outcome_columns.read_status(name, outcome, values[outcome.event])
     if name in study.clocked_outcomes:
@@ -179,7 +186,8 @@ def _outcome(follow_up: FollowUp, name: str, clock: Clock, values: pd.DataFrame)
     events = follow_up.from_baseline(events, outcome.time, outcome.missing != [])
     events["cause"] = outcome_columns.settle_blanks(name, outcome, events)
     if fatal := follow_up.is_fatal(name, outcome, events):
-        events = follow_up.after_last_visit(events, name, outcome.time)
+        remedy = f", or the unit. If it isn't fatal, add fatal = false under [outcomes.{name}]"
+        events = follow_up.after_last_visit(events, outcome.time, remedy)
     events = follow_up.settle_first_year(events, outcome.time)
     return follow_up.observed_alike(events, outcome.time, fatal).assign(fatal=fatal)
 
@@ -195,35 +203,40 @@ def _onset(follow_up: FollowUp, table: RawTable, layout: Layout) -> tuple[pd.Dat
     return follow_up.observed_alike(events, column, False).assign(fatal=False), diagnosis
 
 
-def labelled_record(cohort: Cohort, labelled: pd.Series) -> pd.DataFrame:
-    """The record of the competing diagnoses, which the `labelled` rows have."""
-    visits, window = cohort.visits, cohort.study.analysis.window
-    follow_up = FollowUp(cohort.study, visits, ~labelled)
-    found = visits["elapsed"].where(labelled & (visits["elapsed"] >= 0))
-    found = found.groupby(visits["person"]).transform("min")[follow_up.last_visit.index]
-    # The row may be of the visit that the subject didn't live to see.
-    earliest = follow_up.last_visit.clip(found - 2 * window, found).where(found.notna())
+def _competing_diagnoses(follow_up: FollowUp, diagnosis: pd.Series) -> pd.DataFrame:
+    study, visits, last = follow_up.study, follow_up.visits, follow_up.last_visit
+    labels, column = list(map(str, study.diagnoses.competing)), str(study.columns.diagnosis)
+    found = visits["elapsed"].where(diagnosis.isin(labels) & (visits["elapsed"] >= 0))
+    found = found.groupby(visits["person"]).transform("min")[last.index]
+    # The row may be that of a visit which the subject didn't live to see.
+    earliest = (found - 2 * study.analysis.window).clip(lower=last).clip(upper=found)
     events = pd.DataFrame({"cause": EVENT * found.notna(), "earliest": earliest, "latest": found})
-    return follow_up.observed_alike(events, "", True) if follow_up.last_visit.any() else events
+    if all(named_like(label, _DEATH) for label in labels):
+        events = follow_up.after_last_visit(events.assign(typed=labels[0]), column)
+    return (follow_up.observed_alike(events, column, True) if last.any() else events).assign(
+        fatal=False
+    )
 
 
 def read_records(
-    follow_up: FollowUp, table: RawTable, layout: Layout, values: pd.DataFrame, problems: Problems
+    follow_up: FollowUp, table: RawTable, layout: Layout, problems: Problems
 ) -> pd.DataFrame:
     """The columns that the records add to the visits, with an onset's diagnosis."""
-    study, visits = follow_up.study, follow_up.visits
+    study, visits, values = follow_up.study, follow_up.visits, follow_up.values
     clock, records, columns = Clock(table, layout, visits["subject"]), {}, visits[[]]
     with problems.gather():
         if layout.onset:
             records["onset"], diagnosis = _onset(follow_up, table, layout)
             columns = diagnosis.to_frame("diagnosis")
+        elif study.diagnoses.competing:
+            records["diagnoses"] = _competing_diagnoses(follow_up, visits["diagnosis"])
     for name, outcome in study.outcomes.items():
         readable = outcome.time in values or name in study.clocked_outcomes
         with problems.gather():
             if name != study.onset_outcome and outcome.event in values and readable:
-                records[f"outcome {name}"] = _outcome(follow_up, name, clock, values)
+                records[f"outcome {name}"] = _outcome(follow_up, name, clock)
     for key, own in records.items():
-        for other, death in records.items():
+        for other, death in records.items() if key != "diagnoses" else ():
             died = death["latest"].where(death["fatal"] & (death["cause"] == EVENT))
             if (too_late := (own["cause"] > 0) & (own["earliest"] > died + SAME_TIME)).any():
                 problems.add(
@@ -236,9 +249,9 @@ def read_records(
 
 def prevalence_notes(cohort: Cohort) -> list[str]:
     study = cohort.study
-    dated = {name: record(cohort, name) for name in study.clocked_outcomes}
+    dated = {name: record(cohort, f"outcome {name}") for name in study.clocked_outcomes}
     if study.columns.onset_flag and not study.onset_outcome:
-        dated[study.columns.onset_flag] = record(cohort)
+        dated[study.columns.onset_flag] = record(cohort, "onset")
     return [
         f"{name}: of {(events['cause'] == EVENT).sum()} subjects with this event, {count} had it "
         "by their baseline. These prevalent cases are left out of its prediction."

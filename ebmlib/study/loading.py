@@ -84,7 +84,9 @@ def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
 
     # An outcome's columns may say what was known at each visit.
     measures |= {name for own in study.outcomes.values() for name in (own.time, own.event)}
-    others = [name for name in visits.values if name not in measures]
+    others = [
+        str(name) for name, own in visits.values.items() if own.hasnans and name not in measures
+    ]
     fill_constants(visits, [name for name in others if name in inputs or seems_fixed(name)])
 
 
@@ -198,12 +200,9 @@ def load_cohort(
             line = timeline(layout, visits)
     if line is not None and set(required) <= set(raw.cells):
         values = visits.values.loc[line.index]
-        seen = values.filter(list(settings.biomarkers)).notna().any(axis=1)
-        if "diagnosis" in about:
-            labels = [label for key in GROUPS for label in getattr(settings.diagnoses, key)]
-            seen |= about["diagnosis"].isin(list(map(str, labels)))
-        follow_up = FollowUp(settings, line, seen, visits.notes)
-        about = about.join(read_records(follow_up, raw, layout, values, problems))
+        timed = line.join(about.filter(["diagnosis"]))
+        follow_up = FollowUp(settings, timed, values, visits.notes)
+        about = about.join(read_records(follow_up, raw, layout, problems))
     with problems.gather():
         if "diagnosis" in about:
             about["group"] = _groups(settings, about["diagnosis"])

@@ -6,18 +6,20 @@ from ebmlib.errors import InputError, quoted
 from ebmlib.readers import cells
 from ebmlib.readers.identity import labels_found
 from ebmlib.readers.names import fold_text, named_like
-from ebmlib.readers.onsets import ANSWERS, COMPETING, EVENT, LONG_AGO, NO_EVENT
+from ebmlib.readers.onsets import ANSWERS, COMPETING, EVENT, LONG_AGO, NO_EVENT, fold_labels
 from ebmlib.readers.times import MONTHS_PER
 from ebmlib.study.settings import Outcome
 
 _PLAINLY_NONE = r"0|no?|f|none|no event|alive|living|censored|lost( to follow.?up)?|withdr[ae]wn?"
 _UNIT_NAMES = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?", "years": "years?|yrs?"}
-_FOLLOWED_MONTHS = 24, 180  # less could be years, and more could be weeks or days
+_CODES = [88, 99, 888, 999, 8888, 9999]  # among real times, they show only by being common
+_YOUNGEST = 40  # times that all lie above this could be ages
+_SHORTEST, _LONGEST = 24, 180  # months: less could be years, and more could be weeks or days
 
 
 def read_status(name: str, outcome: Outcome, labels: pd.Series) -> pd.Series:
     """The cause that each label stands for."""
-    folded = labels.map(fold_text, na_action="ignore")
+    folded = fold_labels(labels)
     meanings = dict.fromkeys(map(fold_text, outcome.censored_values), NO_EVENT)
     meanings |= dict.fromkeys(outcome.happened, EVENT) | dict.fromkeys(outcome.competed, COMPETING)
     others = pd.Series(folded[~folded.isin(list(meanings))].dropna().unique(), dtype=object)
@@ -43,10 +45,9 @@ def settle_blanks(name: str, outcome: Outcome, events: pd.DataFrame) -> pd.Serie
     cause = events["cause"]
     if "" in outcome.censored_values:
         return cause.fillna(NO_EVENT)
-    n_without, blank = (cause == NO_EVENT).sum(), cause.isna()
-    if (cause > 0).any() and (
-        blank & (events["latest"].notna() | (not n_without))
-    ).sum() > n_without:
+    n_without, n_with = (cause == NO_EVENT).sum(), (cause > 0).sum()
+    followed = events["latest"].notna() | (n_without < n_with / 5)
+    if n_with and (cause.isna() & followed).sum() > n_without:
         raise InputError(
             f"Column {outcome.event!r} is blank more often than it says no. If a blank means no "
             f'event, add censored_values = [""] under [outcomes.{name}]. If it means unknown, '
@@ -60,12 +61,10 @@ def _unit(name: str, outcome: Outcome, time: pd.Series, visits: pd.DataFrame) ->
     named = [unit for unit, words in _UNIT_NAMES.items() if named_like(outcome.time, words)]
     if outcome.unit or len(named) == 1:
         return outcome.unit or named[0]
-    shortest, longest = _FOLLOWED_MONTHS
-    like_visits = 0.8 * visits["elapsed"].max() <= time.max() <= 2 * visits["elapsed"].max()
-    like_months = time.max() >= shortest and time.quantile(0.9) <= longest
-    if (like_visits or like_months or time.nunique() < 2) and not named_like(
-        outcome.time, r"age ?\w+"
-    ):
+    span = visits["elapsed"].max()
+    like_visits, like_weeks = 0.8 * span <= time.max() <= 2 * span, 4 * span < time.max() < 5 * span
+    like_months = time.max() >= _SHORTEST and time.quantile(0.9) <= _LONGEST and not like_weeks
+    if ((like_visits or like_months) and time.min() < _YOUNGEST) or time.nunique() < 2:
         return "months"
     raise InputError(
         f"Column {outcome.time!r} runs up to {time.max():g}, and its unit isn't plain. Under "
@@ -78,16 +77,16 @@ def since_baseline(
     name: str, outcome: Outcome, time: pd.Series, visits: pd.DataFrame
 ) -> pd.DataFrame:
     """What `Clock.times` gives, for a time that counts from baseline, or from each visit."""
-    cells.refuse(time, time < 0, "is a negative time.")
+    changes = time.groupby(visits["person"]).diff()
+    if (changes < 0).sum() > (changes >= 0).sum():  # it counts down, so baseline's says it all
+        time = time.where(visits["elapsed"] == 0)
+    cells.refuse(time, time < 0, "is a negative time. Correct it, or declare it as `missing`.")
     months = time * MONTHS_PER[_unit(name, outcome, time, visits)]
-    if months.median() > LONG_AGO:
+    if (months.dropna() > LONG_AGO).mean() > 0.5:
         raise InputError(
             f"Column {outcome.time!r} would have people followed for {months.median() / 12:.0f} "
             f"years. Under [outcomes.{name}], correct the unit, or for an age add on_clock = true."
         )
-    changes = months.groupby(visits["person"]).diff()
-    if (changes < 0).sum() > (changes >= 0).sum():  # it counts down, so baseline's says it all
-        months = months.where(visits["elapsed"] == 0)
     months += visits["months"] - visits["elapsed"]
     times = {"typed": cells.as_text(time), "raw": time, "earliest": months, "latest": months}
     return pd.DataFrame(times)
@@ -102,7 +101,7 @@ def refuse_placeholders(events: pd.DataFrame, time_name: str, longest: float) ->
     events = events.dropna(subset="raw")
     raw, distance = events["raw"], events["earliest"].abs()
     shared = raw.map(raw.value_counts())
-    doubtful = (shared > 4 * shared[~raw.duplicated()].quantile(0.9)) & raw.isin([999, 9999])
+    doubtful = (shared > 4 * shared[~raw.duplicated()].quantile(0.9)) & raw.isin(_CODES)
     for end in (raw.min(), raw.max()):
         extreme = (raw - end).abs() <= (raw.max() - raw.min()) / 20
         usual, n_others = max(distance[~extreme].max(), longest), distance[~extreme].nunique()
