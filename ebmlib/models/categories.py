@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from ebmlib.errors import InputError, quoted
+from ebmlib.models.inputs import folded
 from ebmlib.models.preprocessing import Recipe, regress, terms_of
 from ebmlib.readers.identity import MIN_SHARING
-from ebmlib.readers.names import fold_text
 
 type Sites = dict[tuple[str, str], np.ndarray]  # (covariate, category): its controls' rows
 _FALSE_ALARMS = 0.001  # the chance, for a whole table, of asking about a true amount
@@ -30,14 +30,10 @@ def is_pair(values: pd.Series) -> bool:
     return values.nunique() == 2 and not values.dropna().isin([0, 1]).all()
 
 
-def _folded(labels: pd.Series) -> pd.Series:
-    return labels.astype(object).map(fold_text, na_action="ignore")
-
-
 def strays(labels: pd.Series) -> np.ndarray:
     """The few rows whose category hardly anyone shares. It may be free text, and isn't saved."""
-    folded = _folded(labels)
-    rare = np.asarray(folded.map(folded.value_counts()) < MIN_SHARING)
+    sites = folded(labels)
+    rare = np.asarray(sites.map(sites.value_counts()) < MIN_SHARING)
     return np.asarray(rare & (rare.mean() <= _MOST_STRAYS))
 
 
@@ -48,7 +44,7 @@ def small_sites(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> Si
     for name in recipe.adjust_for:
         if is_numeric_dtype(table[name]):
             continue
-        sites = _folded(table[name])
+        sites = folded(table[name])
         counts = pd.Series(controls[measured]).groupby(sites.to_numpy()[measured]).sum()
         small = counts.index[counts < MIN_SHARING]
         found |= {
@@ -61,7 +57,7 @@ def adjusted(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> Recip
     """The recipe, fitted on the controls. A small site gets the average offset."""
     small = small_sites(recipe, table, controls)
     for name, level in small:
-        if (_folded(table[name]) == level).sum() < MIN_SHARING:
+        if (folded(table[name]) == level).sum() < MIN_SHARING:
             raise InputError(
                 f"Too few controls share each value of {name!r} to adjust for it, and the model "
                 "would single them out. Adjust for less, or merge small categories."

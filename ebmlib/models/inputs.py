@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
-from ebmlib.readers.names import find_columns
+from ebmlib.readers.names import find_columns, fold_text
 
 
 def as_table(X: Any, columns: list[Any] | None = None) -> pd.DataFrame:
@@ -74,6 +74,12 @@ def numbers(table: pd.DataFrame, column: Any, positive: bool = False) -> np.ndar
             f"must be {need}. Correct it, or mark it as missing."
         )
     return values
+
+
+def folded(labels: Any) -> pd.Series:
+    """Labels in the form in which they are matched. A missing one is None."""
+    codes, distinct = pd.factorize(np.asarray(labels, object))
+    return pd.Series(np.array([*map(fold_text, distinct), None], object)[codes], dtype=object)
 
 
 def is_labelled(data: Any) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ebmlib.core.scaling import typical
 from ebmlib.errors import InputError, Problems, quoted
-from ebmlib.models.inputs import numbers
+from ebmlib.models.inputs import folded, numbers
 from ebmlib.readers.identity import MIN_SHARING
 from ebmlib.readers.names import fold_name, fold_text
 
@@ -24,7 +24,7 @@ def terms_of(covariates: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {
         name: cells.astype(float).to_frame()
         if pd.api.types.is_numeric_dtype(cells)
-        else pd.get_dummies(cells.astype(object).map(fold_text), dtype=float)
+        else pd.get_dummies(folded(cells), dtype=float)
         for name, cells in covariates.items()
     }
 

@@ -10,6 +10,7 @@ import pandas as pd
 from ebmlib.core.scaling import typical
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.models.categories import strays
+from ebmlib.models.inputs import folded
 from ebmlib.models.learned import Learned
 from ebmlib.models.preprocessing import Recipe, regress
 from ebmlib.readers.identity import MIN_SHARING, PLACE, singles_out
@@ -30,8 +31,7 @@ def control_labels(learned: Learned) -> list[Any]:
 
 
 def are_controls(diagnosis: pd.Series, labels: list[Any]) -> np.ndarray:
-    wanted = list(map(fold_text, labels))
-    return np.asarray(diagnosis.notna() & diagnosis.astype(object).map(fold_text).isin(wanted))
+    return np.asarray(folded(diagnosis).isin(list(map(fold_text, labels))))
 
 
 def _drifts(learned: Learned, controls: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +41,7 @@ def _drifts(learned: Learned, controls: pd.DataFrame) -> pd.DataFrame:
         for name in recipe.offsets:
             mean = median if recipe.control_mean is None else recipe.control_mean
             scores = (recipe.apply(controls, strict=False) - mean) / (recipe.control_sd or unit)
-            levels = controls[name].astype(object).map(fold_text).to_numpy()
+            levels = folded(controls[name]).to_numpy()
             for level, own in pd.Series(scores, levels).dropna().groupby(level=0):
                 rows.append((name, level, len(own), own[typical(own.to_numpy())].mean()))
     return pd.DataFrame(rows, columns=["name", "level", "count", "drift"])
@@ -103,7 +103,7 @@ def _unseen(recipe: Recipe, table: pd.DataFrame) -> dict[tuple[str, str], np.nda
         new = measured & np.isnan(recipe.offsets_for(table, name))
         if singles_out(table[name][new]):
             raise InputError(f"Column {name!r} has a new category for nearly every subject.")
-        levels = table[name].astype(object).map(fold_text).to_numpy()
+        levels = folded(table[name]).to_numpy()
         new &= ~strays(table[name])
         found |= {(name, level): new & (levels == level) for level in sorted(set(levels[new]))}
     return found

@@ -15,6 +15,7 @@ from ebmlib.models.inputs import (
     as_mask,
     as_table,
     check_one_row_each,
+    folded,
     is_labelled,
     match_columns,
     numbers,
@@ -97,11 +98,10 @@ class TrainingTable:
 
 def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
     labels, problems = pd.Series(diagnosis, dtype=object), Problems()
-    folded = labels.map(fold_text, na_action="ignore")
     groups = np.full(len(labels), INTERMEDIATE)
     for group, name, wanted in ((CONTROL, "control", control), (PATIENT, "patient", patient)):
         wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-        members = folded.isin(list(map(fold_text, wanted))).to_numpy()
+        members = folded(labels).isin(list(map(fold_text, wanted))).to_numpy()
         if members.sum() < MIN_GROUP:
             problems.add(
                 f"The {name} group ({quoted(wanted)}) has {members.sum()} subjects, and needs at "
@@ -114,14 +114,9 @@ def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
     return groups
 
 
-def _diagnosed(diagnosis: np.ndarray) -> np.ndarray:
-    labels = pd.Series(diagnosis, dtype=object)
-    return np.asarray(labels.notna() & (labels.map(fold_text) != ""))
-
-
 def _label_notes(others: np.ndarray) -> list[str]:
     """One other label is the intermediate group. More, or a rare one, may be mistyped."""
-    counts = pd.Series(list(map(fold_text, others)), dtype=object).value_counts().sort_index()
+    counts = folded(others).value_counts().sort_index()
     if len(counts) <= 1 and (counts >= MIN_GROUP).all():
         return []
     found = [f"{quoted([label])} ({n})" for label, n in counts.items() if n >= MIN_SHARING]
@@ -220,7 +215,7 @@ def check_training(
     table = match_columns(table, [name for recipe in recipes for name in recipe.inputs])
     labels = per_row(diagnosis, X, "diagnosis")
     mask, signs = as_mask(subset, X, "subset"), _directions(directions, names)
-    diagnosed = np.flatnonzero(_diagnosed(labels))
+    diagnosed = np.flatnonzero(~folded(labels).isin([None, ""]))
     notes = []
     if n_unknown := len(table) - len(diagnosed):
         notes.append(f"{n_unknown} subjects have no diagnosis, and are left out of the fit.")

@@ -111,13 +111,13 @@ def stands_apart(
         kept = ~apart & ~np.isnan(values)
         outwards = np.unique(values[kept])[::sign]
         reaches = np.abs(outwards - outwards[np.arange(len(outwards)) // 2])
-        # Only a wide gap can hold a fence.
-        for gap in np.flatnonzero(np.abs(np.diff(outwards)) > reaches[:-1] / 10):
+        gaps = np.flatnonzero(np.abs(np.diff(outwards)) > reaches[:-1] / 10)  # others hold no fence
+        for gap in gaps[gaps + 1 >= len(outwards) / 10]:
             first = outwards[gap + 1]
             beyond = kept & (sign * values >= sign * first)
             rest, measured = values[kept & ~beyond], values[beyond]
             measured = measured[~typed_as_code(measured)] if role.coded else measured
-            if len(measured) > len(rest) / 2 or gap + 1 < len(outwards) / 10:
+            if len(measured) > len(rest) / 2:
                 continue
             if first <= 0 < rest.min() < np.median(rest) / 3:  # as below an assay's limit
                 rest = np.append(rest, 0)

@@ -98,7 +98,8 @@ def open_table(
 def _kind(table: RawTable, name: str, missing: list[Any]) -> str:
     column = labelled(table, name)
     numeric = cells.mostly_numbers(column, missing)
-    if numeric and not numbers_are_labels(name, cells.read_labels(column, missing)):
+    sample = column.iloc[:: len(column) // 20_000 + 1]
+    if numeric and not numbers_are_labels(name, cells.read_labels(sample, missing)):
         return "number"
     return "category"
 
