@@ -138,6 +138,26 @@ def test_events_after_the_last_visit_need_an_end_of_follow_up():
     assert risk(stroke, HORIZON) == pytest.approx(lives.truth(at_visits=False), abs=0.03)
 
 
+def test_one_subject_may_have_no_news_since_before_their_first_visit():
+    one = ID[~DEAD].min() == ID
+    assert deaths("age", end=AGE.mask(one, AGE - 9)).counts()["no follow-up"] == 1
+
+
+@pytest.mark.parametrize("form", ["dated at the visit", "a flag that is sometimes blank"])
+def test_events_found_at_half_yearly_visits_are_as_diagnoses(form):
+    lives = Lives(3, 200, lateness=2)
+    table = lives.table(had=1.0 * lives.ill, month=lives.month / 2)
+    if form == "dated at the visit":
+        table["when"] = (lives.found / 2)[lives.who]
+    else:
+        table["when"] = np.where(lives.onset < 0, 0, np.nan)[lives.who]
+        table.loc[(table.index % 3 == 0) & (table["month"] > 0), ["had", "DX"]] = np.nan
+    stated = {"illness": {"time": "when", "event": "had", "on_clock": True}}
+    diagnosed, flagged = outcomes.endpoints(load(table, outcomes=stated))
+    for name in ("last_free", "time", "event"):
+        assert getattr(flagged, name).tolist() == pytest.approx(getattr(diagnosed, name), abs=1e-5)
+
+
 def test_nothing_follows_a_death():
     table = TABLES["months"]
     dead = table[DEAD & FIRST].assign(month=5, DX="Dead", a=np.nan, b=np.nan)

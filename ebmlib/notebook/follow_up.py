@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook import plots
+from ebmlib.notebook.findings.prediction import competing_events
 from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.change import Pairs, too_wide
 from ebmlib.outcomes.forecast import Cause, Forecast
@@ -19,7 +20,7 @@ from ebmlib.study.settings import Study
 
 _SURVIVAL = "Observed (Kaplan-Meier)", "Predicted (Cox model)", "Probability of no event"
 _INCIDENCE = (
-    "Observed (Aalen-Johansen)",
+    "Observed",
     "Predicted (cause-specific Cox models)",
     "Cumulative incidence",
 )
@@ -145,17 +146,15 @@ def survival(
         height_ratios=[2.6, 1] * len(endpoints),
     )
     shown = {
-        "the chance of no event"
-        if endpoint.competed is None
-        else f"the cumulative incidence, with {' or '.join(endpoint.competitors)} competing"
+        "the chance of no event" if endpoint.competed is None else "the cumulative incidence"
         for endpoint in endpoints
     }
     caption = (
         f"Figure 4. By {'held-out ' if held_out else ''}baseline stage, "
-        f"{', or '.join(sorted(shown))}. Left, as observed. Right, as "
-        "the adjusted Cox model predicts at each group's mean stage: those curves follow from its "
-        "hazard ratios, so their spacing is no evidence. Each curve ends with its group's "
-        "follow-up."
+        f"{' or '.join(sorted(shown))}. Left, as observed. Right, as the adjusted Cox model "
+        "predicts at each group's mean stage: those curves follow from its hazard ratios, so their "
+        "spacing is no evidence. Each curve ends with its group's follow-up."
+        + competing_events(endpoints)
     )
     subjects: dict[str, list[str]] = {}
     for endpoint, row in zip(endpoints, axes.reshape(-1, 2, 2), strict=True):

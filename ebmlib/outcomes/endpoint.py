@@ -143,14 +143,15 @@ def _history(visits: pd.DataFrame, start: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(history).sort_values("elapsed", kind="stable")
 
 
-def _found_at_visits(endpoint: Endpoint, history: pd.DataFrame, window: float) -> Endpoint:
-    """The endpoint, where an event's time is that of the visit which found it."""
-    found = history["subject"].map(endpoint.time.where(endpoint.event)).astype(float)
-    free = history[history["elapsed"] < found].groupby("subject")["elapsed"].max()
-    last_free = endpoint.last_free.mask(
-        endpoint.event, free.reindex(endpoint.time.index, fill_value=0.0)
-    )
-    return replace(endpoint, last_free=last_free, history=history, window=window)
+def usual_gap(history: pd.DataFrame) -> float:
+    gaps = history.groupby("subject")["elapsed"].diff().fillna(history["elapsed"])
+    return float(gaps.median()) if len(gaps) else 0
+
+
+def _visit_before(history: pd.DataFrame, found: pd.Series) -> pd.Series:
+    """For those who were `found` with the event at a visit. It may be their baseline."""
+    earlier = history[history["elapsed"] < history["subject"].map(found).astype(float)]
+    return earlier.groupby("subject")["elapsed"].max().reindex(found.index, fill_value=0.0)
 
 
 def conversion(
@@ -161,8 +162,8 @@ def conversion(
     history = _history(visits.dropna(subset="group"), start)
     worse = history[history["change"] > 0].groupby("subject")["elapsed"].min().reindex(start.index)
     last = history.groupby("subject")["elapsed"].max().reindex(start.index, fill_value=0.0)
-    endpoint = Endpoint(group, title, worse.fillna(last), worse.notna(), is_conversion=True)
-    return _found_at_visits(endpoint, history, window)
+    time, free = worse.fillna(last), _visit_before(history, worse).where(worse.notna(), last)
+    return Endpoint(group, title, time, worse.notna(), True, window, history, last_free=free)
 
 
 def _dated(cohort: Cohort, events: pd.DataFrame, on_clock: bool) -> Endpoint:
@@ -175,18 +176,16 @@ def _dated(cohort: Cohort, events: pd.DataFrame, on_clock: bool) -> Endpoint:
     event = events["cause"] == EVENT
     endpoint = Endpoint("", "", time, event, last_free=last_free, left_out=left_out)
 
-    # Events that mostly fall on visits, which are too far apart for chance, were found there.
+    # Few events fall on visits by chance. If most do, those are the visits that found them.
     history = _history(cohort.visits, cohort.baseline.loc[events.index]).assign(change=0)
-    found = history["subject"].map(time[event]).astype(float)
-    near = history[(history["elapsed"] - found).abs() <= SAME_TIME]
-    near = near.groupby("subject")["elapsed"].min()
-    gap = history.groupby("subject")["elapsed"].diff().fillna(history["elapsed"]).median()
-    if len(near) > event.sum() * min(0.5 + SAME_TIME * 3 / gap, 1):
-        at_visits = replace(endpoint, time=near.reindex(time.index).fillna(time))
-        endpoint = _found_at_visits(at_visits, history, cohort.study.analysis.window)
-        last_free = endpoint.last_free.where(time.index.isin(near.index), last_free)
-        endpoint = replace(endpoint, last_free=last_free)
-    return endpoint
+    gap, window = usual_gap(history), cohort.study.analysis.window
+    distance = (history["elapsed"] - history["subject"].map(time[event]).astype(float)).abs()
+    found = history[distance <= min(SAME_TIME, gap / 12)].groupby("subject")["elapsed"].min()
+    if gap <= window or len(found) <= event.sum() / 2:
+        return endpoint
+    last_free = last_free.clip(upper=_visit_before(history, found).reindex(time.index))
+    time = found.reindex(time.index).fillna(time)
+    return replace(endpoint, time=time, last_free=last_free, history=history, window=window)
 
 
 def _ended_by(

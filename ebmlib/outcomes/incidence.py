@@ -5,7 +5,7 @@ import pandas as pd
 
 from ebmlib.core.compiling import compiled
 from ebmlib.outcomes import ranking
-from ebmlib.outcomes.endpoint import MOMENT, Endpoint
+from ebmlib.outcomes.endpoint import MOMENT, Endpoint, usual_gap
 
 _MAX_STEPS = 3000
 _TOLERANCE = 1e-9
@@ -59,9 +59,8 @@ def intervals(endpoint: Endpoint) -> tuple[np.ndarray, np.ndarray]:
     leave before the events that were found in latecomers to the same visit.
     """
     after = endpoint.last_free
-    if (visits := endpoint.history) is not None and len(visits):
-        gap = visits.groupby("subject")["elapsed"].diff().fillna(visits["elapsed"]).median()
-        after = after + np.clip(gap / 2, 0, 2 * endpoint.window)
+    if endpoint.history is not None:
+        after = after + min(usual_gap(endpoint.history) / 2, 2 * endpoint.window)
     by = endpoint.time.where(endpoint.event, np.inf)
     return after.clip(upper=by - MOMENT).to_numpy(float), by.to_numpy(float)
 

@@ -144,6 +144,10 @@ def read_events(
     turns = last_no.notna() & (earliest != latest) & ~(first_yes <= earliest) & ~(last_no >= latest)
     earliest = earliest.mask(turns & ~(earliest > last_no), last_no)
     latest = latest.mask(turns & ~(latest < first_yes), first_yes)
+    if last_no.notna().any():  # such a flag says nothing of later visits at which it is blank
+        last_asked = of_subject(visit.where(status == 0), "max")
+        silent = (cause == 0) & earliest.isna() & (last_asked < of_subject(visit, "max"))
+        earliest, latest = earliest.mask(silent, last_asked), latest.mask(silent, last_asked)
     raw = of_subject(times["raw"].where(when == of_subject(when, "max")), "max")
     return times.assign(cause=cause, earliest=earliest, latest=latest, raw=raw)
 

@@ -76,10 +76,12 @@ class FollowUp:
         events = events.loc[self.last_visit.index]
         for end in ("earliest", "latest"):
             events = events.assign(**{end: (events[end] - self.visits["months"]).round(6)})
+        # A few may have no news since they enrolled, some time before their first visit.
+        early = (events["cause"] == NO_EVENT) & (events["latest"] < -ROUNDING)
         cells.refuse(
             events["typed"].rename(name),
             (events["latest"].abs() > 1.5 * LONG_AGO)
-            | (events["cause"] == NO_EVENT) & (events["latest"] < -ROUNDING),
+            | early & (_several(early) | (events["latest"] < -LONG_AGO / 4)),
             "can't be a time in this subject's life or follow-up. Correct it, or declare it as "
             "`missing`.",
         )

@@ -33,13 +33,13 @@ def competing_note(endpoints: list[Endpoint]) -> str:
     return ", cause-specific" if all(flags) else ", cause-specific where an event competes"
 
 
-def counts_caption(endpoints: list[Endpoint]) -> str:
-    rivals = [
+def competing_events(endpoints: list[Endpoint]) -> str:
+    """Sentences that name them, to follow a caption."""
+    return "".join(
         f" For {endpoint.title}, the competing event is {' or '.join(endpoint.competitors)}."
         for endpoint in endpoints
         if endpoint.competitors
-    ]
-    return "How each subject's follow-up ended." + "".join(rivals)
+    )
 
 
 def table_2_caption(study: Study, saved: bool) -> str:
