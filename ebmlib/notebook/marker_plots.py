@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
+from ebmlib.core.scaling import typical
 from ebmlib.notebook import plots
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.describing import MIN_SHOWN
@@ -129,7 +130,25 @@ def curves(
     return figure
 
 
-def by_stage(analysis: Analysis, medians: pd.DataFrame) -> Figure:
+def in_sds(
+    analysis: Analysis, medians: pd.DataFrame, values: pd.DataFrame
+) -> tuple[pd.DataFrame, str]:
+    """The medians in SDs, and whose: the controls' if any level counts those, else the cohort's."""
+    centre, sd = values.mean(), values.std()
+    controls = analysis.model.preprocess(analysis.X[analysis.groups == "control"])
+    counted = any(marker.z_levels for marker in analysis.study.biomarkers.values())
+    if not counted or len(controls) < MIN_SHOWN:
+        return (medians - centre) / sd, "cohort's"
+    for name in controls.columns[controls.notna().any()]:
+        healthy = controls[name].dropna()
+        healthy = healthy[typical(healthy.to_numpy())]
+        centre[name] = healthy.mean()
+        if healthy.nunique() > 1:  # all may share a rating
+            sd[name] = healthy.std()
+    return (medians - centre) / sd, "controls'"
+
+
+def by_stage(analysis: Analysis, medians: pd.DataFrame, whose: str = "cohort's") -> Figure:
     """A heat map of (stages, events), in SDs. A step marks where each event has happened."""
     n_events = medians.shape[1]
     figure, ax = plt.subplots(figsize=(5.2, plots.height_for(n_events) + 0.2))
@@ -144,5 +163,5 @@ def by_stage(analysis: Analysis, medians: pd.DataFrame) -> Figure:
     plots.label_events(ax, list(medians), analysis.event_labels(analysis.model))
     plots.whole_numbers(ax.xaxis)
     ax.set_xlabel("Stage")
-    figure.colorbar(image, label="SDs from the cohort's mean,\ntowards abnormal", aspect=18)
+    figure.colorbar(image, label=f"SDs from the {whose} mean,\ntowards abnormal", aspect=18)
     return figure

@@ -21,6 +21,7 @@ _DISEASE = rf"{compound('dem|dementia|demented|onset|ad')}|alzheimers?|{DIAGNOSI
 _LIKE_A_DATE = r"\d[-/. ]\w+[-/. ]\d|\d[-/]\d{4}|\d{4}[-/]\d"
 _NO_VISITS_DATE = rf"{_DEATH}|onset|updated?|stamp|entry|created|modified"
 _FEWEST = 5  # subjects with an onset, and as many without
+_MOST_ANSWERS = 4  # in a flag, with its spellings
 _NEARLY_ALL, _MANY = 0.95, 0.25
 _LONGEST_USUAL_GAP = 15  # months between visits, up to which the default schedule serves
 
@@ -108,7 +109,8 @@ def guess_follow_up(survey: Survey, subject: str) -> Course | None:
     """The likeliest clock. One with an onset on it comes first."""
     found, people = [], cells.as_text(survey.table[subject])
     table = RawTable(survey.table, [], survey.reader.separator)
-    typed = survey.table.drop(columns=[subject, *survey.labels])
+    flags = survey.labels.loc[:, survey.labels.nunique() <= _MOST_ANSWERS]
+    typed = survey.table.drop(columns=[subject, *flags])
     typed = typed.apply(lambda own: cells.without_blanks(cells.as_text(own)))
     fixed = typed.columns[(typed.groupby(people).nunique() <= 1).mean() >= _NEARLY_ALL]
     for keys in _clock_keys(survey.table.drop(columns=subject)):
@@ -121,7 +123,7 @@ def guess_follow_up(survey: Survey, subject: str) -> Course | None:
                 with suppress(InputError):
                     after[name] = clock.months(name).groupby(people).transform("min") - last
             course = Course(keys, layout, line, pd.DataFrame(after, line.index), {})
-            found.append(course._replace(onsets=_onsets(course, survey.labels)))
+            found.append(course._replace(onsets=_onsets(course, flags)))
     return max(found, key=lambda course: bool(course.onsets), default=None)
 
 
@@ -137,11 +139,12 @@ def guess_death(survey: Survey, course: Course, taken: list[str]) -> dict[str, A
             dead = answers == 1
         if dead.any():
             deaths[name] = list(found[dead])
-    flag = next((name for name in [*deaths, *named] if name in labels), None)
+    coded = [name for name in named if name in labels and labels[name].nunique() <= _MOST_ANSWERS]
+    flag = next(iter([*deaths, *coded]), None)
     # On the visits' clock, a death comes after the last of them.
     after = course.after[course.ever(labels[flag].isin(deaths[flag]))] if deaths else course.after
     fits = ((after >= -ROUNDING) & (after < LONG_AGO)).sum() > _NEARLY_ALL * after.count()
-    dated = [name for name in named if name not in survey.labels]
+    dated = [name for name in named if name not in (*deaths, *coded)]
     time = max(dated, key=lambda name: fits.get(name, False), default="")
     if not (flag or time):
         return {}
