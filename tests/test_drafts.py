@@ -202,3 +202,9 @@ def test_death_as_a_diagnosis_competes(init, clinic):
     table = followed(clinic)
     table.loc[2::12, ["DX", "A", "B", "Tau"]] = ["Died", None, None, None]
     assert ebmlib.load_cohort(tomllib.loads(init(table).out)).study.diagnoses.competing == ["Died"]
+
+
+def test_shuffled_visits_are_known_by_their_likeness(init, clinic):
+    table = followed(clinic).drop(columns="Month").sample(frac=1, random_state=0)
+    table = table.assign(x=table.pop("ID").str[1:4].astype(int), cell_death=table["A"] % 1)
+    assert len(ebmlib.load_cohort(tomllib.loads(init(table).out)).X) == 90

@@ -99,3 +99,12 @@ def test_a_faulty_first_subject_is_not_taken_for_a_header(clinic, row):
     table.loc[0, list(row)] = list(row.values())
     with pytest.raises(InputError, match="row 1"):
         load(table)
+
+
+def test_an_event_with_no_time_describes_the_subject(clinic):
+    table, keys = followed(clinic), {"months": "Month", "covariates": ["Site"]}
+    table["Month"] = [f"month_{month}_arm_1" for month in table["Month"]]
+    enrolled = clinic[["ID", "Site"]].assign(Month="enrollment_arm_1")
+    assert_same(pd.concat([enrolled, table.drop(columns="Site")]), table, keys)
+    with pytest.raises(InputError, match="'Month', row 1 "):
+        load(pd.concat([enrolled.assign(A=20.0), table]), keys)

@@ -31,6 +31,8 @@ def _code_as_months(code: str) -> str:
     text = re.sub(_FILLER, "", words(code)).strip()
     if text in ("bl", "baseline"):
         return "0"
+    if re.fullmatch(r"\D+ arm [0-9]+", words(code)):  # an event with no time, such as enrolment
+        return ""
     if found := re.fullmatch(f"{_UNIT} ?{_COUNT}", text) or re.fullmatch(
         f"{_COUNT} ?{_UNIT}", text
     ):

@@ -16,7 +16,7 @@ from ebmlib.readers.visits import Layout, Visits, read_months
 from ebmlib.study.roles import DIAGNOSIS, Survey, compound, known_groups
 from ebmlib.study.timeline import timeline
 
-_DEATH = compound("dea(d|th)(dt|yr|year|fl)?|died|deceased|dod|dth(dt|fl)?|mortality")
+_DEATH = compound(r"\w*death\w*|\w*(?<!stu)died|dead|deceased|dod|dth(dt|fl)?|mortality")
 _DISEASE = rf"{compound('dem|dementia|demented|onset|ad')}|alzheimers?|{DIAGNOSIS}"
 _LIKE_A_DATE = r"\d[-/. ]\w+[-/. ]\d|\d[-/]\d{4}|\d{4}[-/]\d"
 _NO_VISITS_DATE = rf"{_DEATH}|onset|updated?|stamp|entry|created|modified"
@@ -31,6 +31,7 @@ class Course(NamedTuple):
     layout: Layout
     line: pd.DataFrame  # the timeline
     after: pd.DataFrame  # each other time on that clock, in months after the subject's last visit
+    fixed: pd.Index  # the columns that hold one value for each subject
     onsets: dict[str, str]  # each such time's flag, the likeliest first
 
     def ever(self, rows: pd.Series) -> pd.Series:
@@ -122,7 +123,7 @@ def guess_follow_up(survey: Survey, subject: str) -> Course | None:
             for name in fixed:
                 with suppress(InputError):
                     after[name] = clock.months(name).groupby(people).transform("min") - last
-            course = Course(keys, layout, line, pd.DataFrame(after, line.index), {})
+            course = Course(keys, layout, line, pd.DataFrame(after, line.index), fixed, {})
             found.append(course._replace(onsets=_onsets(course, flags)))
     return max(found, key=lambda course: bool(course.onsets), default=None)
 
@@ -146,7 +147,7 @@ def guess_death(survey: Survey, course: Course, taken: list[str]) -> dict[str, A
     fits = ((after >= -ROUNDING) & (after < LONG_AGO)).sum() > _NEARLY_ALL * after.count()
     dated = [name for name in named if name not in (*deaths, *coded)]
     time = max(dated, key=lambda name: fits.get(name, False), default="")
-    if not (flag or time):
+    if not flag and (not time or time not in course.fixed):  # cell death is a measurement
         return {}
     unit = next((unit for unit in times.MONTHS_PER if named_like(time, unit)), None)
     keys: dict[str, Any] = {"unit": None if named_like(time, compound("age")) else unit}

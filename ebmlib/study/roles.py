@@ -1,7 +1,6 @@
 """Guessing which of a table's columns hold the subject, the diagnosis and the covariates."""
 
 import re
-from itertools import product
 from typing import NamedTuple
 
 import pandas as pd
@@ -50,7 +49,9 @@ _LABELS = {
     "competing": DEAD,
 }
 _ANSWERS = {"control": "no|false|0", "intermediate": "maybe", "patient": "yes|true|1"}
+_SHARED = r"well|fam(ily)?|twin|pair|site|plate|batch"
 MOST_LABELS = 12
+_MOST_VISITS = 20
 _MOST_SEARCHED = 200  # columns: of a table with thousands, IDs are among the first
 
 
@@ -86,7 +87,7 @@ def guess_diagnosis(labels: pd.DataFrame) -> str | None:
     for name in labels.columns[labels.nunique() > 1].difference(list(later), sort=False):
         groups = set(known_groups(name, labels[name]))
         plain = {"control", "patient"} <= groups
-        if plain or named_like(name, f"{DIAGNOSIS}|{GROUP}"):
+        if "control" in groups or named_like(name, f"{DIAGNOSIS}|{GROUP}"):
             named = named_like(name, DIAGNOSIS), named_like(name, GROUP)
             ranks[name] = plain, *named, "control" in groups, -len(name)
     return max(ranks, key=ranks.__getitem__, default=None)
@@ -96,6 +97,18 @@ def likely_subject(table: pd.DataFrame) -> str | None:
     """Before the values can be read: the column that is named so, or else the first."""
     named = (name for name in table if re.fullmatch(identity.PERSON, words(name)))
     return next(named, next(iter(table), None))
+
+
+def _follows_people(column: pd.Series, labels: pd.DataFrame, measures: pd.DataFrame) -> bool:
+    """Whether a value never has one visit twice, or its rows are far more alike than the next's."""
+    if column.nunique() < len(column) / _MOST_VISITS or column.duplicated().sum() < _MOST_VISITS:
+        return False
+    key = measures.get(column.name, cells.as_text(column)).dropna().sample(frac=1, random_state=0)
+    key = key.sort_values(kind="stable")
+    others = measures.iloc[:, :_MOST_SEARCHED].drop(columns=column.name, errors="ignore")
+    steps, again = others.loc[key.index].diff().abs(), key.duplicated()
+    alike = (steps[again].mean() / steps[~again].mean()).median() < 0.6
+    return alike or any(identity.one_row_each(column, labels[visit]) for visit in labels)
 
 
 def guess_subject(survey: Survey) -> str | None:
@@ -110,9 +123,8 @@ def guess_subject(survey: Survey) -> str | None:
         ends_so = identity.names_person(name) and name not in numbers  # as AMYLOID does too
         if ends_so or re.fullmatch(identity.PERSON, words(name)):
             return str(name)
-    # Under any names: a column that never has the same visit twice.
-    for name, visit in product(others.columns.drop(labels.columns, errors="ignore"), labels):
-        if not named_like(name, "well") and identity.one_row_each(others[name], labels[visit]):
+    for name in others.columns.drop(labels.columns, errors="ignore"):
+        if not named_like(name, _SHARED) and _follows_people(others[name], labels, measures):
             return str(name)
     first = survey.table.columns[0]
     visits = any(identity.counts_visits(name, labels[name]) for name in labels)

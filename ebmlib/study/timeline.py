@@ -58,7 +58,8 @@ def timeline(layout: Layout, visits: Visits) -> pd.DataFrame:
     cells.refuse(
         months.rename(layout.clock),
         months.isna(),
-        "or a `missing` code can't place a visit. Fill it in, or delete the row.",
+        "or a `missing` code can't place a visit, nor can an event's name that holds no time. "
+        "Fill it in, or delete the row.",
     )
     line = pd.DataFrame({"subject": subject, "months": months, "person": person})
     line = line.sort_values(["person", "months"], kind="stable")
