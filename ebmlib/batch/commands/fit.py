@@ -84,5 +84,6 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         print(f"\n{title}, {by}\n{_order_text(subtype, labels)}")
     tell(*(f"warning: {message}" for message in model.warnings_))
     if out:
-        with_thresholds(cohort, model, subgroup).save(out)
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # told just above
+            with_thresholds(cohort, model, subgroup).save(out)
     tell(f"Saved {out}" if out else "The model was not saved. Add --out model.json to keep it.")
