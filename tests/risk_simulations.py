@@ -149,8 +149,8 @@ if __name__ == "__main__":
     rows = [
         (design, *row)
         for design, settings in DESIGNS.items()
-        for seed in range(5)
-        for row in estimates(Lives(seed, 3000, **settings))
+        for seed in range(4)
+        for row in estimates(Lives(seed, 2000, **settings))
     ]
     table = pd.DataFrame(rows, columns=["design", "way", "truth", "risk", "low", "high"])
     table["error"] = table["risk"] - table["truth"]

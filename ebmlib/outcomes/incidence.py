@@ -52,16 +52,21 @@ def cumulative_hazard(
     return pd.Series(jumps.cumsum(), times)
 
 
-def intervals(endpoint: Endpoint) -> tuple[np.ndarray, np.ndarray]:
+def intervals(endpoint: Endpoint, horizon: float | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The record, as `cumulative_hazard` takes it.
 
-    A visit without the event speaks for its whole window. Otherwise those who came early would
-    leave before the events that were found in latecomers to the same visit.
+    A visit without the event speaks for its whole window, or those who came early would leave
+    before the latecomers' events. Given a `horizon`, only the visits in its window are stretched.
     """
-    after = endpoint.last_free
-    if endpoint.history is not None:
-        after = after + min(usual_gap(endpoint.history) / 2, 2 * endpoint.window)
+    after, window = endpoint.last_free, endpoint.window
     by = endpoint.time.where(endpoint.event, np.inf)
+    if endpoint.history is not None and horizon is None:
+        after = after + min(usual_gap(endpoint.history) / 2, 2 * window)
+    elif endpoint.history is not None and horizon is not None:
+        on_time, found = (after - horizon).abs() <= window, by <= horizon + window
+        after = after.mask(on_time & (after > 0), horizon + window)
+        after = after.mask(found, after.clip(upper=horizon - window))
+        by = by.mask(found, by.clip(upper=horizon))
     return after.clip(upper=by - MOMENT).to_numpy(float), by.to_numpy(float)
 
 
@@ -75,9 +80,10 @@ def cumulative_incidence(own: pd.DataFrame, competing: pd.DataFrame) -> pd.DataF
     return pd.DataFrame((risk_alone * np.exp(-earlier)).cumsum(axis=0), own.index, own.columns)
 
 
-def incidence_curve(endpoint: Endpoint) -> pd.Series:
-    """The observed risk by each time."""
-    hazards = (cumulative_hazard(*intervals(own)).to_frame() for own in (endpoint, endpoint.rival))
+def incidence_curve(endpoint: Endpoint, horizon: float | None = None) -> pd.Series:
+    """The observed risk by each time. With a `horizon`, visits in its window count as on it."""
+    records = intervals(endpoint, horizon), intervals(endpoint.rival)
+    hazards = (cumulative_hazard(*record).to_frame() for record in records)
     return cumulative_incidence(*hazards).iloc[:, 0]
 
 
@@ -90,7 +96,7 @@ def incidence(endpoint: Endpoint, months: float) -> ranking.Estimate:
     if not classes.isin(["stable", "improved"]).any() and classes.isin(["lost", "unknown"]).any():
         return np.nan, np.nan, np.nan
     size = ranking.effective_size(endpoint.censoring_weights(months).dropna().to_numpy())
-    return ranking.proportion(risk_by(incidence_curve(endpoint), months + endpoint.window), size)
+    return ranking.proportion(risk_by(incidence_curve(endpoint, months), months), size)
 
 
 def risk_by(curve: pd.Series, months: float) -> float:
