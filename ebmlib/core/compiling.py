@@ -10,11 +10,12 @@ from numba import njit
 
 from ebmlib.core.caching import SourcesCache
 
+# NaN and infinity keep their meaning; only the order of sums and products is relaxed.
+RELAXED = {"reassoc", "contract", "arcp", "nsz"}
+
 
 def compiled(function: Callable[..., Any]) -> Any:
-    # NaN and infinity keep their meaning; only the order of sums and products is relaxed.
-    relaxed = {"reassoc", "contract", "arcp", "nsz"}
-    kernel: Any = njit(nogil=True, error_model="numpy", fastmath=relaxed)(function)
+    kernel: Any = njit(nogil=True, error_model="numpy", fastmath=RELAXED)(function)
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles
         kernel._cache = SourcesCache(function)
     return kernel

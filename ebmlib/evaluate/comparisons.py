@@ -59,7 +59,7 @@ def compare_subgroups(
             for known, mask in zip((first_fit, None), masks, strict=True)
         ]
     scaled = training.scaled()
-    shared = cautions.about_the_table(training, scaled)
+    shared = cautions.about_the_table(training, scaled.separation)
     # Unlabelled, a warning about one subgroup's order would read as one about the cohort's.
     own = [
         f"In the {which} of the two subgroups compared ({mask.sum()} subjects): {text}"

@@ -8,7 +8,7 @@ import pandas as pd
 from ebmlib.errors import InputError
 from ebmlib.evaluate.matching import match_orders, orders_of
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import shows_its_subtypes, shows_no_order
+from ebmlib.models.cautions import shows_its_subtypes
 from ebmlib.models.subtype import Subtype
 
 _DOUBT = 0.05  # a model is sure of a pair if it gives the other way round no more than this
@@ -66,7 +66,7 @@ def _directions(model: OrderModel) -> pd.Series:
 def _is_established(model: OrderModel) -> bool:
     """Whether the evidence, if there is any, bears out the model's order or its subtypes."""
     evidence = model.evidence_.to_numpy()
-    return not shows_no_order(evidence) and shows_its_subtypes(evidence, len(model.subtypes_))
+    return model.has_order_ and shows_its_subtypes(evidence, len(model.subtypes_))
 
 
 def _shared_events(first: OrderModel, second: OrderModel, opposite: list[Any]) -> set[Any]:

@@ -21,7 +21,7 @@ from ebmlib.joint.parameters import (
     Parameters,
 )
 from ebmlib.joint.ratings import add_rating_gradients, fill_rating
-from ebmlib.joint.timing import add_share_gradients, add_time_gradients, log_shares
+from ebmlib.joint.timing import add_time_gradients, completion, log_shares
 
 _ASTRAY_VARIANCE = 1.3  # in scales squared, besides that of not knowing if the event has happened
 
@@ -97,11 +97,9 @@ def _fill_measured(
 
 @compiled
 def fill_cells(parameters: Parameters, part: int, design: Design, done: np.ndarray) -> Cells:
+    """All but the groups' shares, which count at a subject's first visit alone."""
     n_measured, n_cells = (design.kinds != RATING).sum(), done.shape[1]
     cells = empty_cells(n_measured, N_GROUPS + count_states(design)[1], n_cells)
-    shares = log_shares(parameters.spreads[part], parameters.log_weights[part], design.grid)
-    for group, cell in np.ndindex(N_GROUPS, n_cells):
-        cells.log_shares[group, cell] = shares[group, cell]
     row, state = np.int64(0), N_GROUPS
     for index, kind in enumerate(design.kinds):
         if kind == RATING:
@@ -113,6 +111,17 @@ def fill_cells(parameters: Parameters, part: int, design: Design, done: np.ndarr
             _fill_measured(parameters.markers[index], knots, places, cells, row)
             row += 1
     return cells
+
+
+@compiled
+def first_cells(parameters: Parameters, part: int, design: Design) -> tuple[Cells, np.ndarray]:
+    """The cells at a first visit, with the groups' shares; and how far each event has gone."""
+    done = completion(parameters, part, design)
+    cells = fill_cells(parameters, part, design, done)
+    shares = log_shares(parameters.spreads[part], parameters.log_weights[part], design.grid)
+    for group, cell in np.ndindex(shares.shape):
+        cells.log_shares[group, cell] = shares[group, cell]
+    return cells, done
 
 
 @compiled
@@ -154,11 +163,11 @@ def add_gradients(
     part: int,
     design: Design,
     done: np.ndarray,
-    cells: Cells,
     slopes: Cells,
     gradient: Parameters,
-) -> None:
-    """The chain rule through `fill_cells` and `completion`, from the `slopes` in the cells."""
+) -> np.ndarray:
+    """The chain rule through `fill_cells` and `completion`. It gives the gradient in the grid."""
+    by_grid = np.zeros(design.grid.size)
     row, state, by_done = np.int64(0), N_GROUPS, np.zeros(done.shape)
     for index, kind in enumerate(design.kinds):
         marker, result = parameters.markers[index], gradient.markers[index]
@@ -184,6 +193,8 @@ def add_gradients(
                 gradient.logit_times[part, :, own],
             )
             ramps.add_knot_gradients(marker, design.levels[own], by_knot, result)
-            ramps.add_place_gradients(marker, times, design.grid, by_place, result, by_times)
-    add_time_gradients(parameters, part, design, done, by_done, gradient)
-    add_share_gradients(cells.log_shares, design.grid, slopes.log_shares, part, gradient)
+            ramps.add_place_gradients(
+                marker, times, design.grid, by_place, result, by_times, by_grid
+            )
+    add_time_gradients(parameters, part, design, done, by_done, gradient, by_grid)
+    return by_grid

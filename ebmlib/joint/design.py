@@ -14,6 +14,7 @@ N_GROUPS = 3
 N_KEPT = 16  # the first resamples, whose fits stage people
 N_LUMPS = 3  # the cells that aren't on the grid
 _POINTS_PER_EVENT, _FEWEST_POINTS, _MOST_POINTS = 1.6, 8, 30
+_N_STARTS = 20  # with repeat visits, whose paces and lags fill in the times between
 
 
 class Design(NamedTuple):
@@ -38,9 +39,12 @@ class Design(NamedTuple):
         return np.where(np.isnan(values), -1, counts)
 
 
-def new_design(kinds: np.ndarray, owners: np.ndarray, levels: np.ndarray) -> Design:
+def new_design(
+    kinds: np.ndarray, owners: np.ndarray, levels: np.ndarray, repeats: bool = False
+) -> Design:
     """`owners` and `levels` have an entry for each event, sorted by biomarker."""
     size = min(max(math.ceil(_POINTS_PER_EVENT * len(owners)), _FEWEST_POINTS), _MOST_POINTS)
+    size = _N_STARTS if repeats else size
     firsts = np.searchsorted(owners, np.arange(len(kinds) + 1))
     return Design(kinds, firsts, levels, np.linspace(0.5 / size, 1 - 0.5 / size, size))
 
@@ -49,12 +53,12 @@ def plain_design(n_markers: int) -> Design:
     return new_design(np.full(n_markers, PLAIN), np.arange(n_markers), np.zeros(n_markers))
 
 
-def without_ratings(design: Design) -> Design:
+def without_ratings(design: Design, repeats: bool) -> Design:
     """The same, but each rating is a plain measurement with one event."""
     rated, owners = design.kinds == RATING, design.owners
     kept = ~rated[owners] | np.isin(np.arange(len(owners)), design.firsts)
     levels = np.where(rated[owners], 0, design.levels)
-    return new_design(np.where(rated, PLAIN, design.kinds), owners[kept], levels[kept])
+    return new_design(np.where(rated, PLAIN, design.kinds), owners[kept], levels[kept], repeats)
 
 
 @compiled

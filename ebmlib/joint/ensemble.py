@@ -1,22 +1,33 @@
 """The resamples' fits that a joint model keeps, and how they stage new subjects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from ebmlib.joint import states
-from ebmlib.joint.cells import Cells, fill_cells
-from ebmlib.joint.design import N_GROUPS, N_KEPT, RAMP, RATING, Design, membership
+from ebmlib.joint.cells import Cells
+from ebmlib.joint.design import N_GROUPS, N_KEPT, RAMP, RATING, Design
 from ebmlib.joint.distributions import JointDistributions, untransformed
+from ebmlib.joint.forecasting import follow
+from ebmlib.joint.kept import Fit, Places, clock
 from ebmlib.joint.likelihood import log_likelihoods, weigh_all
-from ebmlib.joint.parameters import N_TERMS, Parameters, split
-from ebmlib.joint.subjects import Subjects, lay_out
-from ebmlib.joint.timing import completion, log_shares
+from ebmlib.joint.parameters import N_DIAGNOSES, N_TERMS, OWN_WIDTH, WIDTH, Parameters, split
+from ebmlib.joint.subjects import Part, Schedule, lay_out
+from ebmlib.joint.timing import log_shares
 
 _TENTH_TO_HALF = np.log(9)  # the widths that a sigmoid takes to get from 10% to 50%
 _BAND = (0.05, 0.5, 0.95)
+_Z = np.array([NormalDist().inv_cdf(share) for share in _BAND])
+_N_STEPS = 100  # in the longest follow-up that was fitted. New visits are timed to the nearest.
+
+
+class Forecast(NamedTuple):
+    band: np.ndarray  # (3, biomarkers, visits): the 5th, 50th and 95th percentile
+    risks: np.ndarray  # (diagnoses past control, visits): of each or worse
 
 
 def _course(subtype: int, n_points: int) -> list[int]:
@@ -30,8 +41,10 @@ class Ensemble(JointDistributions):
     markers: np.ndarray  # (fits, biomarkers, N_COLUMNS)
     slips: np.ndarray  # (fits, biomarkers, states squared)
     logit_times: np.ndarray  # (fits, subtypes, events)
-    log_widths: np.ndarray  # (fits,)
-    shares: np.ndarray  # (fits, cells): the prior over the cells, of all groups pooled
+    diagnoses: np.ndarray  # (fits, N_DIAGNOSES, 3)
+    shared: np.ndarray  # (fits, N_SHARED)
+    shares: np.ndarray  # (fits, groups, cells): of all subjects, at their first visit
+    follow_up: float  # the longest in the fit, in years; 0 with one visit each
     typical: np.ndarray  # (biomarkers, N_COLUMNS): the medians over all resamples
 
     @property
@@ -44,79 +57,86 @@ class Ensemble(JointDistributions):
         return self.slips.reshape(*self.slips.shape[:2], n_states, n_states)
 
     @cached_property
-    def _fits(self) -> list[tuple[Cells, np.ndarray]]:
-        """Each fit's cells, and how far each event has gone in them."""
-        fits, design = [], self.design
-        no_shares = np.zeros((1, design.n_subtypes)), np.zeros((1, N_GROUPS, N_TERMS))
-        for fit, (markers, slips) in enumerate(zip(self.markers, self._slip_tables, strict=True)):
-            times, width = self.logit_times[fit : fit + 1], self.log_widths[fit : fit + 1]
-            parameters = Parameters(markers, slips, times, *no_shares, width)
-            done = completion(parameters, 0, design)
-            cells = fill_cells(parameters, 0, design, done)
-            cells.log_shares[:N_GROUPS] = np.log(self.shares[fit])
-            fits.append((cells, done))
-        return fits
+    def fits(self) -> list[Fit]:
+        no_shares = np.zeros((1, self.design.n_subtypes)), np.zeros((1, N_GROUPS, N_TERMS))
+        parts = self.markers, self._slip_tables, self.logit_times, self.diagnoses, self.shared
+        return [
+            Fit(
+                self.design,
+                Parameters(markers, slips, times[None], *no_shares, own[None], shared),
+                shares,
+            )
+            for markers, slips, times, own, shared, shares in zip(*parts, self.shares, strict=True)
+        ]
 
-    def _completions(self) -> np.ndarray:
-        """As (fits, events, cells)."""
-        return np.array([done for _, done in self._fits])
+    def _lay_out(self, values: np.ndarray, schedule: Schedule | None = None) -> Part:
+        if schedule:
+            step = self.follow_up / _N_STEPS
+            schedule = schedule._replace(years=np.round(schedule.years / step) * step)
+        return lay_out(self.design, values, np.zeros(values.shape[1], int), schedule)
 
-    def _memberships(self) -> np.ndarray:
-        """P(subtype) in each cell, as (fits, subtypes, cells)."""
-        n_points = len(self.design.grid)
-        totals = self.shares[:, 1:-2].reshape(len(self.shares), -1, n_points).sum(axis=-1)
-        return np.array([membership(own / own.sum(), n_points) for own in totals])
-
-    def _subjects(self, values: np.ndarray) -> Subjects:
-        return lay_out(self.design, values, np.zeros(values.shape[1], int))
-
-    def _expected(self, values: np.ndarray, outcomes: np.ndarray, astray: bool) -> np.ndarray:
-        """The mean over fits of `outcomes`, as (fits, rows, cells).
+    def _expected(
+        self,
+        values: np.ndarray,
+        schedule: Schedule | None,
+        outcomes: Callable[[Places], np.ndarray],
+        astray: bool = False,
+    ) -> np.ndarray:
+        """The mean over fits of `outcomes`, which has rows of cells, for each visit.
 
         Without `astray`, it is given that the subject follows an order.
         """
-        subjects, total = self._subjects(self.held(values)), np.zeros(1)
-        for (cells, _), own in zip(self._fits, outcomes, strict=True):
-            logs = cells.log_shares.copy()
-            if not astray:
-                logs[:N_GROUPS, -1] = -1e30
-            table = np.ascontiguousarray(own, float)
-            total = total + weigh_all(subjects, cells._replace(log_shares=logs), table)[1]
-        return total[:, : values.shape[1]] / len(outcomes)
+        (subjects, visits), total = self._lay_out(self.held(values), schedule), np.zeros(1)
+        for fit in self.fits:
+            model, places = fit.at(visits.lags, astray) if visits else fit.alone(astray)
+            table = np.ascontiguousarray(outcomes(places), float)
+            if visits:
+                total = total + follow(subjects, visits, model, table, False)[0]
+            else:
+                total = total + weigh_all(subjects, model, table)[1]
+        return total[:, : values.shape[1]] / len(self.fits)
 
-    def stage_posterior(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """P(stage) as (stages, subjects). Each fit has its own order, so `order` isn't used."""
-        stages = (self._completions() > 0.5).sum(axis=1)
-        outcomes = stages[:, None] == np.arange(len(self.design.levels) + 1)[:, None]
-        posterior = self._expected(values, outcomes, astray=False)
+    def stage_posterior(
+        self, values: np.ndarray, order: np.ndarray, schedule: Schedule | None = None
+    ) -> np.ndarray:
+        """P(stage) as (stages, visits). Each fit has its own order, so `order` isn't used."""
+        stages = np.arange(len(self.design.levels) + 1)[:, None]
+        posterior = self._expected(
+            values, schedule, lambda at: (at.done > 0.5).sum(axis=-2, keepdims=True) == stages
+        )
         return np.asarray(posterior / posterior.sum(axis=0))
 
-    def subtype_posterior(self, values: np.ndarray) -> np.ndarray:
-        """P(subtype) as (subtypes, subjects)."""
-        posterior = self._expected(values, self._memberships(), astray=True)
+    def subtype_posterior(self, values: np.ndarray, schedule: Schedule | None = None) -> np.ndarray:
+        """P(subtype) as (subtypes, visits)."""
+        posterior = self._expected(
+            values, schedule, lambda at: at.subtypes * np.ones_like(at.times), astray=True
+        )
         return np.asarray(posterior / posterior.sum(axis=0))
 
     def _events_along(self, subtype: int) -> np.ndarray:
-        events = self._completions().sum(axis=1).mean(axis=0)
+        events = np.mean([fit.alone()[1].done.sum(axis=0) for fit in self.fits], axis=0)
         return np.asarray(events[_course(subtype, len(self.design.grid))])
 
-    def progress(self, values: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-        """The number of events, in part or whole, by each subject's mean time in each subtype."""
-        n_subtypes, grid = self.design.n_subtypes, self.design.grid
-        # All normal and all abnormal are one more point at each end of the grid.
-        clock, members = np.pad(grid, 1, "reflect", reflect_type="odd"), self._memberships()
-        times = np.array([clock[0], *np.tile(grid, n_subtypes), clock[-1], 0])
-        expected = self._expected(values, np.hstack([members, members * times]), astray=False)
-        chances, totals = expected[:n_subtypes] + 1e-12, expected[n_subtypes:]
+    def progress(
+        self, values: np.ndarray, posterior: np.ndarray, schedule: Schedule | None = None
+    ) -> np.ndarray:
+        """The number of events, in part or whole, by each visit's mean time in each subtype."""
+        expected = self._expected(
+            values,
+            schedule,
+            lambda at: np.concatenate([at.subtypes * at.times**k for k in (0, 1)], axis=-2),
+        )
+        chances, totals = np.split(expected, 2)
+        chances = chances + 1e-12
         events = [
-            np.interp(own, clock, self._events_along(subtype))
+            np.interp(own, clock(self.design), self._events_along(subtype))
             for subtype, own in enumerate(totals / chances)
         ]
         return np.asarray(np.average(events, axis=0, weights=chances))
 
     def log_density(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
-        subjects = self._subjects(values)
-        fits = [log_likelihoods(subjects, cells) for cells, _ in self._fits]
+        subjects = self._lay_out(values).subjects
+        fits = [log_likelihoods(subjects, fit.alone()[0]) for fit in self.fits]
         return np.asarray(np.logaddexp.reduce(fits)[: values.shape[1]] - np.log(len(fits)))
 
     def log_ratio(self, values: np.ndarray) -> np.ndarray:
@@ -124,14 +144,17 @@ class Ensemble(JointDistributions):
         slips = self._slip_tables.mean(axis=0)
         return states.log_ratios(self.held(values), self.design, self.typical, slips)
 
-    def _band_by_cell(self, cells: Cells) -> np.ndarray:
-        """One fit's quantiles, as (3, biomarkers, cells). A rating's are levels."""
+    def _band(
+        self, cells: Cells, means: np.ndarray, sds: np.ndarray, chances: np.ndarray
+    ) -> np.ndarray:
+        """One fit's quantiles, as (3, biomarkers, columns). A rating's are levels.
+
+        The measured biomarkers have `means` and `sds`, and the ratings' states have `chances`.
+        """
         design, rated = self.design, self.design.kinds == RATING
-        band = np.empty((len(_BAND), len(rated), cells.means.shape[1]))
-        sds = np.exp(cells.log_scales) * np.sqrt(1 + (cells.loadings**2).sum(1, keepdims=True))
-        quantiles = [cells.means + NormalDist().inv_cdf(share) * sds for share in _BAND]
-        band[:, ~rated] = untransformed(np.array(quantiles), *np.exp(cells.log_powers.T[..., None]))
-        chances = np.exp(cells.log_shares[N_GROUPS:])
+        band = np.empty((len(_BAND), len(rated), means.shape[1]))
+        quantiles = means + _Z[:, None, None] * sds
+        band[:, ~rated] = untransformed(quantiles, *np.exp(cells.log_powers.T[..., None]))
         for marker in np.flatnonzero(rated):
             levels = design.levels[design.events(marker)]
             # Below the first level, a rating is shown as the controls' median or one step lower.
@@ -142,9 +165,36 @@ class Ensemble(JointDistributions):
         return band
 
     def bands(self, points: np.ndarray, subtype: int) -> np.ndarray:
-        band = np.mean([self._band_by_cell(cells) for cells, _ in self._fits], axis=0)
+        bands = []
+        for cells, _ in map(Fit.alone, self.fits):
+            sds = np.exp(cells.log_scales) * np.sqrt(1 + (cells.loadings**2).sum(1, keepdims=True))
+            bands.append(self._band(cells, cells.means, sds, np.exp(cells.log_shares[N_GROUPS:])))
+        band = np.mean(bands, axis=0)
         course, events = _course(subtype, len(self.design.grid)), self._events_along(subtype)
         return np.apply_along_axis(lambda row: np.interp(points, events, row[course]), -1, band)
+
+    def forecast(self, values: np.ndarray, schedule: Schedule) -> Forecast:
+        """For each visit, from that subject's earlier ones. No value is held."""
+        (subjects, visits), bands, risks = self._lay_out(values, schedule), [], []
+        assert visits is not None
+        for fit in self.fits:
+            model = fit.at(visits.lags)[0]
+            ratings = np.exp(model.log_shares[:, N_GROUPS:, : model.done.shape[-1]])
+            outcomes = np.concatenate([fit.risks(model), ratings], axis=1)
+            expected, (means, sds) = follow(
+                subjects, visits, model, np.ascontiguousarray(outcomes), True
+            )
+            bands.append(self._band(model.first, means.T, sds.T, expected[N_DIAGNOSES:]))
+            risks.append(expected[:N_DIAGNOSES])
+        # Each fit's own doubt, and the fits' spread about each other, add in squares.
+        medians = np.array(bands)[:, 1]
+        widths = np.mean((bands - medians[:, None]) ** 2, axis=0)
+        widths += np.multiply.outer(_Z**2, medians.var(axis=0))
+        band = medians.mean(axis=0) + np.sign(_Z)[:, None, None] * np.sqrt(widths)
+        rated = self.design.kinds == RATING
+        band[:, rated] = np.quantile(np.array(bands)[:, :, rated], 0.5, axis=0, method="lower")
+        worse_too = np.maximum.accumulate(np.mean(risks, axis=0)[::-1])[::-1]
+        return Forecast(band, worse_too.clip(0, 1))
 
 
 def _on_the_cohorts_clock(times: np.ndarray, shares: np.ndarray, n_points: int) -> np.ndarray:
@@ -162,7 +212,8 @@ def _spans(fit: Parameters, design: Design) -> np.ndarray:
 
     A ramp's change towards a level begins at the level before, and ends at its own.
     """
-    times, reach = 1 / (1 + np.exp(-fit.logit_times[0])), _TENTH_TO_HALF * np.exp(fit.log_width)
+    times = 1 / (1 + np.exp(-fit.logit_times[0]))
+    reach = _TENTH_TO_HALF * np.exp(fit.shared[WIDTH] + fit.markers[design.owners, OWN_WIDTH])
     previous = np.roll(times, 1, axis=1)
     previous[:, design.firsts[:-1]] = 0
     ramp = design.kinds[design.owners] == RAMP
@@ -171,18 +222,15 @@ def _spans(fit: Parameters, design: Design) -> np.ndarray:
     )
 
 
-def summarise(vectors: np.ndarray, design: Design, counts: np.ndarray) -> Ensemble:
+def summarise(
+    vectors: np.ndarray, design: Design, counts: np.ndarray, follow_up: float
+) -> Ensemble:
     """Keep a few fits for staging, and summaries of all. `counts` are the subgroup's by group."""
     fits, grid = [split(vector, design) for vector in vectors], design.grid
-    # Staging never sees a diagnosis, so its prior is that of the groups pooled.
-    shares = (
-        np.array(
-            [counts @ np.exp(log_shares(fit.spreads[0], fit.log_weights[0], grid)) for fit in fits]
-        )
-        / counts.sum()
-    )
+    logs = [log_shares(fit.spreads[0], fit.log_weights[0], grid) for fit in fits]
+    shares = np.exp(logs) * counts[:, None] / counts.sum()
     clocks = [
-        _on_the_cohorts_clock(_spans(fit, design), own, len(grid))
+        _on_the_cohorts_clock(_spans(fit, design), own.sum(axis=0), len(grid))
         for fit, own in zip(fits, shares, strict=True)
     ]
     early, middle, late = np.swapaxes(clocks, 0, 1)
@@ -195,7 +243,9 @@ def summarise(vectors: np.ndarray, design: Design, counts: np.ndarray) -> Ensemb
         markers=np.array([fit.markers for fit in kept]),
         slips=np.array([fit.slips.reshape(len(typical), -1) for fit in kept]),
         logit_times=np.array([fit.logit_times[0] for fit in kept]),
-        log_widths=np.array([fit.log_width[0] for fit in kept]),
+        diagnoses=np.array([fit.diagnoses[0] for fit in kept]),
+        shared=np.array([fit.shared for fit in kept]),
+        follow_up=follow_up,
         shares=shares[:N_KEPT],
         typical=typical,
     )

@@ -1,15 +1,18 @@
 """The likelihood of subjects under a table of cells, which both fitting and staging use.
 
-Tables are float32, with a block's subjects on the last axis so that every inner loop is
-vectorised. docs/joint-model.md has the equations.
+These subjects are seen once. Tables have the precision that the subjects are laid out in, which is
+float32, and a block's subjects on the last axis, so that every inner loop is vectorised.
+docs/joint-model.md has the equations.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
-from ebmlib.core.compiling import compiled, exp
+from ebmlib.core.compiling import RELAXED, compiled, exp
 from ebmlib.joint.cells import Cells, empty_cells
 from ebmlib.joint.design import N_GROUPS
 from ebmlib.joint.parameters import N_FACTORS
@@ -35,8 +38,7 @@ class Weighed(NamedTuple):
     covariance: np.ndarray  # (factors, factors, subjects): theirs, which is the same in all cells
 
 
-@compiled
-def _exp32(x: np.float32) -> np.float32:
+def _exp32(x):  # type: ignore[no-untyped-def]  # numba compares signatures
     """As `core.compiling.exp`, in the single precision that makes it three times as fast."""
     bounded = min(max(x, -_REACH), _REACH)
     exponent = np.floor(bounded / _LOG_2 + _HALF)
@@ -46,26 +48,52 @@ def _exp32(x: np.float32) -> np.float32:
     return series * np.int32((np.int32(exponent) + _BIAS) << _MANTISSA_BITS).view(np.float32)
 
 
+def quick_exp(x: Any) -> Any:
+    """e**x in the precision of x."""
+    return np.exp(x)
+
+
+@overload(quick_exp, jit_options={"fastmath": RELAXED, "error_model": "numpy"})
+def _compile_quick_exp(x):  # type: ignore[no-untyped-def]
+    return _exp32 if x == types.float32 else lambda x: exp(x)
+
+
 @compiled
-def _rates(cells: Cells, marker: int) -> tuple[np.float32, np.float32]:
+def _rates(log_powers: np.ndarray, real: Any) -> tuple[Any, Any]:
     """What multiplies a signed log below zero and above it, to give the transform's exponent."""
-    return np.float32(-exp(cells.log_powers[marker, 0])), np.float32(
-        exp(cells.log_powers[marker, 1])
-    )
+    return real(-exp(log_powers[0])), real(exp(log_powers[1]))
 
 
 @compiled
-def _transform(logs: np.ndarray, seen: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+def transform(
+    logs: np.ndarray, seen: np.ndarray, log_powers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The transformed values, and each subject's log Jacobian and normal constants."""
-    values, constants = np.empty_like(logs), np.zeros(logs.shape[1], np.float32)
+    values, constants = np.empty_like(logs), np.zeros(logs.shape[1], logs.dtype)
     for marker in range(len(logs)):
-        below, above = _rates(cells, marker)
+        below, above = _rates(log_powers[marker], logs.dtype.type)
         for j in range(constants.size):
             log = logs[marker, j]
             rate = above if log > 0 else below
-            values[marker, j] = (_exp32(rate * log) - _ONE) / rate
+            values[marker, j] = (quick_exp(rate * log) - _ONE) / rate
             constants[j] += rate * log - abs(log) - _LOG_ROOT_TWO_PI * seen[marker, j]
     return values, constants
+
+
+@compiled
+def power_gradients(
+    logs: np.ndarray, values: np.ndarray, by_value: np.ndarray, log_powers: np.ndarray
+) -> tuple[float, float]:
+    """The chain rule through one biomarker's `transform`, below zero and above it."""
+    below, above = _rates(log_powers, logs.dtype.type)
+    by_below = by_above = _ZERO
+    for j in range(logs.size):
+        log, value = logs[j], values[j]
+        rate = above if log > 0 else below
+        slope = by_value[j] * ((_ONE + rate * value) * log - value) + rate * log
+        by_below += _ZERO if log > 0 else slope
+        by_above += slope if log > 0 else _ZERO
+    return float(by_below), float(by_above)
 
 
 @compiled
@@ -73,18 +101,18 @@ def _factor_covariance(seen: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarr
     """Each subject's inv(I + L'L) over the biomarkers seen, and the determinant of I + L'L."""
     size = seen.shape[1]
     matrix, determinants = (
-        np.zeros((N_FACTORS, N_FACTORS, size), np.float32),
-        np.ones(size, np.float32),
+        np.zeros((N_FACTORS, N_FACTORS, size), seen.dtype),
+        np.ones(size, seen.dtype),
     )
     for row in range(N_FACTORS):
         matrix[row, row].fill(1)
         for column in range(N_FACTORS):
             for marker in range(len(seen)):
-                product = np.float32(loadings[marker, row] * loadings[marker, column])
+                product = seen.dtype.type(loadings[marker, row] * loadings[marker, column])
                 for j in range(size):
                     matrix[row, column, j] += product * seen[marker, j]
     # Gauss-Jordan in place, on all subjects at once: LAPACK would take them one by one.
-    multiples = np.empty(size, np.float32)
+    multiples = np.empty(size, seen.dtype)
     for pivot in range(N_FACTORS):
         for j in range(size):
             determinants[j] *= matrix[pivot, pivot, j]
@@ -103,40 +131,38 @@ def _factor_covariance(seen: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarr
 
 
 @compiled
-def _marker_in_cell(
-    cells: Cells, scales: np.ndarray, marker: int, cell: int
-) -> tuple[np.float32, ...]:
+def _marker_in_cell(cells: Cells, scales: np.ndarray, marker: int, cell: int) -> tuple[Any, ...]:
     """The mean, the inverse scale and the three loadings, as scalars that stay in registers."""
-    loadings = cells.loadings
+    loadings, real = cells.loadings, scales.dtype.type
     return (
-        np.float32(cells.means[marker, cell]),
+        real(cells.means[marker, cell]),
         scales[marker, cell],
-        np.float32(loadings[marker, 0]),
-        np.float32(loadings[marker, 1]),
-        np.float32(loadings[marker, 2]),
+        real(loadings[marker, 0]),
+        real(loadings[marker, 1]),
+        real(loadings[marker, 2]),
     )
 
 
 @compiled
-def _inverse_scales(cells: Cells) -> np.ndarray:
+def _inverse_scales(cells: Cells, real: Any) -> np.ndarray:
     n_markers, n_cells = cells.means.shape
-    scales = np.empty((n_markers, n_cells), np.float32)
+    scales = np.empty((n_markers, n_cells), real)
     for marker in range(n_markers):
         for cell in range(n_cells):
-            scales[marker, cell] = _exp32(np.float32(-cells.log_scales[marker, cell]))
+            scales[marker, cell] = quick_exp(real(-cells.log_scales[marker, cell]))
     return scales
 
 
 @compiled
 def _normalise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Turn each column's logs into shares; give its largest log, and its sum relative to that."""
-    tops, totals = table[0].copy(), np.zeros(table.shape[1], np.float32)
+    tops, totals = table[0].copy(), np.zeros(table.shape[1], table.dtype)
     for cell in range(len(table)):
         for j in range(tops.size):
             tops[j] = max(tops[j], table[cell, j])
     for cell in range(len(table)):
         for j in range(tops.size):
-            table[cell, j] = _exp32(table[cell, j] - tops[j])
+            table[cell, j] = quick_exp(table[cell, j] - tops[j])
             totals[j] += table[cell, j]
     for cell in range(len(table)):
         for j in range(tops.size):
@@ -147,23 +173,24 @@ def _normalise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @compiled
 def weigh(subjects: Subjects, block: int, cells: Cells) -> Weighed:
     seen, membership = subjects.seen[block], subjects.membership[block]
-    values, fits = _transform(subjects.signed_logs[block], seen, cells)
+    values, fits = transform(subjects.signed_logs[block], seen, cells.log_powers)
+    real = seen.dtype.type
     covariance, determinants = _factor_covariance(seen, cells.loadings)
-    (n_markers, n_cells), size, scales = cells.means.shape, fits.size, _inverse_scales(cells)
+    (n_markers, n_cells), size, scales = cells.means.shape, fits.size, _inverse_scales(cells, real)
     table, factors = (
-        np.zeros((n_cells, size), np.float32),
-        np.empty((n_cells, N_FACTORS, size), np.float32),
+        np.zeros((n_cells, size), real),
+        np.empty((n_cells, N_FACTORS, size), real),
     )
-    sums = np.empty((N_FACTORS, size), np.float32)
+    sums = np.empty((N_FACTORS, size), real)
     for cell in range(n_cells):
         for row in range(len(membership)):
-            log_share = np.float32(cells.log_shares[row, cell])
+            log_share = real(cells.log_shares[row, cell])
             for j in range(size):
                 table[cell, j] += log_share * membership[row, j]
         sums.fill(0)
         for marker in range(n_markers):
             mean, scale, first, second, third = _marker_in_cell(cells, scales, marker, cell)
-            log_scale = np.float32(cells.log_scales[marker, cell])
+            log_scale = real(cells.log_scales[marker, cell])
             for j in range(size):
                 residual = (values[marker, j] - mean) * scale * seen[marker, j]
                 table[cell, j] -= log_scale * seen[marker, j] + _HALF * residual * residual
@@ -194,13 +221,13 @@ def _add_slopes(
         subjects.membership[block],
     )
     _, posterior, values, factors, covariance = weighed
-    (n_markers, n_cells), size, weight = cells.means.shape, logs.shape[1], subjects.weight
-    scales, by_value = _inverse_scales(cells), np.empty(size, np.float32)
+    (n_markers, n_cells), size = cells.means.shape, logs.shape[1]
+    scales, by_value = _inverse_scales(cells, seen.dtype.type), np.empty(size, seen.dtype)
     for marker in range(n_markers):
         by_value.fill(0)
         for cell in range(n_cells):
             mean, scale, first, second, third = _marker_in_cell(cells, scales, marker, cell)
-            by_mean = by_scale = by_first = by_second = by_third = _ZERO
+            by_mean = by_scale = by_first = by_second = by_third = seen.dtype.type(0)
             for j in range(size):
                 residual, chance = (
                     (values[marker, j] - mean) * scale,
@@ -214,29 +241,25 @@ def _add_slopes(
                 by_second += pull * two
                 by_third += pull * three
                 by_value[j] -= pull * scale
-            slopes.means[marker, cell] += weight * by_mean * scale
-            slopes.log_scales[marker, cell] += weight * by_scale
+            slopes.means[marker, cell] += by_mean * scale
+            slopes.log_scales[marker, cell] += by_scale
             for factor, slope in enumerate((by_first, by_second, by_third)):
-                slopes.loadings[marker, factor] += weight * slope
+                slopes.loadings[marker, factor] += slope
         for factor in range(N_FACTORS):  # from the determinant
             for other in range(N_FACTORS):
                 total = dot(covariance[factor, other], seen[marker])
-                slopes.loadings[marker, factor] -= weight * total * cells.loadings[marker, other]
-        (below, above), by_below, by_above = _rates(cells, marker), _ZERO, _ZERO
-        for j in range(size):
-            log, value = logs[marker, j], values[marker, j]
-            rate = above if log > 0 else below
-            slope = by_value[j] * ((_ONE + rate * value) * log - value) + rate * log
-            by_below += _ZERO if log > 0 else slope
-            by_above += slope if log > 0 else _ZERO
-        slopes.log_powers[marker, 0] += weight * by_below
-        slopes.log_powers[marker, 1] += weight * by_above
+                slopes.loadings[marker, factor] -= total * cells.loadings[marker, other]
+        by_below, by_above = power_gradients(
+            logs[marker], values[marker], by_value, cells.log_powers[marker]
+        )
+        slopes.log_powers[marker, 0] += by_below
+        slopes.log_powers[marker, 1] += by_above
     for row in range(len(membership)):
         for cell in range(n_cells):
             count = _ZERO
             for j in range(size):
                 count += posterior[cell, j] * membership[row, j]
-            slopes.log_shares[row, cell] += weight * count
+            slopes.log_shares[row, cell] += count
 
 
 @compiled
@@ -250,14 +273,14 @@ def dot(first: np.ndarray, second: np.ndarray) -> float:
 
 @compiled
 def log_likelihood(subjects: Subjects, cells: Cells) -> tuple[float, Cells]:
-    """The subjects' weighted log-likelihood, and its gradient."""
+    """The subjects' log-likelihood, and its gradient."""
     total, slopes = 0.0, empty_cells(len(cells.means), *cells.log_shares.shape)
     for block in range(len(subjects.seen)):
         weighed = weigh(subjects, block, cells)
         _add_slopes(subjects, block, cells, weighed, slopes)
         for group in range(N_GROUPS):
             total += dot(weighed.log_likelihoods, subjects.membership[block, group])
-    return subjects.weight * total, slopes
+    return total, slopes
 
 
 @compiled

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import compiled
-from ebmlib.joint.cells import add_gradients, fill_cells
+from ebmlib.joint import histories
+from ebmlib.joint.cells import add_gradients, first_cells
 from ebmlib.joint.design import Design
 from ebmlib.joint.likelihood import dot, log_likelihood
-from ebmlib.joint.parameters import Prior, log_prior, split
-from ebmlib.joint.subjects import Subjects
-from ebmlib.joint.timing import completion, sort_levels
+from ebmlib.joint.parameters import Parameters, Prior, log_prior, split
+from ebmlib.joint.subjects import Part, Subjects, Visits
+from ebmlib.joint.timing import add_share_gradients, sort_levels
 
 MAX_STEPS = 400
 _MEMORY = 10  # steps
@@ -23,10 +24,11 @@ _SHORTENINGS, _SHORTER, _SUFFICIENT = 12, 0.35, 1e-4  # of a backtracking line s
 
 
 class Problem(NamedTuple):
-    part: Subjects  # those whose order is wanted
-    rest: Subjects  # the others, who have times of their own; unused without a subgroup
+    part: Part  # those whose order is wanted
+    rest: Part  # the others, who have times of their own; unused without a subgroup
     design: Design
     prior: Prior
+    weight: float  # how many of the cohort each subject stands for
     at_once: bool  # whether the first part's biomarkers keep their times in common
     least_gain: float = LEAST_GAIN  # a climb ends when a few steps gain less
 
@@ -51,24 +53,43 @@ def _tie(slopes: np.ndarray, design: Design) -> None:
 
 
 @compiled
+def _add_part(
+    subjects: Subjects,
+    visits: Visits | None,
+    parameters: Parameters,
+    part: int,
+    design: Design,
+    gradient: Parameters,
+) -> float:
+    """One part's log-likelihood, whose gradient is added to `gradient`."""
+    if visits is not None:
+        return float(histories.log_likelihood(subjects, visits, parameters, part, design, gradient))
+    cells, done = first_cells(parameters, part, design)
+    fit, slopes = log_likelihood(subjects, cells)
+    add_gradients(parameters, part, design, done, slopes, gradient)
+    add_share_gradients(cells.log_shares, design.grid, slopes.log_shares, part, gradient)
+    return float(fit)
+
+
+@compiled
 def log_posterior(vector: np.ndarray, problem: Problem) -> tuple[float, np.ndarray]:
     """The objective and its gradient."""
     design = problem.design
     ordered, sources = sort_levels(vector, design)
-    total, flat_gradient = log_prior(ordered, problem.prior, design)
+    total, flat_gradient = 0.0, np.zeros(vector.size)
     parameters, gradient = split(ordered, design), split(flat_gradient, design)
     for part in range(design.n_parts):
-        done = completion(parameters, part, design)
-        cells = fill_cells(parameters, part, design, done)
-        fit, slopes = log_likelihood(problem.rest if part else problem.part, cells)
-        add_gradients(parameters, part, design, done, cells, slopes, gradient)
-        total += fit
+        subjects, visits = problem.rest if part else problem.part
+        total += _add_part(subjects, visits, parameters, part, design, gradient)
+    prior, by_prior = log_prior(ordered, problem.prior, design)
+    for index in range(vector.size):
+        flat_gradient[index] = problem.weight * flat_gradient[index] + by_prior[index]
     if problem.at_once:
         _tie(gradient.logit_times[0, 0], design)
     unsorted = np.empty(vector.size)
     for index, source in enumerate(sources):
         unsorted[source] = flat_gradient[index]
-    return total, unsorted
+    return problem.weight * total + prior, unsorted
 
 
 @compiled

@@ -49,6 +49,8 @@ def _locate(times: np.ndarray, bend: float, time: float) -> tuple[int, float, fl
 
     They are in the segment's start, in its end, and in the log of the bend.
     """
+    if time >= 1:  # a later visit can lie past the end
+        return times.size - 2, 1.0, 0.0, 0.0, 0.0
     segment = 0
     while times[segment + 1] < time:
         segment += 1
@@ -108,6 +110,7 @@ def add_place_gradients(
     by_place: np.ndarray,
     result: np.ndarray,
     by_logit: np.ndarray,
+    by_grid: np.ndarray,
 ) -> None:
     """The chain rule through `places`."""
     bend = exp(marker[LOG_BEND])
@@ -119,6 +122,7 @@ def add_place_gradients(
             slope = by_place[1 + subtype * grid.size + point]
             by_time[segment] += slope * by_start
             by_time[segment + 1] += slope * by_end
+            by_grid[point] -= slope * (by_start + by_end)
             result[LOG_BEND] += slope * by_bend
         for knot in range(1, times.size - 1):
             by_logit[subtype, knot - 1] += by_time[knot] * times[knot] * (1 - times[knot])

@@ -8,18 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebmlib.core.scaling import CONTROL, Scaled
+from ebmlib.core.scaling import CONTROL, PATIENT, Scaled, moments
 from ebmlib.joint.correlation import are_correlated
 from ebmlib.joint.design import N_GROUPS, N_KEPT, RATING, Design, without_ratings
 from ebmlib.joint.optimiser import LEAST_GAIN, MAX_STEPS, Problem, climb
-from ebmlib.joint.parameters import Prior, new_prior, split
+from ebmlib.joint.parameters import Prior, anchor, new_prior, split
+from ebmlib.joint.scaling import thirds
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances, step_start, together
-from ebmlib.joint.subjects import lay_out
+from ebmlib.joint.subjects import Part, Schedule, lay_out
 from ebmlib.joint.ties import Intervals, find_intervals
 from ebmlib.joint.timing import sort_levels
 
-HALF = 0.5  # halves drawn without replacement vary about the whole as bootstrap resamples do
-MOST_SUBJECTS = 5000  # a larger part is resampled as if it had this many, but from all its rows
 _ROUGH_GAIN = 1.5  # a resample that stages nobody gives only its times, and can end sooner
 _LARGE = 1500  # subjects, past which a climb is settled by its gain for each of them
 
@@ -29,8 +28,10 @@ class Pool:
     """All that resamples are drawn from, and the model that is fitted to them."""
 
     intervals: Intervals
-    groups: np.ndarray
-    parts: list[np.ndarray]  # the rows of the subgroup, then of any others
+    groups: np.ndarray  # each row's. A subject's group is that of their first row.
+    guides: np.ndarray  # the same, or where there are no diagnoses, the group that a row looks like
+    schedule: Schedule | None  # without one, each row is a subject
+    parts: list[np.ndarray]  # the first rows of the subgroup, then of any others
     design: Design
     correlated: bool
     as_measured: Pool | None  # where there are ratings: the same data, with none counted as one
@@ -38,7 +39,31 @@ class Pool:
 
     @cached_property
     def prior(self) -> Prior:
-        return new_prior(self.design, self.correlated)
+        prior = new_prior(self.design, self.correlated, repeats=self.schedule is not None)
+        if self.correlated and self.schedule is None and (self.groups == CONTROL).any():
+            controls, patients = (
+                moments(self.intervals.values[:, self.groups == group])[0]
+                for group in (CONTROL, PATIENT)
+            )
+            anchor(prior, self.design, patients - controls)
+        return prior
+
+    @property
+    def n_cases(self) -> int:
+        """The subgroup's subjects who are ever more than a control."""
+        rows = self.visits_of(self.parts[0])
+        rows = rows[self.groups[rows] != CONTROL]
+        return len(np.unique(self.schedule.subject[rows]) if self.schedule else rows)
+
+    def visits_of(self, firsts: np.ndarray) -> np.ndarray:
+        """All rows of the subjects who have these first rows."""
+        if self.schedule is None:
+            return firsts
+        return np.flatnonzero(np.isin(self.schedule.subject, self.schedule.subject[firsts]))
+
+    def lay_out(self, rows: np.ndarray, values: np.ndarray) -> Part:
+        schedule = self.schedule and self.schedule.take(rows)
+        return lay_out(self.design, values, self.groups[rows], schedule)
 
     def with_orders(self, count: int) -> Pool:
         """The same with `count` subtypes. With none, all biomarkers change at once."""
@@ -49,68 +74,68 @@ class Pool:
 class Resample(NamedTuple):
     vector: np.ndarray
     settled: bool
-    drawn: np.ndarray  # the subgroup's rows
+    drawn: np.ndarray  # the subgroup's first rows
 
 
-def new_pool(scaled: Scaled, design: Design, groups: np.ndarray, subset: np.ndarray) -> Pool:
-    parts = [np.flatnonzero(mask) for mask in (subset, ~subset) if mask.any()]
-    rated = design.kinds == RATING
-    correlated = are_correlated(scaled.values[~rated][:, groups == CONTROL])
-    as_measured = new_pool(scaled, without_ratings(design), groups, subset) if rated.any() else None
-    design = design._replace(n_parts=len(parts))
-    return Pool(find_intervals(scaled, rated), groups, parts, design, correlated, as_measured)
+def new_pool(
+    scaled: Scaled,
+    design: Design,
+    groups: np.ndarray,
+    subset: np.ndarray,
+    schedule: Schedule | None = None,
+) -> Pool:
+    first = True if schedule is None else schedule.is_first
+    parts = [np.flatnonzero(mask & first) for mask in (subset, ~subset) if mask.any()]
+    rated, as_measured = design.kinds == RATING, None
+    correlated = are_correlated(scaled.values[~rated][:, (groups == groups.min()) & first])
+    if rated.any():
+        as_measured = new_pool(
+            scaled, without_ratings(design, schedule is not None), groups, subset, schedule
+        )
+    design, schedule = design._replace(n_parts=len(parts)), schedule and schedule.binned()
+    intervals = find_intervals(scaled, rated)
+    guides = groups if (groups == CONTROL).any() else thirds(scaled.values)
+    return Pool(intervals, groups, guides, schedule, parts, design, correlated, as_measured)
 
 
-def _draw_rows(
-    rows: np.ndarray, groups: np.ndarray, share: float, second: bool, rng: np.random.Generator
+def _half(
+    rows: np.ndarray, groups: np.ndarray, second: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """A share of each diagnostic group's `rows`, and at least one of them.
+    """Half of each diagnostic group's `rows`, and at least one of them.
 
     Given the same random numbers, the `second` half has those whom the first left out.
     """
-    share, drawn = share * min(1, MOST_SUBJECTS / len(rows)), []
+    drawn = []
     for group in range(N_GROUPS):
         members, rounding = rng.permutation(rows[groups[rows] == group]), rng.random()
         if second:
             members, rounding = members[::-1], 1 - rounding
-        drawn.append(members[: max(math.floor(share * len(members) + rounding), 1)])
+        drawn.append(members[: max(math.floor(len(members) / 2 + rounding), 1)])
     return np.concatenate(drawn)
 
 
-def pose(pool: Pool, parts: list[Drawn], rough: bool = False) -> tuple[np.ndarray, Problem]:
-    """A guess at the posterior's variances, and the problem, as `climb` and `sample` take them."""
-    subjects = [lay_out(pool.design, *part) for part in parts]
-    size = sum(part.weight * len(part.groups) for part in parts)
-    least_gain = max(LEAST_GAIN * pool.design.n_subtypes, _ROUGH_GAIN if rough else 0)
-    least_gain *= max(size / _LARGE, 1)
-    problem = Problem(subjects[0], subjects[-1], pool.design, pool.prior, pool.at_once, least_gain)
-    return guess_variances(parts, pool.design, pool.prior), problem
+def fit_resample(pool: Pool, seed: int, index: int) -> Resample:
+    """Fit half of the subjects, counted twice. Halves 0 and 1 split the cohort, and so on.
 
-
-def draw_parts(
-    pool: Pool, seed: int, index: int, share: float, rng: np.random.Generator
-) -> tuple[np.ndarray, list[Drawn]]:
-    """The subgroup's rows that are drawn, and each part's values."""
-    pair, second = divmod(index, 2)
-    dealer = np.random.default_rng([seed, pair, 1])
-    draws = [_draw_rows(rows, pool.groups, share, bool(second), dealer) for rows in pool.parts]
-    parts = [Drawn(pool.intervals.draw(rows, rng), pool.groups[rows], 1 / share) for rows in draws]
-    return draws[0], parts
-
-
-def fit_resample(pool: Pool, seed: int, index: int, share: float = HALF) -> Resample:
-    """Fit a `share` of the subjects. Halves 0 and 1 split the cohort between them, and so on."""
+    Such halves vary about the whole as bootstrap resamples do, at half the cost.
+    """
     design, rng = pool.design, np.random.default_rng([seed, index])
-    rows, parts = draw_parts(pool, seed, index, share, rng)
-    variances, problem = pose(pool, parts, rough=index >= N_KEPT)
-    broad = broad_start(parts, design, pool.prior, rng)
+    dealer = np.random.default_rng([seed, index // 2, 1])
+    halves = [_half(rows, pool.groups, bool(index % 2), dealer) for rows in pool.parts]
+    parts, subjects = [], []
+    for half in halves:
+        rows = pool.visits_of(half)
+        values = pool.intervals.draw(rows, rng)
+        parts.append(Drawn(values, pool.guides[rows], 2 * len(half) / len(rows)))
+        subjects.append(pool.lay_out(rows, values))
+    least_gain = max(LEAST_GAIN * design.n_subtypes, _ROUGH_GAIN if index >= N_KEPT else 0)
+    least_gain *= max(2 * sum(map(len, halves)) / _LARGE, 1)
+    problem = Problem(subjects[0], subjects[-1], design, pool.prior, 2.0, pool.at_once, least_gain)
+    variances = guess_variances(parts, design, pool.prior)
+    start = broad_start(parts, design, pool.prior, rng)
     if pool.at_once:
-        split(broad, design).logit_times[0] = together(design)
-        starts = [broad]
-    elif design.n_subtypes == 1:
-        starts = [broad, step_start(parts, design, broad, rng)]
+        split(start, design).logit_times[0] = together(design)
     else:
-        starts = [step_start(parts, design, broad, rng)]
-    modes = [climb(start, variances, problem, MAX_STEPS) for start in starts]
-    best = max(modes, key=lambda mode: mode.height)
-    return Resample(sort_levels(best.vector, design)[0], best.settled, rows)
+        start = step_start(parts, design, start, rng)
+    best = climb(start, variances, problem, MAX_STEPS)
+    return Resample(sort_levels(best.vector, design)[0], best.settled, halves[0])

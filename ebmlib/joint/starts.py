@@ -19,6 +19,7 @@ from ebmlib.joint.parameters import (
     LOG_SCALE,
     N_FACTORS,
     SPREAD_MEANS,
+    WIDTH,
     Parameters,
     Prior,
     split,
@@ -33,9 +34,11 @@ N_TIMES = 12  # at which a rough fit may put a step
 # begun to change decides which end a weak biomarker goes to, so both views get a rough fit.
 VIEWS = [(-0.5, 0.0), (4.0, -4.0)]
 # Roughly what one subject adds to the curvature of the log posterior in each parameter.
-_MARKER_INFORMATION = np.array([1.5, 1.5, 1, 2, 1.5, 0.3, 0.2, 0.05, *[0.4] * N_FACTORS])
+_MARKER_INFORMATION = np.array([1.5, 1.5, 1, 2, 1.5, 0.3, 0.2, 0.05, 0.3, 0.2, *[0.4] * N_FACTORS])
 _SPREAD_INFORMATION = np.array([0.1, 0.04, 0.01, 0.08, 0.05, 0.02])
-_TIME_INFORMATION, _WIDTH_INFORMATION = 0.17, 0.3
+_SHARED_INFORMATION = np.array([0.3, 2, 0.3, 0.3])
+_DIAGNOSIS_INFORMATION = np.array([5, 0.1, 0.02])
+_TIME_INFORMATION = 0.17
 _SLIP_INFORMATION, _WEIGHT_INFORMATION = 0.03, 0.1
 N_SWEEPS, FIRST_POWER = 20, 0.1
 
@@ -43,9 +46,9 @@ N_SWEEPS, FIRST_POWER = 20, 0.1
 class Drawn(NamedTuple):
     """One part's share of a resample."""
 
-    values: np.ndarray  # (biomarkers, subjects)
-    groups: np.ndarray
-    weight: float
+    values: np.ndarray  # (biomarkers, rows)
+    groups: np.ndarray  # each row's diagnosis or, without one, the group that it looks like
+    weight: float  # so that the rows count as many as the part has subjects
 
 
 def guess_variances(parts: list[Drawn], design: Design, prior: Prior) -> np.ndarray:
@@ -53,12 +56,15 @@ def guess_variances(parts: list[Drawn], design: Design, prior: Prior) -> np.ndar
         [part.weight * np.bincount(part.groups, minlength=N_GROUPS) for part in parts]
     )
     information = np.empty_like(prior.means)
-    markers, slips, logit_times, log_weights, spreads, log_width = split(information, design)
+    markers, slips, logit_times, log_weights, spreads, diagnoses, shared = split(
+        information, design
+    )
     each = counts.sum(axis=1, keepdims=True) / design.n_subtypes
     markers[:], slips[:] = counts.sum() * _MARKER_INFORMATION, counts.sum() * _SLIP_INFORMATION
     logit_times[:], log_weights[:] = each[..., None] * _TIME_INFORMATION, each * _WEIGHT_INFORMATION
     spreads[:] = counts[..., None] * _SPREAD_INFORMATION
-    log_width[:] = counts.sum() * _WIDTH_INFORMATION
+    diagnoses[:] = counts.sum(axis=1)[:, None, None] * _DIAGNOSIS_INFORMATION
+    shared[:] = counts.sum() * _SHARED_INFORMATION
     return np.asarray(1 / (information + prior.sds**-2))
 
 
@@ -90,7 +96,7 @@ def broad_start(
     markers[ramps, LOG_SCALE] = np.log(np.maximum(normal_sd[ramps], 0.2))
     markers[:, LOADINGS:] = rng.normal(0, 0.1, (len(values), N_FACTORS))  # 0 is a saddle
     start.logit_times[:] = together(design) + rng.normal(0, 0.05, start.logit_times.shape)
-    start.log_width[:] = math.log(BROAD_WIDTH)
+    start.shared[WIDTH] = math.log(BROAD_WIDTH)
     return vector
 
 
@@ -164,5 +170,5 @@ def step_start(
         odds = fit.shares[:, [0, -1]] / fit.shares[:, 1:-1].sum(axis=1, keepdims=True)
         start.spreads[part][:, [ALL_NORMAL, ALL_ABNORMAL]] = np.log(odds)
     start.markers[:, LOCATION:LOG_RISE] = fits[np.argmax([len(p.groups) for p in parts])].steps
-    start.log_width[:] = math.log(STEP_WIDTH)
+    start.shared[WIDTH] = math.log(STEP_WIDTH)
     return vector

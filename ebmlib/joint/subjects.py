@@ -7,9 +7,52 @@ import numpy as np
 
 from ebmlib.core.compiling import LANES
 from ebmlib.joint.design import N_GROUPS, RATING, Design
+from ebmlib.joint.parameters import N_DIAGNOSES
 
+UNKNOWN = -1  # in place of a group
+N_LAGS = 24  # steps in the longest follow-up, which is then about as fine as the grid
 _BLOCK = 256  # subjects, whose tables then fit the processor's cache
 _LARGEST = 1e6  # scaled values are cut here, so that their squares stay finite
+
+
+class Schedule(NamedTuple):
+    """Whose visit each row is. A subject's rows stand together, the earliest first."""
+
+    subject: np.ndarray  # a number for each
+    years: np.ndarray  # since that subject's first row
+    diagnoses: np.ndarray  # the group at that visit, or UNKNOWN
+
+    @property
+    def is_first(self) -> np.ndarray:
+        return np.asarray(np.diff(self.subject, prepend=-1) != 0)
+
+    def binned(self) -> Schedule:
+        """With each later visit at the mean of those near it, so that few lags need tables."""
+        bins = np.ceil(self.years * (N_LAGS / self.years.max())).astype(int)
+        means = np.bincount(bins, self.years) / np.maximum(np.bincount(bins), 1)
+        return self._replace(years=means[bins])
+
+    def rows_of(self, subjects: np.ndarray) -> tuple[np.ndarray, Schedule]:
+        """The rows of these subjects in turn, who are counted from 0; and their own schedule."""
+        firsts = np.flatnonzero(self.is_first)
+        sizes = np.diff(firsts, append=len(self.subject))[subjects]
+        subject = np.repeat(np.arange(len(subjects)), sizes)
+        rows = np.arange(sizes.sum()) + (firsts[subjects] - sizes.cumsum() + sizes)[subject]
+        return rows, self.take(rows)._replace(subject=subject)
+
+    def take(self, rows: np.ndarray | slice) -> Schedule:
+        return Schedule(*(column[rows] for column in self))
+
+
+class Visits(NamedTuple):
+    """A schedule as the likelihood takes it."""
+
+    firsts: np.ndarray  # (subjects + 1,): each one's first visit, then the number of visits
+    lags: np.ndarray  # the distinct years since a first visit, from 0 up
+    lag: np.ndarray  # (visits,): an index into `lags`
+    # (subjects, N_DIAGNOSES, 2): the last lag short of a diagnosis, and the first with it or else
+    # one past the end. Someone who had it from the start has 0 and that same end.
+    diagnosed: np.ndarray
 
 
 class Subjects(NamedTuple):
@@ -18,7 +61,11 @@ class Subjects(NamedTuple):
     signed_logs: np.ndarray  # (blocks, measured biomarkers, subjects)
     seen: np.ndarray  # 1 or 0, of the same shape
     membership: np.ndarray  # (blocks, classes, subjects): 1 for their group, and for each rating
-    weight: float  # how many of the cohort each one stands for
+
+
+class Part(NamedTuple):
+    subjects: Subjects
+    visits: Visits | None  # with these, the subjects are one block, with a column for each visit
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:
@@ -26,9 +73,27 @@ def signed_log(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.sign(values) * np.log1p(np.minimum(np.abs(values), _LARGEST)))
 
 
-def _in_blocks(table: np.ndarray) -> np.ndarray:
+def _visits(schedule: Schedule) -> Visits:
+    lags, lag = np.unique(schedule.years, return_inverse=True)
+    firsts, subject = np.flatnonzero(schedule.is_first), schedule.is_first.cumsum() - 1
+    known, diagnosed = schedule.diagnoses != UNKNOWN, np.zeros((len(firsts), N_DIAGNOSES, 2), int)
+    diagnosed[..., 1] = len(lags)
+    for index in range(N_DIAGNOSES):
+        if not (schedule.diagnoses == index + 1).any():
+            continue
+        first_with = np.minimum.reduceat(
+            np.where(schedule.diagnoses > index, lag, len(lags)), firsts
+        )
+        last_without = np.where(known & (lag < first_with[subject]), lag, -1)
+        last_without = np.maximum.reduceat(last_without, firsts)
+        at_risk = last_without >= 0
+        diagnosed[at_risk, index] = np.column_stack([last_without, first_with])[at_risk]
+    return Visits(np.append(firsts, len(lag)), lags, lag, diagnosed)
+
+
+def _in_blocks(table: np.ndarray, most: int) -> np.ndarray:
     n_rows, count = table.shape
-    n_blocks = max(math.ceil(count / _BLOCK), 1)
+    n_blocks = max(math.ceil(count / most), 1)
     size = math.ceil(count / (n_blocks * LANES)) * LANES
     filled = np.zeros((n_rows, n_blocks * size), np.float32)
     filled[:, :count] = table
@@ -36,9 +101,14 @@ def _in_blocks(table: np.ndarray) -> np.ndarray:
 
 
 def lay_out(
-    design: Design, values: np.ndarray, groups: np.ndarray, weight: float = 1.0
-) -> Subjects:
-    """Arrange scaled values, given as (biomarkers, subjects)."""
+    design: Design,
+    values: np.ndarray,
+    groups: np.ndarray,
+    schedule: Schedule | None = None,
+) -> Part:
+    """Arrange scaled values, as (biomarkers, rows). A subject's first row gives their group."""
+    if schedule is not None:
+        groups = np.where(schedule.is_first, groups, UNKNOWN)
     classes = [groups == np.arange(N_GROUPS)[:, None]]
     for marker in np.flatnonzero(design.kinds == RATING):
         states = np.arange(len(design.levels[design.events(marker)]) + 1)
@@ -46,4 +116,5 @@ def lay_out(
     measured = values[design.kinds != RATING]
     seen, membership = ~np.isnan(measured), np.vstack(classes)
     logs = signed_log(np.where(seen, measured, 0))
-    return Subjects(_in_blocks(logs), _in_blocks(seen), _in_blocks(membership), weight)
+    most, visits = (_BLOCK, None) if schedule is None else (len(groups), _visits(schedule))
+    return Part(Subjects(*(_in_blocks(table, most) for table in (logs, seen, membership))), visits)

@@ -52,9 +52,3 @@ def matched(vectors: np.ndarray, design: Design) -> np.ndarray:
         centre = places[fits, matches].mean(axis=0)
     by_size = np.argsort(-weights(vectors, design)[fits, matches].mean(axis=0), kind="stable")
     return _renumbered(vectors, matches[:, by_size], design)
-
-
-def matched_to(vectors: np.ndarray, others: np.ndarray, design: Design) -> np.ndarray:
-    """The same fits, with their subtypes numbered as in the `others`, which are matched."""
-    centre = positions(orders(others, design)).mean(axis=0)
-    return _renumbered(vectors, _match(positions(orders(vectors, design)), centre)[0], design)

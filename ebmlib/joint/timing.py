@@ -14,8 +14,10 @@ from ebmlib.joint.parameters import (
     ALL_NORMAL,
     ASTRAY,
     BEND,
+    OWN_WIDTH,
     SLOPE,
     TWIST,
+    WIDTH,
     Parameters,
     split,
 )
@@ -54,12 +56,18 @@ def sort_levels(vector: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndar
 
 
 @compiled
+def _steepness(parameters: Parameters, marker: int) -> float:
+    return float(exp(-parameters.shared[WIDTH] - parameters.markers[marker, OWN_WIDTH]))
+
+
+@compiled
 def completion(parameters: Parameters, part: int, design: Design) -> np.ndarray:
     """How far each event has gone in each cell, from not begun (0) to complete (1)."""
-    grid, rate = design.grid, exp(-parameters.log_width[0])
+    grid = design.grid
     done = np.zeros((design.levels.size, design.n_subtypes * grid.size + N_LUMPS))
     for marker in range(design.kinds.size):
         first, end = design.firsts[marker], design.firsts[marker + 1]
+        rate = _steepness(parameters, marker)
         for event in range(first, end):
             for subtype in range(design.n_subtypes):
                 time = expit(parameters.logit_times[part, subtype, event])
@@ -79,18 +87,23 @@ def add_time_gradients(
     done: np.ndarray,
     by_done: np.ndarray,
     gradient: Parameters,
+    by_grid: np.ndarray,
 ) -> None:
     """The chain rule through `completion`."""
-    grid, rate = design.grid, exp(-parameters.log_width[0])
-    for subtype, event in np.ndindex(design.n_subtypes, len(done)):
-        time, start = expit(parameters.logit_times[part, subtype, event]), 1 + subtype * grid.size
-        row, slopes, by_time, by_width = done[event, start:], by_done[event, start:], 0.0, 0.0
-        for point in range(grid.size):
-            slope = -slopes[point] * row[point] * (1 - row[point]) * rate
-            by_time += slope
-            by_width += slope * (grid[point] - time)
-        gradient.logit_times[part, subtype, event] += by_time * time * (1 - time)
-        gradient.log_width[0] += by_width
+    grid = design.grid
+    for subtype, marker in np.ndindex(design.n_subtypes, design.kinds.size):
+        rate, start = _steepness(parameters, marker), 1 + subtype * grid.size
+        for event in range(design.firsts[marker], design.firsts[marker + 1]):
+            time = expit(parameters.logit_times[part, subtype, event])
+            row, slopes, by_time, by_width = done[event, start:], by_done[event, start:], 0.0, 0.0
+            for point in range(grid.size):
+                slope = -slopes[point] * row[point] * (1 - row[point]) * rate
+                by_time += slope
+                by_width += slope * (grid[point] - time)
+                by_grid[point] -= slope
+            gradient.logit_times[part, subtype, event] += by_time * time * (1 - time)
+            gradient.markers[marker, OWN_WIDTH] += by_width
+            gradient.shared[WIDTH] += by_width
 
 
 @compiled

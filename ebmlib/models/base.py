@@ -14,11 +14,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ebmlib.core.diagnostics import Samples
 from ebmlib.core.orders import positional_variance
 from ebmlib.core.scaling import Scaled
 from ebmlib.errors import FitWarning, InputError
 from ebmlib.models import cautions, sites
+from ebmlib.models.forecasts import Outlook, new_outlook
+from ebmlib.models.histories import read_histories
 from ebmlib.models.inputs import check_one_row_each, per_row
 from ebmlib.models.learned import Course, Estimate, Learned, Source
 from ebmlib.models.model_file import write_model
@@ -46,20 +47,28 @@ def _staging(training: TrainingTable, scaled: Scaled, estimate: Estimate) -> Sta
     )
 
 
-def _courses(estimate: Estimate, samples: Samples) -> list[Course]:
-    shape = estimate.orders.shape
-    draws = samples.orders.reshape(-1, *shape) if estimate.resampled is None else estimate.resampled
+def _courses(estimate: Estimate) -> list[Course]:
+    draws, years = estimate.draws, estimate.years
+    assert draws is not None
     shares = np.ones((1, 1)) if estimate.shares is None else estimate.shares
     return [
         Course(
             orders=orders[:: math.ceil(len(orders) / _KEPT_ORDERS)],
             positional_variance=positional_variance(orders),
-            rhat=np.minimum(samples.rhat.reshape(shape)[subtype], 1e6),
-            ess=samples.ess.reshape(shape)[subtype],
+            diagnostics={name: own[subtype].tolist() for name, own in estimate.diagnostics.items()},
             share_interval=np.quantile(shares[:, subtype], [0.05, 0.95]).tolist(),
+            years=None if years is None else np.ma.masked_invalid(years[subtype]).tolist(),
         )
         for subtype, orders in enumerate(draws.swapaxes(0, 1))
     ]
+
+
+def _outlook(training: TrainingTable, source: Source | None) -> Outlook | None:
+    if training.schedule is None:
+        return None
+    shown = source.group_names if source else {}
+    names = [shown.get(label, label) for label in training.labels[1:]]
+    return new_outlook(training.table, training.recipes, training.schedule, names)
 
 
 @dataclass(repr=False, eq=False)
@@ -85,11 +94,13 @@ class OrderModel(Summaries):
     def check_one_order(self, task: str) -> None:
         """Refuse a `task` that needs one order, if the model may have several."""
 
-    def training(self, X: Any, diagnosis: Any, subset: Any = None) -> TrainingTable:
+    def training(
+        self, X: Any, diagnosis: Any, subset: Any = None, subject: Any = None, years: Any = None
+    ) -> TrainingTable:
         """The checked and preprocessed table, from which `bootstrap` and others refit."""
-        return check_training(
-            X, diagnosis, subset, self.control, self.patient, self.directions, self.biomarkers
-        )
+        histories = None if subject is None and years is None else read_histories(X, subject, years)
+        settings = self.control, self.patient, self.directions, self.biomarkers
+        return check_training(X, diagnosis, subset, *settings, histories)
 
     def refit(self, training: TrainingTable, seed: int) -> Staging:
         """Distributions and order from `training`, without the sampling that intervals need."""
@@ -113,22 +124,25 @@ class OrderModel(Summaries):
         y: Any = None,
         subset: Any = None,
         *,
+        subject: Any = None,
+        years: Any = None,
         diagnosis: Any = None,
         source: Source | None = None,
     ) -> Self:
         """Learn the distributions from all rows, and the order from the rows in `subset`.
 
-        `y`, or `diagnosis`, has each row's label. `source` is the study that the rows come from.
+        `y`, or `diagnosis`, has each row's label; the joint model can do without. It also takes a
+        row for each visit, with its `subject` and its time in `years`, on any clock.
+        `source` is the study that the rows come from.
         """
-        if (y is None) == (diagnosis is None):
-            raise InputError("fit needs each row's diagnosis, once: as y, or as diagnosis.")
-        training = self.training(X, diagnosis if y is None else y, subset)
+        if y is not None and diagnosis is not None:
+            raise InputError("Give each row's diagnosis once: as y, or as diagnosis.")
+        training = self.training(X, diagnosis if y is None else y, subset, subject, years)
         if source:
             training = replace(training, n_wild=Counter(source.n_wild) + Counter(training.n_wild))
         scaled = training.scaled()
         estimate = self._learn(scaled, training, draw_seed(self.random_state), thorough=True)
-        samples = estimate.samples
-        assert samples is not None
+        separation = scaled.separation if estimate.separation is None else estimate.separation
         settings = self.get_params()
         if not isinstance(self.random_state, int | np.integer):
             settings["random_state"] = None
@@ -140,19 +154,21 @@ class OrderModel(Summaries):
             columns=list(training.table.columns),
             staging=_staging(training, scaled, estimate),
             ranges=training.ranges(),
-            subtypes=_courses(estimate, samples),
+            subtypes=_courses(estimate),
             mcmc_variance=None
-            if estimate.resampled is None
-            else positional_variance(samples.orders),
+            if estimate.mcmc_orders is None
+            else positional_variance(estimate.mcmc_orders),
             evidence=estimate.evidence,
             misfit_share=estimate.misfit_share,
             agreement=estimate.agreement,
-            converged=samples.converged,
+            has_order=estimate.has_order,
+            outlook=_outlook(training, source),
+            converged=not estimate.unconverged,
             n_wild=np.array([training.n_wild.get(name, 0) for name in training.names]),
-            separation=scaled.separation,
-            n_subjects=int(training.subset.sum()),
-            warnings=cautions.about_the_table(training, scaled)
-            + cautions.about_the_fit(self.kind, training.event_names, estimate),
+            separation=separation,
+            n_subjects=int(training.subset[training.firsts].sum()),
+            warnings=cautions.about_the_table(training, separation)
+            + cautions.about_the_fit(self.kind, estimate),
             source=source,
             thresholds={},
         )

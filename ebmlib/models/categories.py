@@ -30,10 +30,11 @@ def is_pair(values: pd.Series) -> bool:
     return values.nunique() == 2 and not values.dropna().isin([0, 1]).all()
 
 
-def strays(labels: pd.Series) -> np.ndarray:
+def strays(labels: pd.Series, subject: np.ndarray | None = None) -> np.ndarray:
     """The few rows whose category hardly anyone shares. It may be free text, and isn't saved."""
     sites = folded(labels)
-    rare = np.asarray(sites.map(sites.value_counts()) < MIN_SHARING)
+    people = pd.Series(np.arange(len(labels)) if subject is None else subject)
+    rare = np.asarray(sites.map(people.groupby(sites.to_numpy()).nunique()) < MIN_SHARING)
     return np.asarray(rare & (rare.mean() <= _MOST_STRAYS))
 
 

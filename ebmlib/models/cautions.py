@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z, Scaled
+from ebmlib.core.scaling import CONTROL, PATIENT, SEPARATION_Z
 from ebmlib.errors import quoted
 from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.categories import small_sites
@@ -17,12 +17,17 @@ NO_ORDER = (
     "The data establish no order: one fits held-out subjects no better, beyond chance, than all "
     "biomarkers changing together. The order shown is only a best guess."
 )
+HIDDEN_SUBTYPES = (
+    "The cohort fits no single order: two subtypes fit it clearly better, so the order shown may "
+    'be a minority\'s, or a blend. Fit the joint model with subtypes set to "auto".'
+)
 
 
-def about_the_table(training: TrainingTable, scaled: Scaled) -> list[str]:
+def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str]:
     found, names = training.level_notes + training.notes, np.array(training.names, object)
     for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
-        if (count := np.sum(training.groups == group)) < SMALL_GROUP:
+        count = np.logical_or.reduceat(training.groups == group, training.firsts).sum()
+        if training.diagnosed and count < SMALL_GROUP:
             found.append(
                 f"There are only {count} {members}, so take the order and stages as rough."
             )
@@ -31,10 +36,18 @@ def about_the_table(training: TrainingTable, scaled: Scaled) -> list[str]:
             f"{name!r} has {count} outlying value(s), far apart from all its others. They count "
             "as missing. Check them for typing errors and codes."
         )
-    if (weak := scaled.separation < SEPARATION_Z).any():
+    if (weak := separation < SEPARATION_Z).any():
+        does = (
+            "separate patients from controls" if training.diagnosed else "change with the disease"
+        )
         found.append(
-            "The order says little about a biomarker that does not clearly separate patients "
-            f"from controls: {quoted(names[weak])}."
+            f"The order says little about a biomarker that does not clearly {does}: "
+            f"{quoted(names[weak])}."
+        )
+    if not training.diagnosed and any(recipe.adjust_for for recipe in training.recipes):
+        found.append(
+            "With no controls, adjustments are fitted on everyone, so they also take out any "
+            "difference in disease that goes with those covariates."
         )
     found += _unadjustable(training)
     if small := _with_small_sites(training):
@@ -78,20 +91,19 @@ def _unevenly_missing(training: TrainingTable) -> list[str]:
     """Biomarkers whose missing shares differ by 20 points between groups, and beyond chance."""
     from scipy.stats import chi2_contingency
 
-    found, sizes = [], np.bincount(training.groups)
-    for name, row in zip(training.names, training.values, strict=True):
-        missing = np.bincount(training.groups, np.isnan(row))[sizes > 0]
+    found, groups = [], training.groups[training.firsts]
+    sizes = np.bincount(groups)
+    for name, row in zip(training.names, training.values[:, training.firsts], strict=True):
+        missing = np.bincount(groups, np.isnan(row))[sizes > 0]
         shares, counts = missing / sizes[sizes > 0], [missing, sizes[sizes > 0] - missing]
         if np.ptp(shares) >= 0.2 and chi2_contingency(counts).pvalue < 0.01 / len(training.names):
             found.append(f"{name!r} ({shares.max():.0%} against {shares.min():.0%})")
     return found
 
 
-def shows_no_order(evidence: np.ndarray | None) -> bool:
-    """Whether orders were compared with none, and no number of them won clearly."""
-    if evidence is None or len(evidence) < 2:
-        return False
-    return not any(gains_clearly(evidence, count) for count in range(1, len(evidence)))
+def hides_subtypes(evidence: np.ndarray | None) -> bool:
+    """For a fit of one order: whether two were tried, and clearly won."""
+    return evidence is not None and len(evidence) > 2 and gains_clearly(evidence, 2)
 
 
 def shows_its_subtypes(evidence: np.ndarray | None, count: int) -> bool:
@@ -99,21 +111,15 @@ def shows_its_subtypes(evidence: np.ndarray | None, count: int) -> bool:
     return count == 1 or gains_clearly(evidence, count)
 
 
-def about_the_fit(kind: str, names: list[object], estimate: Estimate) -> list[str]:
-    found, samples = [], estimate.samples
-    if samples and not samples.converged:
-        slowest = names[samples.ess.argmin() % len(names)]
-        found.append(
-            f"The {kind} model's sampler reached its cap, with {samples.orders.shape[1]} draws per "
-            f"chain, without converging (R-hat {samples.rhat.max():.3f}, ESS "
-            f"{samples.ess.min():.0f}, slowest for {slowest!r}). Take the "
-            "uncertainty as rough, or raise max_draws."
-        )
-    if shows_no_order(estimate.evidence):
+def about_the_fit(kind: str, estimate: Estimate) -> list[str]:
+    found = [estimate.unconverged] if estimate.unconverged else []
+    if not estimate.has_order:
         found.append(NO_ORDER)
     if len(estimate.orders) > 1:
         return found + _about_subtypes(estimate)
-    if estimate.misfit_share is not None and estimate.misfit_share >= MANY_MISFITS:
+    if hides_subtypes(estimate.evidence):
+        found.append(HIDDEN_SUBTYPES)
+    elif estimate.misfit_share is not None and estimate.misfit_share >= MANY_MISFITS:
         found.append(
             f"Many subjects fit no single order: {estimate.misfit_share:.0%} clearly contradict "
             f"the {kind} model's. The cohort may hold several orders, and this one then blends "

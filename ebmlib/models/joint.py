@@ -1,6 +1,5 @@
 """The joint model's estimator."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,27 +11,51 @@ from ebmlib.core.likelihood import conformity_to_any, misfit_share
 from ebmlib.core.orders import scatter
 from ebmlib.core.scaling import CONTROL, SEPARATION_Z, Scaled
 from ebmlib.errors import InputError
+from ebmlib.joint import subtypes
 from ebmlib.joint.design import N_GROUPS
 from ebmlib.joint.ensemble import summarise
-from ebmlib.joint.fitting import Wanted, fit_joint, fit_quickly
+from ebmlib.joint.evidence import FEWEST_PER_SUBTYPE, most_subtypes, shows_no_order
+from ebmlib.joint.fitting import MOST_RESAMPLES, JointFit, Wanted, fit_joint, fit_quickly
 from ebmlib.joint.resample import new_pool
-from ebmlib.joint.subtypes import weights
+from ebmlib.joint.scaling import chance_of_noise, changes, trend
+from ebmlib.joint.years import event_years
+from ebmlib.models import forecasts
 from ebmlib.models.base import OrderModel
+from ebmlib.models.histories import read_histories
 from ebmlib.models.learned import Estimate
 from ebmlib.models.levels import design_of, in_level_order
 from ebmlib.models.training_table import TrainingTable
 from ebmlib.readers.limits import MAX_SUBTYPES
 
-FEWEST_PER_SUBTYPE = 20  # subjects who aren't controls
+_RESAMPLES_PER_DRAW = 4  # max_draws counts in each of the paper model's four chains
 
 
 def _count_cases(training: TrainingTable) -> int:
-    return int(np.sum(training.subset & (training.groups != CONTROL)))
+    return int(np.sum(training.subset[training.firsts] & (training.worst != CONTROL)))
 
 
 def _most_subtypes(training: TrainingTable) -> int:
-    n_orders = math.factorial(min(len(training.events), MAX_SUBTYPES))
-    return min(max(_count_cases(training) // FEWEST_PER_SUBTYPE, 1), n_orders, MAX_SUBTYPES)
+    return min(most_subtypes(_count_cases(training), len(training.events)), MAX_SUBTYPES)
+
+
+def _unconverged(fit: JointFit) -> str:
+    if fit.converged:
+        return ""
+    return (
+        f"The joint model's fit reached its cap, with {len(fit.vectors)} resamples, without "
+        f"converging (Monte Carlo error {fit.errors.max():.3f}). Take the uncertainty as rough, or "
+        "raise max_draws."
+    )
+
+
+def _years(
+    fit: JointFit, scaled: Scaled, training: TrainingTable, weak: np.ndarray
+) -> np.ndarray | None:
+    """No event has a year unless the subgroup's subjects clearly move on from visit to visit."""
+    if training.schedule is None:
+        return None
+    trends = trend(scaled.values[:, training.subset], training.schedule.take(training.subset))
+    return event_years(fit, ~weak & (trends.sum() / len(trends) ** 0.5 >= SEPARATION_Z))
 
 
 @dataclass(repr=False, eq=False)
@@ -40,7 +63,8 @@ class JointEventBasedModel(OrderModel):
     """Fits distributions, event times and the groups' stages together, on many resamples.
 
     The parameters are those of `EventBasedModel`, without `mixture` and `n_resamples`.
-    A draw is a resample, so `max_draws` caps their number in each of four series.
+    It draws at most four times `max_draws` resamples. It can fit every visit of each subject, and
+    then gives `years_` and `forecast`; and it can do without diagnoses.
 
     Parameters
     ----------
@@ -71,8 +95,10 @@ class JointEventBasedModel(OrderModel):
             )
         return Wanted(int(count), at_most=False)
 
-    def training(self, X: Any, diagnosis: Any, subset: Any = None) -> TrainingTable:
-        training = super().training(X, diagnosis, subset)
+    def training(
+        self, X: Any, diagnosis: Any, subset: Any = None, subject: Any = None, years: Any = None
+    ) -> TrainingTable:
+        training = super().training(X, diagnosis, subset, subject, years)
         count, most = self._wanted(training).n_subtypes, _most_subtypes(training)
         if count > most:
             raise InputError(
@@ -86,24 +112,92 @@ class JointEventBasedModel(OrderModel):
     def _learn(
         self, scaled: Scaled, training: TrainingTable, seed: int, thorough: bool
     ) -> Estimate:
-        groups, subset, wanted = training.groups, training.subset, self._wanted(training)
-        pool = new_pool(scaled, design_of(training.events, training.names, scaled), groups, subset)
-        design, vectors, orders, samples, evidence, agreement = (
-            fit_joint(pool, seed, wanted, self.n_jobs, self.max_draws)
-            if thorough
-            else fit_quickly(pool, seed, wanted)
-        )
-        ensemble = summarise(vectors, design, np.bincount(groups[subset], minlength=N_GROUPS))
-        shares = weights(vectors, design)
-        if samples is None:
+        groups, subset, schedule = training.groups, training.subset, training.schedule
+        design = design_of(training.events, training.names, scaled, schedule is not None)
+        pool, wanted = new_pool(scaled, design, groups, subset, schedule), self._wanted(training)
+        if thorough:
+            most = (
+                _RESAMPLES_PER_DRAW * max(self.max_draws, 3) if self.max_draws else MOST_RESAMPLES
+            )
+            fit = fit_joint(pool, seed, wanted, self.n_jobs, most)
+        else:
+            fit = fit_quickly(pool, seed, wanted)
+        members, owners = pool.parts[0], design.owners
+        counts = np.bincount(groups[members], minlength=N_GROUPS)
+        follow_up = float(schedule.years.max()) if schedule else 0.0
+        ensemble = summarise(fit.vectors, fit.design, counts, follow_up)
+        orders, shares = fit.orders, subtypes.weights(fit.vectors, fit.design)
+        if not thorough:
             return Estimate(ensemble, orders, shares=shares)
+
         # A biomarker that never changes fits as well as one that changes after everyone seen.
-        weak = (scaled.separation < SEPARATION_Z)[design.owners]
-        draws = scatter(samples.orders, weak, np.random.default_rng(seed))
-        samples = samples._replace(orders=in_level_order(draws, design.owners))
-        log_ratio = np.where(weak[:, None], 0, ensemble.log_ratio(scaled.values[:, subset]))
-        misfits = misfit_share(conformity_to_any(log_ratio, orders, shares.mean(axis=0)))
-        return Estimate(ensemble, orders, samples, None, evidence, misfits, shares, agreement)
+        # So it is put anywhere, in as many resamples as it is likely to be noise.
+        separation = changes(scaled, schedule)
+        weak = (separation < SEPARATION_Z)[owners]
+        rng, noise = np.random.default_rng(seed), chance_of_noise(separation, len(training.firsts))
+        lots = rng.permutation(len(fit.vectors)) + 0.5
+        draws = np.array(
+            [
+                scatter(own, (lot < noise * len(lots))[owners], rng)
+                for own, lot in zip(subtypes.orders(fit.vectors, fit.design), lots, strict=True)
+            ]
+        )
+        log_ratio = np.where(weak[:, None], 0, ensemble.log_ratio(scaled.values[:, members]))
+        free = (owners[:, None] != owners) & np.outer(~weak, ~weak)
+        return Estimate(
+            ensemble,
+            orders,
+            in_level_order(draws, owners),
+            {"monte_carlo_error": fit.errors},
+            _unconverged(fit),
+            separation=separation,
+            has_order=not shows_no_order(fit.evidence) or fit.has_sure_pair(free),
+            years=_years(fit, scaled, training, weak),
+            evidence=fit.evidence,
+            misfit_share=misfit_share(conformity_to_any(log_ratio, orders, shares.mean(axis=0))),
+            shares=shares,
+            agreement=fit.agreement,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+    def stage(self, X: Any, *, subject: Any = None, years: Any = None) -> pd.DataFrame:
+        """Each row's stage, its 90% interval, the biomarkers observed, its conformity and subtype.
+
+        Given each row's `subject` and time in `years`, a model that saw repeat visits stages a
+        row from that subject's rows up to and including it. Otherwise each row stands alone.
+        """
+        table = self._to_stage(X)
+        histories = None if subject is None and years is None else read_histories(X, subject, years)
+        return self._learned.staging.stages(table, self.n_jobs, histories=histories)
+
+    def forecast(self, X: Any, *, subject: Any, years: Any) -> dict[str, pd.DataFrame]:
+        """Forecast each row from that subject's earlier rows. A blank row asks about the future.
+
+        Parameters
+        ----------
+        X : raw values, with a row for each visit.
+        subject, years : whose visit each row is, and its time in years, on any clock.
+
+        Returns
+        -------
+        "median", "low" and "high" have each biomarker in raw units, with its 90% interval.
+        If the fit had diagnoses, "risk" has the chance of each diagnosis or worse by then.
+        All have X's index.
+        """
+        learned, histories = self._learned, read_histories(X, subject, years)
+        return forecasts.forecast(learned.staging, learned.outlook, self._to_stage(X), histories)
+
+    @property
+    def years_(self) -> pd.DataFrame:
+        """Each event's years after the first, at the median pace, with a 90% interval.
+
+        It takes repeat visits. An event that the follow-up can't date has NaN.
+        """
+        return self._only.years_
 
     def subtype_probabilities(self, X: Any) -> pd.DataFrame:
         """P(subtype) for each row, with a column for each subtype, from 1."""

@@ -1,13 +1,14 @@
 """All that a fit has learned. No scikit-learn is loaded here, so `ebm stage` starts quickly."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ebmlib.core.diagnostics import Samples
+from ebmlib.models.forecasts import Outlook
 from ebmlib.models.inputs import as_table, has_names, match_columns
 from ebmlib.models.staging import Staging
 from ebmlib.models.units import check_columns
@@ -20,8 +21,13 @@ class Estimate(NamedTuple):
 
     distributions: Any  # as `Staging` takes them
     orders: np.ndarray  # (subtypes, events)
-    samples: Samples | None = None  # its orders are (chains, draws, subtypes, events)
-    resampled: np.ndarray | None = None  # orders for the intervals, in place of the samples'
+    draws: np.ndarray | None = None  # (draws, subtypes, events): the orders behind the intervals
+    diagnostics: Mapping[str, np.ndarray] = {}  # each (subtypes, events)
+    unconverged: str = ""  # a caution, if the fit is so
+    mcmc_orders: np.ndarray | None = None  # where the draws aren't these
+    separation: np.ndarray | None = None  # how surely each biomarker changes, as a z
+    has_order: bool = True
+    years: np.ndarray | None = None  # (subtypes, 3, events)
     evidence: np.ndarray | None = None
     misfit_share: float | None = None
     shares: np.ndarray | None = None  # (resamples, subtypes), where there are several
@@ -39,6 +45,7 @@ class Source:
     adni: dict[str, Any] | None
     controls: list[Any] = field(default_factory=list)  # their labels; older files lack them
     n_wild: dict[str, int] = field(default_factory=dict)  # blanked on reading; for the fit only
+    group_names: dict[str, str] = field(default_factory=dict)  # for the fit only
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,9 @@ class Course:
 
     orders: np.ndarray  # up to 1,000 draws or resamples
     positional_variance: np.ndarray
-    rhat: np.ndarray
-    ess: np.ndarray
+    diagnostics: dict[str, list[float]]  # for each event
     share_interval: list[float]
+    years: list[list[float | None]] | None  # each event's, their lows and their highs
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,8 @@ class Learned:
     evidence: np.ndarray | None  # for 0, 1, ... orders: held-out fit, its gain, and that gain's SE
     misfit_share: float | None  # of subjects who clearly contradict the order
     agreement: np.ndarray | None  # (subtypes, 2): between halves, in their orders and members
+    has_order: bool  # whether anything of an order is established
+    outlook: Outlook | None  # if the fit saw repeat visits
     converged: bool
     n_wild: np.ndarray
     separation: np.ndarray

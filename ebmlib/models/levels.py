@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.core.orders import positions
-from ebmlib.core.scaling import CONTROL, SEPARATION_Z, Scaled, typical
-from ebmlib.errors import InputError
+from ebmlib.core.scaling import SEPARATION_Z, Scaled, typical
+from ebmlib.errors import InputError, quoted
 from ebmlib.joint.design import PLAIN, RAMP, RATING, Design, new_design
 from ebmlib.models.inputs import numbers
 from ebmlib.models.preprocessing import Recipe
@@ -83,13 +83,36 @@ def direction(name: Any, stated: Stated, given: int, separation: float) -> int:
     return sign
 
 
+def directions_without_controls(
+    names: list[Any], stated: list[Stated], given: np.ndarray, repeats: bool
+) -> np.ndarray:
+    """Those that are stated or follow from levels, and 0 for the others."""
+    if needy := [name for name, own in zip(names, stated, strict=True) if own.z_levels]:
+        raise InputError(
+            f"The z_levels of {quoted(needy)} count the controls' SDs, and without diagnoses there "
+            "are no controls. Give levels in each column's own units."
+        )
+    signs = np.array([direction(*each, 0) for each in zip(names, stated, given, strict=True)])
+    if repeats or signs.any():
+        return signs
+    # A single level has no way of its own, and is read as "at least".
+    signs = np.array([len(own.levels) for own in stated])
+    if not signs.any():
+        raise InputError(
+            "Nothing says which way these biomarkers move with disease. Give diagnoses, repeat "
+            "visits, levels or directions."
+        )
+    return signs
+
+
 def find_events(
     stated: Stated,
     recipe: Recipe,
     scaled: Scaled,
     index: int,
     table: pd.DataFrame,
-    groups: np.ndarray,
+    controls: np.ndarray,
+    subject: np.ndarray,
 ) -> tuple[list[Event], list[str]]:
     """The events of the biomarker in row `index`, and notes on levels that are of no use."""
     name, row, unit = recipe.column, scaled.values[index], scaled.unit[index]
@@ -100,7 +123,7 @@ def find_events(
             "adjust_for or divide_by. Remove that step from it."
         )
     if stated.z_levels:
-        healthy = row[(groups == CONTROL) & ~np.isnan(row)]
+        healthy = row[controls & ~np.isnan(row)]
         healthy = healthy[typical(healthy)]
         mean, sd = healthy.mean(), healthy.std(ddof=1)
         if sd < _ROUNDING:
@@ -112,16 +135,17 @@ def find_events(
             f"{relation} {sign * z:+g} SD".replace("-", "\N{MINUS SIGN}") for z in stated.z_levels
         ]
     else:
-        levels = _preprocessed(stated, recipe, table[groups == CONTROL])
+        levels = _preprocessed(stated, recipe, table[controls] if controls.any() else table)
         conditions = [f"{relation} {level:.10g}" for level in stated.levels]
-    seen, events, notes = row[~np.isnan(row)], [], []
+    measured, events, notes = ~np.isnan(row), [], []
+    seen, people = row[measured], subject[measured]
     rated = len(np.unique(seen)) <= MOST_RATINGS
     for number, (level, condition) in enumerate(zip(levels, conditions, strict=True), 1):
         reached = seen >= (level - scaled.centre[index]) / unit - _ROUNDING
-        count = reached.sum()
-        if min(count, len(seen) - count) >= FEWEST_REACHING:
+        count, n_short = (len(np.unique(people[side])) for side in (reached, ~reached))
+        if min(count, n_short) >= FEWEST_REACHING:
             events.append(Event(f"{name}:{number}", name, condition, float(level), rated))
-            if np.mean(reached[groups[~np.isnan(row)] == CONTROL]) > 0.5:
+            if reached[controls[measured]].sum() > controls[measured].sum() / 2:
                 notes.append(
                     f"Most controls have reached the level '{name}:{number}' ({name} {condition}), "
                     "so its early place says little about the disease."
@@ -143,7 +167,9 @@ def owners(events: Sequence[Event], names: Sequence[Any]) -> np.ndarray:
     return np.array([places[event.biomarker] for event in events])
 
 
-def design_of(events: Sequence[Event], names: Sequence[Any], scaled: Scaled) -> Design:
+def design_of(
+    events: Sequence[Event], names: Sequence[Any], scaled: Scaled, repeats: bool
+) -> Design:
     markers, kinds, levels = (
         owners(events, names),
         np.full(len(names), PLAIN),
@@ -156,7 +182,7 @@ def design_of(events: Sequence[Event], names: Sequence[Any], scaled: Scaled) -> 
             margin = _ROUNDING if event.rated else scaled.resolution[marker] / 2
             levels[index] = (event.level - scaled.centre[marker]) / scaled.unit[marker] - margin
     # A resample can lack a biomarker altogether.
-    return new_design(kinds, markers, np.nan_to_num(levels))
+    return new_design(kinds, markers, np.nan_to_num(levels), repeats)
 
 
 def in_level_order(orders: np.ndarray, markers: np.ndarray) -> np.ndarray:

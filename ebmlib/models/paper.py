@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from ebmlib.core import mcmc
+from ebmlib.core.diagnostics import Samples
 from ebmlib.core.likelihood import conformity, misfit_share
 from ebmlib.core.mixtures import Mixtures, fit_mixtures
 from ebmlib.core.moves import prepare_ratios
@@ -16,13 +18,24 @@ from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.core.search import search
 from ebmlib.errors import InputError
 from ebmlib.joint.design import plain_design
-from ebmlib.joint.evidence import evidence_table, run_trials
+from ebmlib.joint.evidence import evidence_table, run_trials, shows_no_order
 from ebmlib.joint.resample import new_pool
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
 from ebmlib.models.training_table import TrainingTable
 
 _CELLS_FOR_THREADS = 20_000  # a smaller table's refit is mostly Python, which threads only slow
+
+
+def _unconverged(samples: Samples, names: list[Any]) -> str:
+    if samples.converged:
+        return ""
+    return (
+        f"The paper model's sampler reached its cap, with {samples.orders.shape[1]} draws per "
+        f"chain, without converging (R-hat {samples.rhat.max():.3f}, ESS {samples.ess.min():.0f}, "
+        f"slowest for {names[samples.ess.argmin()]!r}). Take the uncertainty as rough, or raise "
+        "max_draws."
+    )
 
 
 @dataclass(repr=False, eq=False)
@@ -48,6 +61,22 @@ class EventBasedModel(OrderModel):
     mixture: str = field(default="robust", kw_only=True)
     n_resamples: int = field(default=100, kw_only=True)
 
+    def training(
+        self, X: Any, diagnosis: Any, subset: Any = None, subject: Any = None, years: Any = None
+    ) -> TrainingTable:
+        if diagnosis is None:
+            raise InputError(
+                "The paper's model needs each row's diagnosis: fit requires y to be passed, but "
+                "the target y is None. JointEventBasedModel can do without controls."
+            )
+        training = super().training(X, diagnosis, subset, subject, years)
+        if training.schedule:
+            raise InputError(
+                "The paper's model takes one row per subject. Keep the baselines, or fit all "
+                "visits with JointEventBasedModel."
+            )
+        return training
+
     def _learn(
         self, scaled: Scaled, training: TrainingTable, seed: int, thorough: bool
     ) -> Estimate:
@@ -69,10 +98,17 @@ class EventBasedModel(OrderModel):
         )
         # An uninformative event settles wherever subjects crowd, which would pass for certainty.
         weak = scaled.separation < SEPARATION_Z
-        samples = samples._replace(orders=scatter(samples.orders, weak, rng)[:, :, None])
-        misfits = misfit_share(conformity(np.where(weak[:, None], 0, log_ratio), order))
+        draws = scatter(samples.orders, weak, rng).reshape(-1, 1, len(order))
+        estimate = Estimate(
+            mixtures,
+            order[None],
+            draws,
+            {"rhat": np.minimum(samples.rhat, 1e6)[None], "ess": samples.ess[None]},
+            _unconverged(samples, training.event_names),
+            misfit_share=misfit_share(conformity(np.where(weak[:, None], 0, log_ratio), order)),
+        )
         if not self.n_resamples:
-            return Estimate(mixtures, order[None], samples, misfit_share=misfits)
+            return estimate
 
         n_jobs = self.n_jobs if scaled.values.size > _CELLS_FOR_THREADS else 1
         resampled = self.resampled_orders(training, self.n_resamples, seed, n_jobs)
@@ -80,8 +116,12 @@ class EventBasedModel(OrderModel):
         # an order at all is a question for the joint model.
         pool = new_pool(scaled, plain_design(len(order)), training.groups, training.subset)
         evidence = evidence_table(run_trials(pool, seed, n_jobs, 1))
-        resampled = scatter(resampled, weak, rng)[:, None]
-        return Estimate(mixtures, order[None], samples, resampled, evidence, misfits)
+        return estimate._replace(
+            draws=scatter(resampled, weak, rng)[:, None],
+            mcmc_orders=draws,
+            evidence=evidence,
+            has_order=not shows_no_order(evidence),
+        )
 
     @property
     def mcmc_variance_(self) -> pd.DataFrame:

@@ -85,7 +85,12 @@ class Subtype:
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
-        return self.by_event(rhat=self._course.rhat, ess=self._course.ess)
+        return self.by_event(**self._course.diagnostics)
+
+    @property
+    def years_(self) -> pd.DataFrame:
+        years, low, high = np.array(self._course.years or [[None] * len(self._order)] * 3, float)
+        return self.by_event(years=years, years_low=low, years_high=high)
 
     @property
     def summary_(self) -> pd.DataFrame:

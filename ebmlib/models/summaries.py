@@ -79,6 +79,11 @@ class Summaries(BaseEstimator):
         return table.rename_axis("orders")
 
     @property
+    def has_order_(self) -> bool:
+        """False where the data establish nothing of an order, which is then a best guess."""
+        return self._learned.has_order
+
+    @property
     def misfit_share_(self) -> float | None:
         """The share of subjects who clearly contradict the order. None in a format 1 model."""
         return self._learned.misfit_share
@@ -90,7 +95,7 @@ class Summaries(BaseEstimator):
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
-        """R-hat and effective sample size of each event's position."""
+        """For each event: R-hat and ESS by MCMC, or the Monte Carlo error of the resamples."""
         return self._only.diagnostics_
 
     @property
@@ -154,7 +159,7 @@ class Summaries(BaseEstimator):
             f"{number} ({each.share_:.0%})": each.summary_.join(each.diagnostics_)
             for number, each in enumerate(self.subtypes_, 1)
         }
-        table = pd.concat(tables, names=["subtype"]).round({"rhat": 3, "ess": 0})
+        table = pd.concat(tables, names=["subtype"]).round(3).round({"ess": 0})
         if len(tables) == 1:
             table = table.droplevel("subtype")
         cautions = "".join(f"<p>{escape(message)}</p>" for message in self.warnings_)

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ebmlib.core.scaling import CONTROL, INTERMEDIATE, PATIENT, Scaled, canonical_order, scale
+from ebmlib.core.scaling import CONTROL, PATIENT, Scaled, canonical_order, scale
 from ebmlib.errors import InputError, Problems, quoted
+from ebmlib.joint.scaling import means_by, scale_any
+from ebmlib.joint.subjects import UNKNOWN, Schedule
 from ebmlib.models import categories, levels, screening
+from ebmlib.models.diagnoses import read_groups
+from ebmlib.models.histories import Histories
 from ebmlib.models.inputs import (
     as_mask,
     as_table,
     check_one_row_each,
-    folded,
     is_labelled,
     match_columns,
     numbers,
@@ -23,37 +26,53 @@ from ebmlib.models.inputs import (
 )
 from ebmlib.models.preprocessing import Recipe
 from ebmlib.models.units import without
-from ebmlib.readers.identity import MIN_SHARING, numbers_are_labels
-from ebmlib.readers.names import fold_text
+from ebmlib.readers.identity import numbers_are_labels
 from ebmlib.readers.plausibility import Range, outline
 
-MIN_GROUP = 5  # controls, and patients. With fewer, resamples agree for lack of choice.
 _SIGNS = {"up": 1, "down": -1, 1: 1, -1: -1, None: 0}
 
 
 @dataclass(frozen=True)
 class TrainingTable:
-    """Rows and biomarkers are in an order that the data set, whatever the caller's was."""
+    """Subjects and biomarkers are in an order that the data set, whatever the caller's was."""
 
     table: pd.DataFrame
     rows: np.ndarray  # each row's position in the caller's table
-    groups: np.ndarray
+    groups: np.ndarray  # all intermediate, where there are no diagnoses
     subset: np.ndarray
     recipes: list[Recipe]
     directions: np.ndarray
-    values: np.ndarray  # (biomarkers, subjects), after preprocessing
+    values: np.ndarray  # (biomarkers, rows), after preprocessing
     events: list[levels.Event]  # by biomarker
     level_notes: list[str]  # on each level that is dropped, or of little use
     n_wild: dict[Any, int]  # by column: the values that the screen left out
     notes: list[str]  # on the rows that are left out, or whose diagnosis is in doubt
+    labels: list[Any]  # each group's commonest, or None
+    schedule: Schedule | None  # without one, each row is a subject
 
-    def take(self, indices: np.ndarray) -> TrainingTable:
-        """These rows alone, with the adjustments fitted again on their controls."""
+    @property
+    def firsts(self) -> np.ndarray:
+        """Each subject's first row."""
+        return np.flatnonzero(_is_first(self.schedule, len(self.rows)))
+
+    @property
+    def diagnosed(self) -> bool:
+        return bool((self.groups == CONTROL).any())
+
+    @property
+    def worst(self) -> np.ndarray:
+        """Each subject's worst group."""
+        return np.maximum.reduceat(self.groups, self.firsts)
+
+    def take(self, subjects: np.ndarray) -> TrainingTable:
+        """These subjects alone, with the adjustments fitted again on their controls."""
+        indices, schedule = self.schedule.rows_of(subjects) if self.schedule else (subjects, None)
         table, groups = self.table.iloc[indices], self.groups[indices]
+        controls = _reference(groups) & _is_first(schedule, len(table))
         recipes, values = list(self.recipes), self.values[:, indices]
         for index, recipe in enumerate(recipes):
             if recipe.adjust_for:
-                recipes[index] = recipe.fit(table[groups == CONTROL], strict=False)
+                recipes[index] = recipe.fit(table[controls], strict=False)
                 values[index] = recipes[index].apply(table, strict=False)
         rows, subset = self.rows[indices], self.subset[indices]
         return replace(
@@ -64,15 +83,17 @@ class TrainingTable:
             subset=subset,
             recipes=recipes,
             values=values,
+            schedule=schedule,
         )
 
     def resample(self, rng: np.random.Generator) -> TrainingTable:
-        """Rows drawn with replacement within each diagnostic group, some of them in the subset."""
-        strata = [np.flatnonzero(self.groups == group) for group in np.unique(self.groups)]
+        """Subjects drawn with replacement within each diagnostic group, some in the subset."""
+        worst = self.worst
+        strata = [np.flatnonzero(worst == group) for group in np.unique(worst)]
         while True:
-            rows = np.concatenate([rng.choice(members, len(members)) for members in strata])
-            if self.subset[rows].any():
-                return self.take(rows)
+            drawn = np.concatenate([rng.choice(members, len(members)) for members in strata])
+            if self.subset[self.firsts[drawn]].any():
+                return self.take(drawn)
 
     @property
     def names(self) -> list[Any]:
@@ -83,7 +104,7 @@ class TrainingTable:
         return [event.name for event in self.events]
 
     def scaled(self) -> Scaled:
-        return scale(self.values, self.groups, self.directions)
+        return scale_any(self.values, self.groups, self.directions, self.schedule)
 
     def ranges(self) -> list[tuple[Any, Range]]:
         """An outline of each numeric input, against which new tables are checked."""
@@ -96,40 +117,17 @@ class TrainingTable:
         ]
 
 
-def _groups(diagnosis: np.ndarray, control: Any, patient: Any) -> np.ndarray:
-    labels, problems = pd.Series(diagnosis, dtype=object), Problems()
-    groups = np.full(len(labels), INTERMEDIATE)
-    for group, name, wanted in ((CONTROL, "control", control), (PATIENT, "patient", patient)):
-        wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-        members = folded(labels).isin(list(map(fold_text, wanted))).to_numpy()
-        if members.sum() < MIN_GROUP:
-            problems.add(
-                f"The {name} group ({quoted(wanted)}) has {members.sum()} subjects, and needs at "
-                f"least {MIN_GROUP}. The labels found are {quoted(labels.dropna().unique())}."
-            )
-        if (groups[members] != INTERMEDIATE).any():
-            problems.add("One label stands for both the control and the patient group.")
-        groups[members] = group
-    problems.check()
-    return groups
+def _is_first(schedule: Schedule | None, n_rows: int) -> np.ndarray:
+    return np.ones(n_rows, bool) if schedule is None else schedule.is_first
 
 
-def _label_notes(others: np.ndarray) -> list[str]:
-    """One other label is the intermediate group. More, or a rare one, may be mistyped."""
-    counts = folded(others).value_counts().sort_index()
-    if len(counts) <= 1 and (counts >= MIN_GROUP).all():
-        return []
-    found = [f"{quoted([label])} ({n})" for label, n in counts.items() if n >= MIN_SHARING]
-    if rare := counts[counts < MIN_SHARING].sum():
-        found.append(f"rare labels ({rare})")
-    return [
-        "These diagnoses are neither the controls' nor the patients', and count as intermediate: "
-        f"{', '.join(found)}. Check them for typing errors."
-    ]
+def _reference(groups: np.ndarray) -> np.ndarray:
+    """The rows that stand for normal: the controls or, with no diagnoses, everyone."""
+    return np.asarray(groups == groups.min())
 
 
 def _screened(
-    table: pd.DataFrame, recipes: list[Recipe], controls: np.ndarray
+    table: pd.DataFrame, recipes: list[Recipe], controls: np.ndarray, subject: np.ndarray
 ) -> tuple[pd.DataFrame, dict[Any, int], list[Any]]:
     """Sites as text, with wild values and stray categories blank; and the columns with each."""
     table, problems = table.copy(deep=False), Problems()
@@ -149,7 +147,7 @@ def _screened(
         if categories.is_pair(table[name]):
             table[name] = table[name].astype(object)
     for name, labels in table.select_dtypes(exclude=["number", "bool"]).items():
-        if (rare := categories.strays(labels)).any():
+        if (rare := categories.strays(labels, subject)).any():
             table[name] = labels.astype(object).mask(rare)
             with_strays.append(name)
     return table, {name: int(count) for name, count in wild.sum().items() if count}, with_strays
@@ -177,7 +175,7 @@ def _check_marker(name: Any, values: np.ndarray, groups: np.ndarray) -> None:
     if np.ptp(values[seen]) <= 1e-12 * np.abs(values[seen]).max():
         raise InputError(f"Biomarker {name!r} is constant. Leave it out.")
     for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
-        if (count := np.sum(seen & (groups == group))) < 2:
+        if group in groups and (count := np.sum(seen & (groups == group))) < 2:
             raise InputError(
                 f"Biomarker {name!r} is measured in {count} {members}, and needs at least 2. "
                 "Leave it out."
@@ -193,6 +191,36 @@ def _check_alignment(by_label: Scaled, by_place: Scaled) -> None:
         )
 
 
+def _preprocessed(
+    recipes: list[Recipe], table: pd.DataFrame, groups: np.ndarray, first: np.ndarray
+) -> tuple[list[Recipe], np.ndarray]:
+    """The recipes, fitted on the controls' first visits, and the biomarkers that they give."""
+    recipes, values, problems = list(recipes), np.empty((len(recipes), len(table))), Problems()
+    baselines, controls = table[first], _reference(groups)[first]
+    for name in categories.undeclared(table, recipes):
+        with problems.gather():
+            categories.check_amount(name, recipes, baselines, controls)
+    for index, recipe in enumerate(recipes):
+        with problems.gather():
+            recipes[index] = categories.adjusted(recipe, baselines, controls)
+            values[index] = recipes[index].apply(table)
+            _check_marker(recipe.column, values[index], groups)
+    problems.check()
+    categories.check_small_sites(recipes, baselines, controls)
+    return recipes, values
+
+
+def _canonical(
+    values: np.ndarray, strata: np.ndarray, schedule: Schedule | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The biomarkers, and the subjects who have any measurement, in an order that the data set."""
+    if schedule:
+        values = means_by(values * (1 + schedule.years), schedule.subject)
+        strata = strata[schedule.is_first]
+    markers, subjects = canonical_order(values, strata)
+    return markers, subjects[~np.isnan(values[:, subjects]).all(axis=0)]
+
+
 def check_training(
     X: Any,
     diagnosis: Any,
@@ -201,10 +229,15 @@ def check_training(
     patient: Any,
     directions: Any,
     biomarkers: Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None,
+    histories: Histories | None = None,
 ) -> TrainingTable:
-    """Check a table for fitting, and report all of its problems together."""
+    """Check a table for fitting, and report all of its problems together.
+
+    The `diagnosis` may be None. With `histories`, the rows are visits.
+    """
     table = as_table(X)
-    check_one_row_each(table.index)
+    if histories is None:
+        check_one_row_each(table.index)
     names = list(table.columns if biomarkers is None else biomarkers)
     if len(names) < 2:
         raise InputError(
@@ -213,51 +246,46 @@ def check_training(
     steps = biomarkers if isinstance(biomarkers, Mapping) else {}
     recipes = [Recipe.from_steps(name, steps.get(name, {})) for name in names]
     table = match_columns(table, [name for recipe in recipes for name in recipe.inputs])
-    labels = per_row(diagnosis, X, "diagnosis")
-    mask, signs = as_mask(subset, X, "subset"), _directions(directions, names)
-    diagnosed = np.flatnonzero(~folded(labels).isin([None, ""]))
-    notes = []
-    if n_unknown := len(table) - len(diagnosed):
-        notes.append(f"{n_unknown} subjects have no diagnosis, and are left out of the fit.")
-    table, labels, mask = table.iloc[diagnosed], labels[diagnosed], mask[diagnosed]
-    groups = _groups(labels, control, patient)
-    notes += _label_notes(labels[groups == INTERMEDIATE])
-    controls = groups == CONTROL
-    table, n_wild, with_strays = _screened(table, recipes, controls)
+    rows, schedule = histories or (np.arange(len(table)), None)
+    subject = schedule.subject if schedule else rows
+    labels = None if diagnosis is None else per_row(diagnosis, X, "diagnosis")[rows]
+    groups, known, commonest, notes = read_groups(labels, subject, control, patient)
+    mask, signs = as_mask(subset, X, "subset")[rows], _directions(directions, names)
+    if (np.diff(mask) & (np.diff(subject) == 0)).any():
+        raise InputError("subset must be the same in all of a subject's rows.")
+    kept, diagnosed = groups != UNKNOWN, labels is not None
+    rows, subject, groups, mask = rows[kept], subject[kept], groups[kept], mask[kept]
+    schedule = schedule and schedule._replace(diagnoses=known).take(kept)
+    first = _is_first(schedule, len(rows))
+    schedule = None if first.all() else schedule
 
-    values, problems = np.empty((len(names), len(table))), Problems()
-    for name in categories.undeclared(table, recipes):
-        with problems.gather():
-            categories.check_amount(name, recipes, table, controls)
-    for index, recipe in enumerate(recipes):
-        with problems.gather():
-            strays = [name for name in recipe.adjust_for if name in with_strays]
-            recipes[index] = categories.adjusted(replace(recipe, strays=strays), table, controls)
-            values[index] = recipes[index].apply(table)
-            _check_marker(recipe.column, values[index], groups)
-    problems.check()
-    categories.check_small_sites(recipes, table, controls)
-    scaled = scale(values, groups, signs)
+    table, n_wild, with_strays = _screened(table.iloc[rows], recipes, groups == CONTROL, subject)
+    recipes = [
+        replace(own, strays=[name for name in own.adjust_for if name in with_strays])
+        for own in recipes
+    ]
+    recipes, values = _preprocessed(recipes, table, groups, first)
     stated = [levels.stated_levels(recipe, steps.get(recipe.column, {})) for recipe in recipes]
+    if not diagnosed:
+        signs = levels.directions_without_controls(names, stated, signs, schedule is not None)
+    scaled = scale_any(values, groups, signs, schedule)
     if any(each.levels for each in stated):
         rises = scaled.separation * np.sign(scaled.unit)
         signs = np.array(list(map(levels.direction, names, stated, signs, rises, strict=True)))
-        scaled = scale(values, groups, signs)
+        scaled = scale_any(values, groups, signs, schedule)
     if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
-        by_place = scale(values, _groups(diagnosis.to_numpy()[diagnosed], control, patient), signs)
-        _check_alignment(scaled, by_place)
+        by_place = read_groups(diagnosis.to_numpy()[rows], subject, control, patient)[0]
+        _check_alignment(scale(values, groups, signs), scale(values, by_place, signs))
 
-    strata = np.where(
-        mask, groups, groups + PATIENT + 1
-    )  # the subset first, and each part by group
-    markers, rows = canonical_order(scaled.values, strata)
-    rows = rows[~np.isnan(values[:, rows]).all(axis=0)]
-    if n_empty := len(table) - len(rows):
+    strata = np.where(mask, groups, groups + PATIENT + 1)  # the subset first, each part by group
+    markers, subjects = _canonical(scaled.values, strata, schedule)
+    if n_empty := first.sum() - len(subjects):
         notes.append(f"{n_empty} subjects have no measurement, so they get no stage.")
-    if mask[rows].sum() < 2:
+    if mask[first][subjects].sum() < 2:
         raise InputError("subset selects fewer than 2 subjects who have any measurement.")
+    controls = (groups == CONTROL) & first
     found = [
-        levels.find_events(stated[index], recipes[index], scaled, index, table, groups)
+        levels.find_events(stated[index], recipes[index], scaled, index, table, controls, subject)
         for index in markers
     ]
     events = [event for own, _ in found for event in own]
@@ -265,16 +293,19 @@ def check_training(
         raise InputError(
             f"{quoted(clashes)} names both a biomarker and a level. Rename the column."
         )
+    order, schedule = schedule.rows_of(subjects) if schedule else (subjects, None)
     return TrainingTable(
-        table.iloc[rows],
-        diagnosed[rows],
-        groups[rows],
-        mask[rows],
+        table.iloc[order],
+        rows[order],
+        groups[order],
+        mask[order],
         [recipes[index] for index in markers],
         signs[markers],
-        np.ascontiguousarray(values[markers][:, rows]),
+        np.ascontiguousarray(values[markers][:, order]),
         events,
         [note for _, own in found for note in own],
         n_wild,
         notes,
+        commonest,
+        schedule,
     )

@@ -8,7 +8,7 @@ from ebmlib.errors import InputError
 from ebmlib.evaluate.matching import match_orders, orders_of
 from ebmlib.evaluate.replication import OrderComparison
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import shows_its_subtypes, shows_no_order
+from ebmlib.models.cautions import shows_its_subtypes
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings.verdict import listed
@@ -94,7 +94,7 @@ def subtypes(analysis: Analysis, own: OrderModel) -> pd.DataFrame:
 def _caveats(saved: OrderModel, own: OrderModel) -> list[str]:
     found = []
     for whose, model in (("the saved model's cohort", saved), ("this cohort", own)):
-        if shows_no_order(model.evidence_.to_numpy()):
+        if not model.has_order_:
             found.append(f"{whose} establishes no order")
         elif not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
             found.append(f"{whose} doesn't establish {len(model.subtypes_)} subtypes")

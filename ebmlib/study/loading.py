@@ -11,8 +11,8 @@ import pandas as pd
 from ebmlib.errors import InputError, Problems
 from ebmlib.files import checksum
 from ebmlib.models import units
+from ebmlib.models.diagnoses import MIN_GROUP
 from ebmlib.models.preprocessing import STEPS, preprocess
-from ebmlib.models.training_table import MIN_GROUP
 from ebmlib.readers import cells
 from ebmlib.readers.identity import labels_found
 from ebmlib.readers.split_visits import join_split_visits

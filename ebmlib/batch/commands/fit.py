@@ -26,12 +26,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _order_text(subtype: Subtype, labels: dict[str, str]) -> str:
-    order = subtype.summary_.join(subtype.diagnostics_)
+    order = subtype.summary_
     order["90% interval"] = [
         f"{row.position_low}-{row.position_high}" for row in order.itertuples()
     ]
-    shown = order.rename(index=labels).reset_index().round({"rhat": 3}).astype({"ess": int})
-    columns = ["position", "biomarker", "90% interval", "direction", "rhat", "ess"]
+    columns = ["position", "biomarker", "90% interval", "direction"]
+    if (years := subtype.years_).notna().any(axis=None):
+        order["years"] = [
+            "" if row.hasnans else "{:.1f} ({:.1f} to {:.1f})".format(*row)
+            for _, row in years.iterrows()
+        ]
+        columns.append("years")
+    shown = order.rename(index=labels).reset_index()
     return str(shown[columns].to_string(index=False))
 
 

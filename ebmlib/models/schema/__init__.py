@@ -4,6 +4,8 @@ A released key never changes without a new FORMAT_VERSION, a migration and a fix
 """
 
 from ebmlib.core.mixtures import Mixtures
+from ebmlib.joint.evidence import shows_no_order
+from ebmlib.models.forecasts import Outlook
 from ebmlib.models.learned import Course, Learned
 from ebmlib.models.levels import Event
 from ebmlib.models.preprocessing import Recipe
@@ -11,7 +13,7 @@ from ebmlib.models.schema import joint, reading
 from ebmlib.models.schema.keys import KEYS, Content, Key, arrays, optional_arrays, plain, restore
 from ebmlib.models.staging import Staging
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _read_distributions(content: Content) -> object:
@@ -21,7 +23,8 @@ def _read_distributions(content: Content) -> object:
 
 
 KEYS[Learned] = [
-    *plain("kind settings columns converged n_subjects warnings thresholds misfit_share"),
+    *plain("kind settings columns converged n_subjects warnings thresholds misfit_share has_order"),
+    Key("outlook", lambda part: part and restore(Outlook, part)),
     *optional_arrays("mcmc_variance evidence agreement"),
     *arrays("n_wild separation"),
     Key("subtypes", lambda parts: [restore(Course, part) for part in parts]),
@@ -29,7 +32,8 @@ KEYS[Learned] = [
     Key("ranges", reading.read_ranges),
     Key("study", reading.read_source, attribute="source"),
 ]
-KEYS[Course] = [*arrays("orders positional_variance rhat ess"), Key("share_interval")]
+KEYS[Course] = [*arrays("orders positional_variance"), *plain("diagnostics share_interval years")]
+KEYS[Outlook] = plain("diagnoses covariates bounds")
 KEYS[Staging] = [
     *arrays("centre unit orders shares"),
     Key("events", lambda rows: [Event(*row) for row in rows]),
@@ -60,7 +64,24 @@ def _from_format_1(content: Content) -> Content:
     return reading.from_format_1(content) | unknown | {"thresholds": {}}
 
 
-MIGRATIONS = {1: _from_format_1}  # each takes its format to the next
+def _from_format_2(content: Content) -> Content:
+    staging = content["staging"]
+    if "slips" in staging["distributions"]:
+        staging = staging | {"distributions": joint.from_format_2(staging["distributions"])}
+    subtypes = [
+        course | {"diagnostics": {key: course[key] for key in ("rhat", "ess")}, "years": None}
+        for course in content["subtypes"]
+    ]
+    has_order = not shows_no_order(content["evidence"])
+    return content | {
+        "staging": staging,
+        "subtypes": subtypes,
+        "has_order": has_order,
+        "outlook": None,
+    }
+
+
+MIGRATIONS = {1: _from_format_1, 2: _from_format_2}  # each takes its format to the next
 
 
 def read(content: Content, version: int) -> Learned:

@@ -40,8 +40,13 @@ def subgroups_differ(
 
 def convergence(model: OrderModel) -> str:
     diagnostics = pd.concat([subtype.diagnostics_ for subtype in model.subtypes_])
-    rhat, ess = diagnostics["rhat"].max(), diagnostics["ess"].min()
     outcome = "has converged" if model.converged_ else "has not converged"
+    if "monte_carlo_error" in diagnostics:
+        error = diagnostics["monte_carlo_error"].max()
+        return (
+            f"The largest Monte Carlo error of a pair's order is {error:.3f}, so the fit {outcome}."
+        )
+    rhat, ess = diagnostics["rhat"].max(), diagnostics["ess"].min()
     return (
         f"The worst R-hat is {rhat:.3f} and the smallest ESS is {ess:,.0f}, so the fit {outcome}."
     )

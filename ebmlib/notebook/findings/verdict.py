@@ -8,7 +8,7 @@ import pandas as pd
 
 from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import LEAST_AGREEMENT, MANY_MISFITS, shows_its_subtypes, shows_no_order
+from ebmlib.models.cautions import LEAST_AGREEMENT, MANY_MISFITS, hides_subtypes, shows_its_subtypes
 from ebmlib.models.subtype import Subtype
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.labels import event_labels
@@ -68,7 +68,7 @@ def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
 def unless_established(model: OrderModel) -> str:
     """The end of a sentence that speaks of an order which the data may not establish."""
     evidence = model.evidence_.to_numpy()
-    if shows_no_order(evidence):
+    if not model.has_order_:
         return ", but no order is established here"
     if not shows_its_subtypes(evidence, len(model.subtypes_)):
         return ", but these subtypes are not established"
@@ -81,7 +81,11 @@ def _caveats(model: OrderModel, selectors: Sequence[str]) -> list[str]:
         found.append("the fit did not converge")
     if model.kind == "paper" and not model.get_params()["n_resamples"]:
         found.append("these figures hold the distributions fixed, and so are too sure")
-    if (model.misfit_share_ or 0) >= MANY_MISFITS:
+    if len(model.subtypes_) == 1 and hides_subtypes(model.evidence_.to_numpy()):
+        found.append(
+            "two subtypes fit clearly better, so this may be a minority's order or a blend"
+        )
+    elif (model.misfit_share_ or 0) >= MANY_MISFITS:
         found.append(
             f"many subjects fit no single order ({model.misfit_share_:.0%} contradict this)"
             if len(model.subtypes_) == 1
@@ -121,7 +125,7 @@ def _sure_of(
 def _of_one_order(model: OrderModel, labels: Labels, caveats: list[str]) -> list[str]:
     (only,), by = model.subtypes_, f"the {model.kind} model"
     pairs, order = _pairs(only, labels), _in_full(only, labels)
-    if shows_no_order(model.evidence_.to_numpy()):
+    if not model.has_order_:
         reason = (
             "one order fits held-out subjects no better, beyond chance, than all biomarkers "
             f"changing together ({gain_in_words(model, 1)})"
