@@ -15,6 +15,8 @@ from ebmlib.readers.identity import MIN_SHARING
 type Sites = dict[tuple[str, str], np.ndarray]  # (covariate, category): its controls' rows
 _FALSE_ALARMS = 0.001  # the chance, for a whole table, of asking about a true amount
 _MOST_STRAYS = 0.1
+_MOST_SITES = 100
+_ENOUGH_CONTROLS = 5000  # to tell sites from amounts
 _DOUBT = 0.05  # the p-value under which a small site can't be taken for an average one
 
 
@@ -99,6 +101,7 @@ def _chance_of_steps(recipe: Recipe, controls: pd.DataFrame, name: Any) -> float
     from scipy.stats import f
 
     controls = controls.dropna(subset=recipe.inputs)
+    controls = controls.iloc[:: len(controls) // _ENOUGH_CONTROLS + 1]
     count, values = controls[name].nunique(), recipe.unadjusted(controls)
     if not 3 <= count <= len(controls) / 2:
         return 1
@@ -128,7 +131,7 @@ def _is_count(values: pd.Series) -> bool:
 
 def check_amount(name: Any, recipes: list[Recipe], table: pd.DataFrame, controls: Any) -> None:
     """Ask what a covariate's numbers are, if the controls differ by them as they would by site."""
-    if _is_count(table[name]) or table[name].nunique() > table[name].count() / 4:
+    if _is_count(table[name]) or table[name].nunique() > min(table[name].count() / 4, _MOST_SITES):
         return
     users = [recipe for recipe in recipes if name in recipe.adjust_for]
     for recipe in users:
