@@ -46,12 +46,14 @@ class Range(NamedTuple):
 
 def typed_as_code(values: np.ndarray, signed: bool = True) -> np.ndarray:
     """As 9, 88, 996 and -999 are. So is -4, in a column that has no negative measurements."""
-    small_negative = np.isin(values, np.arange(-9, 0))
-    return np.asarray(np.isin(np.abs(values), _RUNS) | (small_negative & (not signed)))
+    runs, size = np.sort(_RUNS).astype(float), np.abs(values)
+    small_negative = (values < 0) & (size < 10) & (np.round(size) == size) & (not signed)
+    return np.asarray((runs[np.searchsorted(runs[:-1], size)] == size) | small_negative)
 
 
 def _is_score(ordered: np.ndarray, role: Role) -> bool:
-    return bool(np.abs(ordered).max() <= role.highest_score and np.mean(ordered % 0.5 == 0) > 0.9)
+    halves = np.round(2 * ordered) == 2 * ordered
+    return bool(np.abs(ordered).max() <= role.highest_score and halves.mean() > 0.9)
 
 
 def _fences_above(ordered: np.ndarray, score: bool) -> tuple[float, float]:
@@ -109,26 +111,27 @@ def stands_apart(
     apart = _negative_codes(values) & role.coded
     for sign, fences in ((1, ceilings), (-1, floors)):
         kept = ~apart & ~np.isnan(values)
-        outwards = np.unique(values[kept])[::sign]
+        ordered = np.sort(values[kept])
+        outwards = np.unique(ordered)[::sign]
         reaches = np.abs(outwards - outwards[np.arange(len(outwards)) // 2])
         gaps = np.flatnonzero(np.abs(np.diff(outwards)) > reaches[:-1] / 10)  # others hold no fence
         for gap in gaps[gaps + 1 >= len(outwards) / 10]:
             first = outwards[gap + 1]
-            beyond = kept & (sign * values >= sign * first)
-            rest, measured = values[kept & ~beyond], values[beyond]
-            measured = measured[~typed_as_code(measured)] if role.coded else measured
+            cut = np.searchsorted(ordered, first, "left" if sign > 0 else "right")
+            rest, past = np.split(ordered, [cut])[::sign]
+            measured = past[~typed_as_code(past)] if role.coded else past
             if len(measured) > len(rest) / 2:
                 continue
             if first <= 0 < rest.min() < np.median(rest) / 3:  # as below an assay's limit
-                rest = np.append(rest, 0)
-            fence, for_codes = fences(np.sort(rest), role)
+                rest = np.append(0, rest)
+            fence, for_codes = fences(rest, role)
             outside = sign * first > sign * fence
-            coded = sign * first >= sign * for_codes and len(measured) <= beyond.sum() / 2
-            if (outside or (coded and typed_as_code(first))) and not (
-                len(np.unique(measured)) > _FEW and is_real(beyond)
-            ):
-                apart |= beyond
-                break
+            coded = sign * first >= sign * for_codes and len(measured) <= len(past) / 2
+            if outside or (coded and typed_as_code(first)):
+                beyond = kept & (sign * values >= sign * first)
+                if not (len(np.unique(measured)) > _FEW and is_real(beyond)):
+                    apart |= beyond
+                    break
     if not role.coded:  # then what would have been refused as a code is a measurement
         _, which, counts = np.unique(values[apart], return_inverse=True, return_counts=True)
         apart[apart] = (counts[which] == 1) & ~typed_as_code(values[apart], signed=False)
