@@ -37,8 +37,11 @@ def test_fit_and_stage_with_subtypes(tmp_path):
     assert ("MMSE ≤ 26" in done.out, "MMSE:1" in done.out) == (True, False)
     assert "'MMSE:3' (MMSE ≤ 2) is dropped" in done.err
     rows, expected = staged(tmp_path), ebmlib.load(tmp_path / "model.json").stage(TWO)
-    for column in ("stage", "subtype", "subtype_probability"):
-        assert rows[column].tolist() == pytest.approx(expected[column].tolist(), abs=6e-4)
+    assert rows["stage"].tolist() == expected["stage"].tolist()
+    shown = rows["stage"].between(1, rows["stage"].max() - 1).to_numpy()
+    for column in ("subtype", "subtype_probability"):
+        assert rows[column].notna().tolist() == list(shown)
+        assert list(rows[column][shown]) == pytest.approx(list(expected[column][shown]), abs=6e-4)
 
 
 def test_the_columns_of_stages_follow_the_study_not_its_result(tmp_path):
@@ -113,7 +116,7 @@ def test_the_notebooks_take_subtypes_with_levels(tmp_path, run):
     order = pd.read_csv(tmp_path / "out/all/order.csv").set_index(["subtype", "biomarker"])
     assert order.loc[(2, "MMSE:1"), "label"] == "MMSE ≤ 26"
     assert order["position"].tolist() == [*range(1, 9)] * 2
-    assert set(pd.read_csv(tmp_path / "out/all/stages.csv")["subtype"]) == {1, 2}
+    assert set(pd.read_csv(tmp_path / "out/all/stages.csv")["subtype"].dropna()) == {1, 2}
 
     summary = run("08", study).table("reduced_summary")
     assert summary[["biomarkers", "events", "subtypes"]].to_numpy().tolist() == [

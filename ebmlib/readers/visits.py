@@ -228,11 +228,15 @@ def fill_constants(visits: Visits, columns: Iterable[str]) -> None:
 
 
 def stage_table(
-    about: pd.DataFrame, stages: pd.DataFrame, settings: dict[str, Any]
+    about: pd.DataFrame, stages: pd.DataFrame, settings: dict[str, Any], n_events: int
 ) -> pd.DataFrame:
     """The columns of stages.csv. They follow the model's `settings`, whatever "auto" found."""
     if settings.get("n_subtypes", 1) == 1:
         stages = stages.drop(columns=["subtype", "subtype_probability"], errors="ignore")
+    elif (stages["subtype_probability"] < 1).any():
+        # All orders look alike before their first event and after their last.
+        shown = ~stages["stage"].isin([0, n_events])
+        stages = stages.assign(**stages[["subtype", "subtype_probability"]].where(shown, axis=0))
     table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
     if "months" in table and pd.api.types.is_float_dtype(table["months"]):
         with suppress(TypeError), np.errstate(invalid="ignore"):  # some aren't whole

@@ -275,4 +275,5 @@ class Cohort:
         """Every visit of the subgroup, as in stages.csv."""
         rows = self.staged_rows(subgroup)
         about = self.visits.loc[rows, ["subject", "months", "diagnosis"]]
-        return stage_table(about, model.stage(self.values[rows]), model.get_params())
+        stages = model.stage(self.values[rows])
+        return stage_table(about, stages, model.get_params(), len(model.events_))

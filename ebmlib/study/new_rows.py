@@ -151,4 +151,4 @@ def stage_file(
         set_later = sites.new_site_notes(learned.staging.recipes)
         notes += set_later or ([sites.NONE_NEW] if controls else [])
         stages = learned.staging.stages(table, n_jobs=-1)
-    return stage_table(visits.about, stages, learned.settings), notes
+    return stage_table(visits.about, stages, learned.settings, len(learned.event_names)), notes
