@@ -44,8 +44,9 @@ class Outcome:
 def _fit_ahead(cohort: Cohort, subgroups: list[str], new: Path) -> None:
     """Fit once, on all cores, the models that several notebooks would each fit."""
     for subgroup in subgroups:
-        for kind in () if cohort.too_small(subgroup) else {"paper", cohort.study.model}:
-            cached_fit(cohort, subgroup, cohort.model(kind), new)
+        for kind in {"paper", cohort.study.model}:
+            if not (cohort.too_small(subgroup) or cohort.too_small(subgroup, kind)):
+                cached_fit(cohort, subgroup, cohort.model(kind), new)
 
 
 def _saved_model(study: str, model_file: Path | None, new_sites: bool) -> OrderModel | None:

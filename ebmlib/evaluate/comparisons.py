@@ -39,6 +39,9 @@ def compare_subgroups(
     n_jobs: int | None = -1,
     random_state: Seed = 0,
     first_fit: OrderModel | None = None,
+    *,
+    subject: Any = None,
+    years: Any = None,
 ) -> SubgroupComparison:
     """Whether two subgroups, given as masks that may overlap, follow different orders.
 
@@ -47,18 +50,23 @@ def compare_subgroups(
     The test measures the orders' distance in likelihood. Their Kendall distance has little power,
     since a shuffled mix of two orders also tips wholly to one or the other.
     `first_fit` is the model as already fitted to the first subgroup, which spares doing so again.
+    With `subject` and `years`, the orders come from all visits. The test takes one for each
+    subject: the first that is measured with their worst diagnosis.
     """
     if n_permutations < 1:
         raise InputError("n_permutations must be at least 1.")
     model.check_one_order("compare_subgroups")
-    training, seed = model.training(X, diagnosis), draw_seed(random_state)
+    training, seed = model.training(X, diagnosis, None, subject, years), draw_seed(random_state)
     masks = np.array([as_mask(first, X, "first"), as_mask(second, X, "second")])
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         fits = [
-            known or clone(model).fit(X, diagnosis, subset=mask)
+            known or clone(model).fit(X, diagnosis, mask, subject=subject, years=years)
             for known, mask in zip((first_fit, None), masks, strict=True)
         ]
     scaled = training.scaled()
+    ranks = pd.Series(training.groups).mask(np.isnan(scaled.values).all(axis=0), -1)
+    tested = ranks.groupby(ranks.index.isin(training.firsts).cumsum()).idxmax().to_numpy()
+    values, masks = scaled.values[:, tested], masks[:, training.rows[tested]]
     shared = cautions.about_the_table(training, scaled.separation)
     # Unlabelled, a warning about one subgroup's order would read as one about the cohort's.
     own = [
@@ -70,11 +78,8 @@ def compare_subgroups(
     for message in shared + own:
         warnings.warn(message, FitWarning, stacklevel=2)
 
-    values = scaled.values
     log_ratio = model.refit(training, seed).distributions.log_ratio(values).T
-    test = OrderTest.of(
-        log_ratio, np.isnan(values).T, training.groups, masks[:, training.rows], seed
-    )
+    test = OrderTest.of(log_ratio, np.isnan(values).T, training.groups[tested], masks, seed)
     shuffles = range(n_permutations + 1)
     divergences = np.array(run_all(test.divergence, shuffles, n_jobs, "Permutations"))
     order = fits[0].order_

@@ -14,6 +14,7 @@ from ebmlib.core.scaling import CONTROL, PATIENT, moments
 from ebmlib.errors import InputError
 from ebmlib.evaluate.matching import match_orders, orders_of
 from ebmlib.models.base import OrderModel
+from ebmlib.models.histories import read_histories
 from ebmlib.models.inputs import match_columns
 from ebmlib.models.preprocessing import preprocess
 from ebmlib.models.staging import Staging
@@ -193,7 +194,8 @@ def _z_scores(values: np.ndarray, staging: Staging, fitted: TrainingTable) -> np
     usual = fitted.scaled().values
     own = (values - staging.centre[:, None]) / staging.unit[:, None]
     own = np.clip(own.T, np.fmin.reduce(usual, axis=1), np.fmax.reduce(usual, axis=1))
-    mean, sd, _ = moments(usual[:, fitted.groups == CONTROL])
+    groups = fitted.groups[fitted.firsts]  # without diagnoses, everyone stands in for controls
+    mean, sd, _ = moments(usual[:, fitted.firsts[groups == groups.min()]])
     return np.asarray((own - mean) / np.where(sd > 0, sd, 1))
 
 
@@ -223,9 +225,10 @@ def _fit_fold(
 
 def _draw_folds(training: TrainingTable, n_folds: int, seed: int) -> np.ndarray:
     """Stratified by diagnosis and subset. The training table's own row order makes them stable."""
-    strata, folds = 2 * training.groups + training.subset, np.zeros(len(training.rows), int)
+    strata = 2 * training.worst + training.subset[training.firsts]
+    folds = np.zeros(len(strata), int)
     if np.bincount(strata).max() < n_folds:
-        strata = training.groups
+        strata = training.worst
     splitter = StratifiedKFold(n_folds, shuffle=True, random_state=seed % 2**32)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # it is in some folds only
@@ -237,44 +240,58 @@ def _draw_folds(training: TrainingTable, n_folds: int, seed: int) -> np.ndarray:
 def cross_validate(
     model: OrderModel,
     X: Any,
-    diagnosis: Any,
+    diagnosis: Any = None,
     subset: Any = None,
     n_folds: int = 5,
     n_jobs: int | None = -1,
     random_state: Seed = 0,
     staged: pd.DataFrame | None = None,
+    *,
+    subject: Any = None,
+    years: Any = None,
 ) -> Folds:
-    """Refit preprocessing, distributions and order without each fold. X has one row per subject.
+    """Refit preprocessing, distributions and order without each fold of subjects.
 
+    With `subject` and `years`, X's rows are visits. The result has an entry for each subject, under
+    the label of their first visit, and stages that visit alone.
     With `n_subtypes="auto"`, each fold chooses its own number.
     `staged` has another visit of the same subjects under the same index, to be staged in X's place.
     """
-    training, seed = model.training(X, diagnosis, subset), draw_seed(random_state)
-    smallest = min(*np.bincount(training.groups)[[CONTROL, PATIENT]], training.subset.sum())
+    training, seed = model.training(X, diagnosis, subset, subject, years), draw_seed(random_state)
+    firsts, entries = training.firsts, np.arange(len(X))
+    if subject is not None:
+        rows, schedule = read_histories(X, subject, years)
+        entries = np.sort(rows[schedule.is_first])
+    index = X.index[entries] if isinstance(X, pd.DataFrame) else None
+    places = np.searchsorted(entries, training.rows[firsts])
+    smallest = training.subset[firsts].sum()
+    if training.diagnosed:
+        controls, patients = training.groups[firsts] == CONTROL, training.worst == PATIENT
+        smallest = min(smallest, controls.sum(), patients.sum())
     if not 2 <= n_folds <= smallest:
         raise InputError(
             f"Cross-validation needs from 2 folds up to as many as the smallest group has "
             f"subjects ({smallest}), not {n_folds}."
         )
-    folds, table = _draw_folds(training, n_folds, seed), training.table
+    folds, table = _draw_folds(training, n_folds, seed), training.table.iloc[firsts]
     if staged is not None:
-        if not (isinstance(X, pd.DataFrame) and staged.index.equals(X.index)):
+        if index is None or not staged.index.equals(index):
             raise InputError("staged must have the same subjects as X, under the same index.")
-        table = match_columns(staged, list(table.columns)).iloc[training.rows]
+        table = match_columns(staged, list(table.columns)).iloc[places]
     results = run_all(
         partial(_fit_fold, model, training, table, folds, seed), range(n_folds), n_jobs, "Folds"
     )
 
-    fold, groups = np.full((2, len(X)), -1)
-    fold[training.rows] = np.where(training.subset, folds, -1)
-    groups[training.rows] = training.groups
-    scores = np.full((len(_STAGED), n_folds, len(X)), np.nan)
-    markers = np.zeros((2, n_folds, len(X), len(training.recipes)))
+    fold, groups = np.full((2, len(entries)), -1)
+    fold[places] = np.where(training.subset[firsts], folds, -1)
+    groups[places] = training.groups[firsts]
+    scores = np.full((len(_STAGED), n_folds, len(entries)), np.nan)
+    markers = np.zeros((2, n_folds, len(entries), len(training.recipes)))
     markers[1] = np.nan
-    for index, result in enumerate(results):
-        scores[:, index, training.rows], markers[:, index, training.rows] = result[:2]
+    for number, result in enumerate(results):
+        scores[:, number, places], markers[:, number, places] = result[:2]
     return Folds(
-        index=X.index if isinstance(X, pd.DataFrame) else None,
+        index=index,
         fold=fold,
         groups=groups,
         stages=scores[0],

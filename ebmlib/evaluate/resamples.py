@@ -20,20 +20,24 @@ class Bootstrap(NamedTuple):
 def bootstrap(
     model: OrderModel,
     X: Any,
-    diagnosis: Any,
+    diagnosis: Any = None,
     subset: Any = None,
     n_resamples: int = 100,
     n_jobs: int | None = 1,
     random_state: Seed = 0,
+    *,
+    subject: Any = None,
+    years: Any = None,
 ) -> Bootstrap:
     """Refit preprocessing, distributions and order on resamples stratified by diagnosis.
 
+    With `subject` and `years`, X's rows are visits, and whole subjects are drawn.
     The diagram's rows follow `model.order_` if the model is fitted, and else the mean position.
     """
     if n_resamples < 1:
         raise InputError("n_resamples must be at least 1.")
     model.check_one_order("bootstrap")
-    training, seed = model.training(X, diagnosis, subset), draw_seed(random_state)
+    training, seed = model.training(X, diagnosis, subset, subject, years), draw_seed(random_state)
     orders = model.resampled_orders(training, n_resamples, seed, n_jobs)
     names = np.array(training.event_names, object)
     rows = list(names[np.argsort(positions(orders).mean(axis=0), kind="stable")])

@@ -69,7 +69,7 @@ def thresholds(cohort: Cohort, model: OrderModel, subgroup: str = "all") -> dict
 
     There are none for a fit on later visits, whose thresholds must come from held-out stages.
     """
-    if cohort.study.fits_later_visits:
+    if cohort.sees_later_visits(model.kind):
         return {}
     stage = model.stage(cohort.X)["stage"]
     return thresholds_of(cohort, stage, stage, subgroup)

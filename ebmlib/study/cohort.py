@@ -11,6 +11,8 @@ import pandas as pd
 
 from ebmlib.errors import InputError, quoted
 from ebmlib.models import screening, sites, units
+from ebmlib.models.diagnoses import MIN_GROUP
+from ebmlib.models.histories import read_histories
 from ebmlib.models.learned import Source
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.training_table import TrainingTable, check_training
@@ -27,15 +29,6 @@ _FEW_PATIENTS = 30
 _RARE = "(rare categories)"
 
 
-def worst_visit_advice(visits: pd.DataFrame) -> str | None:
-    """Why a fit at baseline would be poor, where most of the patients only come later."""
-    patients = visits[visits["group"] == "patient"]
-    at_first, ever = (patients["elapsed"] == 0).sum(), patients["person"].nunique()
-    if at_first >= _FEW_PATIENTS or ever < max(3 * at_first, MIN_SUBGROUP // 2):
-        return None
-    return f"Only {at_first} subject(s) are patients at baseline, and {ever} at some visit."
-
-
 def _steps(study: Study, levels: bool = True) -> dict[str, dict[str, Any]]:
     """The biomarkers as an estimator takes them, with what the study says of their inputs."""
     steps = study.steps_and_levels if levels else study.steps
@@ -49,6 +42,10 @@ def _steps(study: Study, levels: bool = True) -> dict[str, dict[str, Any]]:
             if stated := [name for name in inputs if name in names]:
                 own[key] = stated
     return steps
+
+
+def _history(visits: pd.DataFrame) -> dict[str, pd.Series]:
+    return {"subject": visits["person"], "years": visits["elapsed"] / 12}
 
 
 def screen(study: Study, visits: Visits, fitting: bool) -> dict[str, int]:
@@ -83,6 +80,12 @@ class Cohort:
     notes: list[str]
     checksums: dict[Path, str]
     n_wild: dict[str, int] = field(default_factory=dict)  # what `screen` has blanked
+    one_visit: bool = False  # whether the joint model too is held to the paper's rows
+
+    @property
+    def diagnosed(self) -> bool:
+        """Without diagnoses, every visit's group is "intermediate"."""
+        return self.study.diagnosed
 
     @cached_property
     def _rules(self) -> dict[str, pd.Series]:
@@ -117,19 +120,61 @@ class Cohort:
         return self.values.loc[self.baseline.index]
 
     @cached_property
-    def fitted(self) -> pd.DataFrame:
-        """The visit of each that the model is fitted on, in the order of `baseline`.
+    def _followed(self) -> pd.DataFrame:
+        """Their visits from baseline on that have a biomarker or a diagnosis."""
+        visits, measured = self.visits, self.measured(self.values).any(axis=1)
+        analysed = visits["person"].isin(self.baseline["person"]) & (visits["elapsed"] >= 0)
+        telling = measured | (visits["group"].notna() & self.diagnosed)
+        return visits.assign(measured=measured)[analysed & telling]
 
-        Under `fit_visit = "worst"`, it is the first with their worst diagnosis, among those
-        visits that have the measurements which baseline needs.
-        """
-        if not self.study.fits_later_visits:
-            return self.baseline
-        measured = self.measured(self.values)
+    @cached_property
+    def _worst(self) -> pd.DataFrame:
+        """Each one's first visit with their worst diagnosis, of those measured as baseline is."""
+        visits, measured = self._followed, self.measured(self.values)
         usable = measured.all(axis=1) if self.study.complete_cases else measured.any(axis=1)
-        visits = self.visits[usable & (self.visits["elapsed"] >= 0)].dropna(subset="group")
+        visits = visits[usable[visits.index]].dropna(subset="group")
         rows = visits["group"].map(RANKS).groupby(visits["person"]).idxmax()
         return self.visits.loc[rows[self.baseline["person"]]]
+
+    @property
+    def late_patients(self) -> str | None:
+        """Why a fit at baseline would be poor, where most of the patients only come later."""
+        first, ever = ((own["group"] == "patient").sum() for own in (self.baseline, self._worst))
+        if first < MIN_GROUP <= ever or (first < _FEW_PATIENTS and ever > 3 * first):
+            return f"Only {first} subject(s) are patients at baseline, and {ever} at some visit."
+        return None
+
+    @cached_property
+    def fitted(self) -> pd.DataFrame:
+        """The one visit of each that the paper's model takes, in the order of `baseline`."""
+        stated = self.study.analysis.fit_visit
+        may_choose = self.study.model == "joint" and stated != "baseline"
+        worst = stated == "worst" or (may_choose and self.late_patients)
+        return self._worst if worst else self.baseline
+
+    def fits_visits(self, kind: str | None = None) -> bool:
+        """Whether this kind of model, by default the study's, is fitted on all visits."""
+        if self.one_visit or self.study.analysis.fit_visit == "baseline":
+            return False
+        repeats = self._followed["measured"].sum() > len(self.baseline)
+        return (kind or self.study.model) == "joint" and bool(repeats)
+
+    def sees_later_visits(self, kind: str | None = None) -> bool:
+        """Whether its fit sees who got worse, so that it can predict that only for others."""
+        return self.fits_visits(kind) or bool(self.fitted["elapsed"].any())
+
+    def at_one_visit(self) -> Cohort:
+        """The same cohort, with both models on the paper's rows."""
+        return replace(self, one_visit=True)
+
+    def fit_arguments(self, kind: str | None = None, subgroup: str = "all") -> dict[str, Any]:
+        """The rows for this kind of model, as `fit`, `cross_validate` and `bootstrap` take them."""
+        X, groups, subset, history = self.X, self.groups, self.members(subgroup), {}
+        if self.fits_visits(kind):
+            visits = self._followed
+            X, groups, history = self.values.loc[visits.index], visits["group"], _history(visits)
+            subset = visits["person"].isin(self.baseline["person"][subset])
+        return {"X": X, "diagnosis": groups if self.diagnosed else None, "subset": subset} | history
 
     @cached_property
     def X(self) -> pd.DataFrame:
@@ -146,10 +191,14 @@ class Cohort:
         control, patient = (
             list(map(str, labels)) for labels in (study.diagnoses.control, study.diagnoses.patient)
         )
-        labels = self.fitted["diagnosis"].set_axis(self.X.index)
-        return check_training(
-            self.X, labels, None, control, patient, study.directions, _steps(study)
+        visits = self._followed if self.fits_visits() else self.fitted
+        X, labels = (
+            self.values.loc[visits.index],
+            visits["diagnosis"].where(visits["group"].notna()),
         )
+        histories = read_histories(X, **_history(visits)) if self.fits_visits() else None
+        settings = control, patient, study.directions, _steps(study)
+        return check_training(X, labels if self.diagnosed else None, None, *settings, histories)
 
     def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
         """The biomarkers after the study's steps, adjusted by the fitted controls."""
@@ -187,17 +236,17 @@ class Cohort:
             mask &= condition.holds(values[name])
         return mask
 
-    def too_small(self, subgroup: str) -> str | None:
-        """Why a subgroup can't have an order of its own, or the study's subtypes, if so."""
+    def too_small(self, subgroup: str, kind: str | None = None) -> str | None:
+        """Why a subgroup can't have an order or the study's subtypes, or a `kind` of fit, if so."""
         members = self.members(subgroup)
         if subgroup != "all" and members.sum() < MIN_SUBGROUP:
             return (
                 f"The subgroup {subgroup!r} has {members.sum()} subjects, and an order needs "
                 f"{MIN_SUBGROUP}."
             )
-        if self.study.seeks_subtypes and self.study.subtypes != "auto":
+        if kind or (self.study.seeks_subtypes and self.study.subtypes != "auto"):
             try:
-                self.model().training(self.X, self.groups, members)
+                self.model(kind).training(**self.fit_arguments(kind, subgroup))
             except InputError as error:
                 return str(error) if subgroup == "all" else f"The subgroup {subgroup!r}: {error}"
         return None
@@ -252,11 +301,13 @@ class Cohort:
         layout = replace(self.layout, kinds=kinds, encoding=None)
         adni = study.adni.model_dump(exclude={"folder"}) if study.adni else None
         n_wild = {name: count for name, count in self.n_wild.items() if name in inputs}
-        source = Source(
-            study.name, subgroup, study.synthetic, layout, adni, study.diagnoses.control, n_wild
-        )
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
-        return model.fit(self.X, self.groups, self.members(subgroup), source=source)
+        names = {group: study.group_name(group) for group in GROUPS}
+        controls = study.diagnoses.control
+        source = Source(
+            study.name, subgroup, study.synthetic, layout, adni, controls, n_wild, names
+        )
+        return model.fit(**self.fit_arguments(model.kind, subgroup), source=source)
 
     def check_sites(self, model: OrderModel) -> None:
         """Refuse sites that only share their names with a saved model's."""
@@ -272,8 +323,9 @@ class Cohort:
         return self.visits["person"].isin(self.visits["person"][chosen.index[chosen]])
 
     def stages(self, model: OrderModel, subgroup: str = "all") -> pd.DataFrame:
-        """Every visit of the subgroup, as in stages.csv."""
-        rows = self.staged_rows(subgroup)
-        about = self.visits.loc[rows, ["subject", "months", "diagnosis"]]
-        stages = model.stage(self.values[rows])
-        return stage_table(about, stages, model.get_params(), len(model.events_))
+        """Every visit of the subgroup, as in stages.csv: from its history, if the model can."""
+        visits = self.visits[self.staged_rows(subgroup)]
+        history = _history(visits) if model._learned.outlook else {}
+        stages = model.stage(self.values.loc[visits.index], **history)
+        about = ["subject", "months", "diagnosis"] if self.diagnosed else ["subject", "months"]
+        return stage_table(visits[about], stages, model.get_params(), len(model.events_))

@@ -37,6 +37,11 @@ def inconsistencies(study: Study) -> list[str]:
     ]
     if twice := sorted({label for label in labels if labels.count(label) > 1}):
         found.append(f"diagnoses: {quoted(twice)} is listed under two groups. Keep one.")
+    if not study.diagnosed and (study.diagnoses.control or study.model == "paper"):
+        found.append(
+            "columns: diagnosis is required, or else onset and onset_flag. Only the joint model "
+            "can do without, in a study with no [diagnoses]."
+        )
     if len({study.group_name(group) for group in GROUPS}) < 3:
         found.append("diagnoses.names: each group needs a name of its own.")
     clocks = [name for name in (columns.months, columns.date, columns.time) if name]
@@ -46,10 +51,11 @@ def inconsistencies(study: Study) -> list[str]:
         found.append("columns: time and time_unit go together. Give both, or neither.")
     if clocks and not columns.subject:
         found.append("columns: visits need a subject column, to tell whose they are.")
-    if not clocks and (columns.onset or study.clocked_outcomes or study.fits_later_visits):
+    later = study.analysis.fit_visit in ("all", "worst")
+    if not clocks and (columns.onset or study.clocked_outcomes or later):
         found.append(
-            'columns: onset, on_clock and fit_visit = "worst" need the time of each visit. Give '
-            "months, date or time."
+            "columns: onset, on_clock and a fit_visit past baseline need the time of each visit. "
+            "Give months, date or time."
         )
     if columns.onset and columns.onset in clocks:
         found.append("columns.onset: this needs a column of its own, apart from the visits' times.")

@@ -61,8 +61,6 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
 
     repeats, line = people.dropna().duplicated().any(), None
     if subject and repeats and (course := guess_follow_up(survey, subject)):
-        from ebmlib.study.cohort import worst_visit_advice  # slow to load
-
         columns, line, onsets = columns | course.keys, course.line, dict(course.onsets)
         time, flag = next(iter(onsets.items()), ("", ""))
         if flag and columns.get("diagnosis", flag) == flag:
@@ -70,7 +68,6 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
             if not columns.pop("diagnosis", None):
                 guesses["diagnoses"] = {}
             labels = groups = course.groups(time, survey.labels[flag]).reindex(rows.index)
-        guesses["advice"] = worst_visit_advice(line.assign(group=groups))
         guesses["death"] = guess_death(survey, course, list(columns.values()))
         guesses |= {"schedule": guess_schedule(line), "onsets": onsets}
 

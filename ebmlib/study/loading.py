@@ -19,7 +19,7 @@ from ebmlib.readers.split_visits import join_split_visits
 from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, read_visits
 from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
-from ebmlib.study.cohort import Cohort, screen, worst_visit_advice
+from ebmlib.study.cohort import Cohort, screen
 from ebmlib.study.dated_events import FollowUp, prevalence_notes, read_records
 from ebmlib.study.settings import GROUPS, LABEL_LISTS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
@@ -91,10 +91,11 @@ def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
 
 
 def _advise_on_visits(cohort: Cohort, problems: Problems) -> None:
-    if not cohort.study.fits_later_visits and (advice := worst_visit_advice(cohort.visits)):
+    if not cohort.sees_later_visits() and (advice := cohort.late_patients):
         too_few = (cohort.groups == "patient").sum() < MIN_GROUP
+        visit = "worst" if cohort.study.model == "paper" else "all"
         (problems.add if too_few else cohort.notes.append)(
-            f'{advice} To fit on those later visits, set fit_visit = "worst" under [analysis].'
+            f'{advice} To fit on those later visits, set fit_visit = "{visit}" under [analysis].'
         )
 
 
@@ -206,6 +207,8 @@ def load_cohort(
     with problems.gather():
         if "diagnosis" in about:
             about["group"] = _groups(settings, about["diagnosis"])
+        else:
+            about = about.assign(diagnosis=None, group="intermediate")
     problems.check()
     assert line is not None
 

@@ -127,8 +127,6 @@ class Columns(Section):
                 "give diagnosis or onset, not both. To keep the diagnosis, name the onset's "
                 "columns under [outcomes.NAME], with on_clock = true"
             )
-        if not self.diagnosis and not self.onset:
-            raise ValueError("diagnosis is required, or else onset and onset_flag")
         return self
 
 
@@ -169,7 +167,7 @@ class Outcome(Section):
 
 
 class Settings(Section):
-    fit_visit: Literal["baseline", "worst"] = "baseline"
+    fit_visit: Literal["all", "baseline", "worst"] | None = None
     horizons: list[Positive] = [12, 24, 36, 48, 60]
     window: float = Field(default=3, ge=0)
     end_at_last_visit: bool = False
@@ -228,8 +226,8 @@ class Study(Section):
     date_format: str | None = None
     sheet: str | None = None
     encoding: str | None = None
-    columns: Columns
-    diagnoses: Diagnoses
+    columns: Columns = Columns()
+    diagnoses: Diagnoses = Diagnoses.model_construct(control=[], patient=[])
     biomarkers: dict[str, Biomarker] = Field(min_length=2, max_length=MAX_BIOMARKERS)
     covariates: dict[str, Covariate] = {}
     include: dict[str, Condition] = {}
@@ -248,10 +246,13 @@ class Study(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_an_onsets_groups(cls, content: Any) -> Any:
+    def _expect_groups(cls, content: Any) -> Any:
+        """An onset's groups have names already, and a diagnosis needs its labels listed."""
         columns, own = content.get("columns"), content.get("diagnoses", {})
         if isinstance(columns, dict) and isinstance(own, dict) and "onset" in columns:
             return content | {"diagnoses": {"control": ["control"], "patient": ["patient"]} | own}
+        if isinstance(columns, dict) and "diagnosis" in columns:
+            return content | {"diagnoses": own}
         return content
 
     @model_validator(mode="after")
@@ -285,6 +286,10 @@ class Study(Section):
     def fits_later_visits(self) -> bool:
         """Whether the fit sees who got worse, so that it can predict that only for others."""
         return self.analysis.fit_visit == "worst"
+
+    @property
+    def diagnosed(self) -> bool:
+        return bool(self.columns.diagnosis or self.columns.onset)
 
     @property
     def adjusters(self) -> list[str]:
@@ -368,5 +373,7 @@ class Study(Section):
         return (self.biomarkers.get(column) or self.covariate(column)).label or column
 
     def group_name(self, group: str) -> str:
+        if group == "intermediate" and not self.diagnosed:
+            return "subjects"
         labels = getattr(self.diagnoses, group)
         return self.diagnoses.names.get(group) or (str(labels[0]) if labels else group)  # type: ignore[call-overload]
