@@ -138,7 +138,8 @@ def _history(visits: pd.DataFrame, start: pd.DataFrame) -> pd.DataFrame:
     """The later visits of those whose baselines are `start`, and their change in group."""
     later = visits[(visits["elapsed"] > 0) & visits["person"].isin(start["person"])]
     subject = later["person"].map(pd.Series(start.index, start["person"]))
-    change = later["group"].map(RANKS) - subject.map(start["group"].map(RANKS))
+    first, then = (rows["group"].map(RANKS).astype(float) for rows in (start, later))
+    change = then - subject.map(first)
     history = {"subject": subject, "elapsed": later["elapsed"].astype(float), "change": change}
     return pd.DataFrame(history).sort_values("elapsed", kind="stable")
 

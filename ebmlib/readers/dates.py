@@ -55,7 +55,8 @@ def read_dates(
             raise InputError(
                 f'{date_format!r} is no date format. Write, say, "%d/%m/%Y".'
             ) from error
-        dates = dates.fillna(pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True))
+        iso = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+        dates = dates.dt.floor("D").dt.as_unit("s").fillna(iso.dt.floor("D").dt.as_unit("s"))
     else:
         dates = pd.to_datetime(_year_first(text), format="mixed", errors="coerce", utc=True)
     refuse(distinct, dates.isna(), _NOT_A_DATE)

@@ -72,7 +72,7 @@ def _demographics(download: Download, first_seen: pd.Series) -> pd.DataFrame:
     alleles = genes[["APGEN1", "APGEN2"]].dropna().eq(4).sum(axis=1)
     return pd.DataFrame(
         {
-            "Age": (first_seen.dt.year + first_seen.dt.dayofyear / 365.25 - born).round(1),
+            "Age": (first_seen.dt.year + first_seen.dt.day_of_year / 365.25 - born).round(1),
             "Sex": people["PTGENDER"].replace({"1": "Male", "2": "Female"}),
             "Education": people["PTEDUCAT"],
             "APOE4": genes["GENOTYPE"]
