@@ -13,6 +13,7 @@ from joblib import Parallel, delayed
 import ebmlib
 
 MODELS = {"joint": ebmlib.JointEventBasedModel, "paper": ebmlib.EventBasedModel}
+SURE = 0.95
 PEERS = {
     "pysaebm": peers.pysaebm_order,
     "pyebm DEBM": lambda cohort: peers.pyebm_order(cohort, "debm"),
@@ -27,11 +28,16 @@ def score_model(model, cohort):
     model.fit(cohort.values, cohort.diagnosis)
     truth = np.arange(1, len(cohort.order) + 1)
     low, high = model.summary_.loc[cohort.order, ["position_low", "position_high"]].to_numpy().T
+    precedence = model.precedence_.loc[cohort.order, cohort.order].to_numpy()
+    true_way_round = precedence[np.triu_indices(len(truth), 1)]
     return {
         "kendall": ebmlib.kendall_distance(model.order_, cohort.order),
         "stage error": np.nanmean(np.abs(model.predict(cohort.values) - cohort.stages)),
         "cover": np.mean((low <= truth) & (truth <= high)),
         "width": np.mean(high - low + 1),
+        "sure and right": np.mean(true_way_round >= SURE),
+        "sure and wrong": np.mean(true_way_round <= 1 - SURE),
+        "order found": float(model.has_order_),
         "converged": float(model.converged_),
     }
 
