@@ -10,10 +10,17 @@ from contextlib import redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
 import ebmlib
-from ebmlib.batch.commands import fit, init, notebooks, run, stage, tell
+from ebmlib.batch.commands import fit, forecast, init, notebooks, run, stage, tell
 from ebmlib.errors import InputError
 
-COMMANDS = {"run": run, "init": init, "fit": fit, "stage": stage, "notebooks": notebooks}
+COMMANDS = {
+    "run": run,
+    "init": init,
+    "fit": fit,
+    "stage": stage,
+    "forecast": forecast,
+    "notebooks": notebooks,
+}
 
 
 def _parser() -> argparse.ArgumentParser:

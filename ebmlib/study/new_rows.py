@@ -1,20 +1,21 @@
-"""Staging a table of new patients with a saved model."""
+"""Reading a table of new patients as a saved model takes it, and staging them."""
 
 from copy import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.models import sites, units
+from ebmlib.models.histories import Histories, read_histories
 from ebmlib.models.learned import Learned
 from ebmlib.readers import cells
 from ebmlib.readers.identity import case_clash
 from ebmlib.readers.names import fold_name
 from ebmlib.readers.onsets import read_onsets
-from ebmlib.readers.split_visits import whole_visits
+from ebmlib.readers.split_visits import _labels, _leading_rows, whole_visits
 from ebmlib.readers.visits import (
     Layout,
     Visits,
@@ -23,6 +24,7 @@ from ebmlib.readers.visits import (
     read_visits,
     stage_table,
 )
+from ebmlib.study.timeline import timeline
 
 # Copied to the stages where the table lacks the training table's column, or that had none
 _USUAL_NAMES = {
@@ -62,7 +64,8 @@ def _adni_table(learned: Learned, folder: Path) -> pd.DataFrame:
 
 def _read(
     learned: Learned, source: Path | pd.DataFrame, layout: Layout, problems: Problems
-) -> Visits:
+) -> tuple[Visits, Layout]:
+    """The visits, and the layout that this table turns out to have."""
     taken = set(map(fold_name, [*layout.kinds, *layout.identifiers]))
     spare = [name for names in _USUAL_NAMES.values() for name in names if name not in taken]
     table = open_table(source, layout, problems, list(layout.kinds), spare)
@@ -74,9 +77,11 @@ def _read(
         layout = replace(layout, subject=found["subject"])
     if layout.diagnosis not in table.cells:
         layout = replace(layout, diagnosis=found["diagnosis"])
+    if layout.clock not in table.cells:
+        months = found["months"] if learned.outlook else None  # else they are only copied
+        layout = replace(layout, months=months, date=None, time=None, onset=None)
     usual = {str(name): outline for name, outline in learned.ranges}
     visits = read_visits(table, layout, problems, usual=usual)
-    visits = visits._replace(values=whole_visits(visits, list(map(str, learned.names))))
     dated = {layout.onset, layout.onset_flag} <= set(table.cells)
     if dated and {"subject", "months"} <= set(visits.about):
         try:
@@ -86,7 +91,7 @@ def _read(
     if "months" not in visits.about and found["months"]:
         place = int("subject" in visits.about)
         visits.about.insert(place, "months", cells.as_text(table.cells[found["months"]]))
-    return visits
+    return visits, layout
 
 
 def _first_visit_controls(about: pd.DataFrame, labels: list[Any]) -> np.ndarray:
@@ -109,22 +114,55 @@ def _lasting_controls(about: pd.DataFrame, learned: Learned) -> np.ndarray:
     return rows
 
 
-def stage_file(
+class NewRows(NamedTuple):
+    """A table that has passed a saved model's checks."""
+
+    learned: Learned  # with the offsets of any new sites
+    layout: Layout
+    about: pd.DataFrame
+    table: pd.DataFrame  # the model's columns
+    visit: pd.Series  # the row that stands for each row's visit, which may be split over several
+    notes: list[str]
+
+    def history(self) -> tuple[pd.DataFrame, pd.DataFrame, Histories]:
+        """A row for each visit, in order: its subject and years, its values, and their schedule."""
+        values = self.table.groupby(self.visit).first()
+        layout = self.layout if self.layout.subject else Layout({})  # then each row is a subject
+        line = timeline(layout, Visits(self.about.loc[values.index], values, []))
+        line, values = line.assign(years=line["elapsed"] / 12), values.loc[line.index]
+        return line, values, read_histories(values, line["person"], line["years"])
+
+    def stages(self) -> pd.DataFrame:
+        """The rows of stages.csv: each from its subject's history, if the model and table allow."""
+        learned = self.learned
+        if learned.outlook and self.layout.subject and self.layout.clock:
+            _, values, histories = self.history()
+            by_visit = learned.staging.stages(values, n_jobs=-1, histories=histories)
+            tested = self.table[learned.names].notna().any(axis=1)
+            stages = by_visit.reindex(self.visit.where(tested))
+            stages["n_observed"] = stages["n_observed"].fillna(0).astype(int)
+        else:
+            stages = learned.staging.stages(self.table, n_jobs=-1)
+        return stage_table(self.about, stages, learned.settings, len(learned.event_names))
+
+
+def read_new_rows(
     learned: Learned,
     path: Path,
     check_units: bool = True,
     controls: list[Any] | None = None,
     **options: Any,
-) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of stages.csv, and notes for the user. `options` say how to read the file.
-
-    Given the labels of the `controls`, new sites get their offsets from those subjects.
-    """
+) -> NewRows:
+    """`options` say how to read the file. The labels of `controls` give new sites their offsets."""
     layout, problems = _layout(learned, options), Problems(path.name)
     with problems.fatal():
         source = _adni_table(learned, path) if path.is_dir() else path
-        visits = _read(learned, source, layout, problems)
+        visits, layout = _read(learned, source, layout, problems)
     problems.check()
+    markers, visit = list(map(str, learned.names)), visits.about.index.to_series()
+    if layout.subject and "months" in visits.about:
+        visit.update(_leading_rows(visits, markers, _labels(visits)))
+    visits = visits._replace(values=whole_visits(visits, markers))
     notes = visits.notes
     if "subject" in visits.about and (clash := case_clash(visits.about["subject"])):
         notes.append(clash)
@@ -150,5 +188,4 @@ def stage_file(
         notes += units.blank_notes(table, learned.staging.recipes)
         set_later = sites.new_site_notes(learned.staging.recipes)
         notes += set_later or ([sites.NONE_NEW] if controls else [])
-        stages = learned.staging.stages(table, n_jobs=-1)
-    return stage_table(visits.about, stages, learned.settings, len(learned.event_names)), notes
+    return NewRows(learned, layout, visits.about, table, visit, notes)

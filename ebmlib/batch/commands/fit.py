@@ -63,7 +63,11 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
     sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
     print(f"{settings.name}{stamp}, subgroup {subgroup}\n{members.sum()} subjects: {sizes}")
-    if settings.fits_later_visits:
+    if cohort.fits_visits():
+        print(
+            f"Fitted on all {cohort.fit_arguments(None, subgroup)['subset'].sum()} of their visits."
+        )
+    elif cohort.sees_later_visits():
         print(textwrap.fill(fitted_visits(cohort, members), 100))
     incomplete = ~cohort.measured(cohort.X[members]).all().to_numpy()
     if incomplete.any():

@@ -6,7 +6,7 @@ from pathlib import Path
 from ebmlib.batch.commands import STUDY_HELP, add_new_sites_option, tell
 from ebmlib.study import bundled
 
-HELP = "run the nine notebooks on the cohort and its subgroups, and write a report"
+HELP = "run the notebooks on the cohort and its subgroups, and write a report"
 
 
 def _at_least_one(text: str) -> int:
