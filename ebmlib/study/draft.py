@@ -54,6 +54,9 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
     people = cells.as_text(survey.table[subject]) if subject else rows
     labels = survey.labels[diagnosis] if diagnosis else pd.Series(None, rows.index, object)
     groups = roles.known_groups(diagnosis or "", labels)
+    if groups[labels.notna()].isin(["intermediate", "patient", "competing"]).all():  # no controls
+        diagnosis, labels = None, pd.Series(None, rows.index, object)
+        groups = labels
     guesses: dict[str, Any] = {"diagnoses": roles.by_group(labels, groups), "onsets": {}}
     columns = {"subject": subject} if subject else {}
     if diagnosis and roles.is_sure(diagnosis, labels):
@@ -94,8 +97,8 @@ def draft_study(path: Path, layout: Layout) -> str:
         )
     table = read_table(path, None, layout.sheet, layout.encoding)
     tidy(table, roles.likely_subject(table.cells))
-    if table.cells.empty or table.cells.shape[1] < 3:
-        raise InputError("No table was found with a header, a diagnosis and two biomarkers.")
+    if table.cells.empty or table.cells.shape[1] < 2:
+        raise InputError("No table was found with a header and two biomarkers.")
     shapes.check_not_wide(list(table.cells), roles.DIAGNOSIS)
     options = {"sheet": layout.sheet, "encoding": layout.encoding, "decimal": layout.decimal}
     writer = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True)

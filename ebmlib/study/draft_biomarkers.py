@@ -21,13 +21,25 @@ def _long_tailed(numbers: pd.DataFrame) -> pd.Index:
     return numbers.columns[(skew > 1) & (numbers.pipe(np.log).skew().abs() < skew / 2)]
 
 
-def _levels(values: pd.Series, groups: pd.Series) -> list[str]:
-    """For a short rating scale, each step past the best. The groups tell which end that is."""
+def _grades(values: pd.Series) -> list[str]:
+    """The grades of a short rating scale, from the lowest. Any other column has none."""
     scale = np.unique(values.dropna())
     if doubt_by_name(str(values.name)) or scale[0] not in (0, 1) or {*np.diff(scale)} - {0.5, 1}:
         return []
-    falls = values[groups == "patient"].mean() < values[groups == "control"].mean()
-    return [f"{level:g}" for level in (scale[-2::-1] if falls else scale[1:])]
+    return [f"{level:g}" for level in scale]
+
+
+def _trends(ratings: pd.DataFrame, groups: pd.Series, line: pd.DataFrame | None) -> pd.Series:
+    """Each rating's correlation with disease: with the groups, with time, or with the others."""
+    if groups.notna().any():
+        return ratings.corrwith(groups.map({"control": 0.0, "patient": 1.0}).astype(float))
+    if line is not None:
+        steps = ratings.loc[line.index].groupby(line["person"]).diff()
+        return steps.mean() / (steps**2).mean() ** 0.5
+    scores = ((ratings - ratings.mean()) / ratings.std()).fillna(0)
+    signs = np.sign(np.linalg.svd(scores, full_matrices=False).Vh[:1]).ravel()
+    signed = scores * signs * (-1 if signs.sum() < 0 else 1)  # most are taken to rise
+    return scores.corrwith(signed.rsub(signed.sum(axis=1), axis=0))
 
 
 def guess_biomarkers(
@@ -40,10 +52,19 @@ def guess_biomarkers(
     )
     doubted = doubts(numbers, diagnosis, line)
     short = numbers.columns[numbers.nunique().between(3, _LONGEST_RATING)]
-    levels = {name: _levels(numbers[name], groups) for name in short if doubted.get(name) != COPY}
+    scales = {
+        name: own for name in short if doubted.get(name) != COPY and (own := _grades(numbers[name]))
+    }
+    with np.errstate(invalid="ignore", divide="ignore"):
+        trends = _trends(numbers[list(scales)], groups, line)
+    levels = {name: own[-2::-1] if trends[name] < 0 else own[1:] for name, own in scales.items()}
+    # With no diagnosis, a rating that clearly goes with disease is what gives it a direction.
+    rated = trends.index[(trends.abs() > 2 / len(numbers) ** 0.5) & diagnosis.isna().all()]
+    doubted = {name: why for name, why in doubted.items() if name not in rated}
     return {
         "biomarkers": [name for name in numbers if name not in doubted],
         "doubted": doubted,
+        "rated": rated,
         "codes": codes,
         "plain_codes": _PLAIN_CODES,
         "logged": _long_tailed(numbers),

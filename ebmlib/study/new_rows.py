@@ -175,12 +175,12 @@ def read_new_rows(
             notes += units.wild_notes(wild, ranges, "left out, unless you --trust-units")
         fill_constants(visits, [name for name in layout.kinds if name not in learned.names])
         table = visits.values[list(map(str, learned.columns))].set_axis(learned.columns, axis=1)
-        if controls:
+        if controls is not None:
             if not (rows := _first_visit_controls(visits.about, controls)).any():
                 raise InputError(
                     "A new site's offsets come from its controls, so the table needs a diagnosis "
-                    f"column that holds {quoted(controls)}: the training table's, or one named "
-                    "'diagnosis'. Name another label with --control."
+                    f"column that holds {quoted(controls) or 'their label'}: the training table's, "
+                    "or one named 'diagnosis'. Name another label with --control."
                 )
             learned = sites.with_new_sites(learned, table, rows)
         elif check_units:

@@ -62,7 +62,8 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     stamp = " (synthetic data)" if settings.synthetic else ""
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
     sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
-    print(f"{settings.name}{stamp}, subgroup {subgroup}\n{members.sum()} subjects: {sizes}")
+    sizes = f": {sizes}" if cohort.diagnosed else ""
+    print(f"{settings.name}{stamp}, subgroup {subgroup}\n{members.sum()} subjects{sizes}")
     if cohort.fits_visits():
         print(
             f"Fitted on all {cohort.fit_arguments(None, subgroup)['subset'].sum()} of their visits."

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from ebmlib.study.new_rows import NewRows
 
 HELP = "forecast each subject's biomarkers and risks, as CSV on standard output"
+NO_PACE = (
+    "The model saw no repeat visits, so it has no pace to forecast by. Fit the joint model on a "
+    'study that has them, without fit_visit = "baseline".'
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,7 +46,9 @@ def _forecasts(rows: NewRows, horizons: list[float]) -> pd.DataFrame:
     from ebmlib.models.forecasts import forecast
     from ebmlib.models.histories import Histories
 
-    learned, (past, values, _) = rows.learned, rows.history()
+    if not (learned := rows.learned).outlook:
+        raise InputError(NO_PACE)
+    past, values, _ = rows.history()
     last = past.drop_duplicates("person", keep="last")
     future = last.merge(pd.Series(horizons, name="ahead"), how="cross")
     future["years"] += future["ahead"]
