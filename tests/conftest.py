@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 import ebmlib
-from ebmlib.notebook import page, validation
+from ebmlib.notebook import analysis, page
 from ebmlib.study import bundled
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
@@ -133,7 +133,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(
         page, "display", lambda shown, **_: said.append(shown.get("text/plain", ""))
     )
-    monkeypatch.setattr(validation, "_BOTH_MODELS_UP_TO", 0)
+    monkeypatch.setattr(analysis, "_BOTH_MODELS_UP_TO", 0)
     matplotlib.use("agg")
 
     def run(number, study, model_file=""):

@@ -79,7 +79,7 @@ def test_links_lead_somewhere(out):
 def test_the_report_says_what_was_left_out(out):
     report = (out / "report.html").read_text(encoding="utf-8")
     skipped = report[report.index("<h3>Skipped") : report.index('id="results"')]
-    assert "In an exploratory search, a further joint model" in report
+    assert "In an exploratory search with the joint model" in report
     assert ("follow-up" in skipped) or out.name != "csf"
     for table in out.glob("all/tables/*conversion.csv"):
         for months in pd.read_csv(table).query("auc != auc")["months"]:

@@ -20,6 +20,7 @@ from ebmlib.models.learned import Learned
 from ebmlib.models.levels import FEWEST_REACHING
 from ebmlib.models.model_file import read_model
 from ebmlib.notebook import per_subtype
+from ebmlib.notebook.findings.verdict import unless_established
 from ebmlib.notebook.labels import event_labels
 from ebmlib.study.cohort import Cohort
 
@@ -110,6 +111,8 @@ def render(
         remarks=remarks,
         orders=_orders(cohort, models, saved),
         has_subtypes=not saved and any(len(model.subtypes_) > 1 for model in models.values()),
+        has_years=any((folder / "tables" / "years.csv").is_file() for folder in folders.values()),
+        doubts={subgroup: unless_established(model) for subgroup, model in models.items()},
         printed_parts=printing.parts,
         longest_cell=printing.LONGEST_CELL,
         fewest_reaching=FEWEST_REACHING,

@@ -6,23 +6,29 @@ from pathlib import Path
 
 import pandas as pd
 
+from ebmlib import outcomes
 from ebmlib.errors import InputError, quoted
-from ebmlib.evaluate import unseen
 from ebmlib.evaluate.folds import Folds
-from ebmlib.files import folder_name
+from ebmlib.files import folder_name, to_csv, write_text
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import NO_ORDER
+from ebmlib.models.cautions import HIDDEN_SUBTYPES, NO_ORDER
 from ebmlib.models.kinds import load
 from ebmlib.models.sites import new_site_notes
-from ebmlib.notebook import origin, plots, results
+from ebmlib.notebook import origin, per_subtype, plots
 from ebmlib.notebook.fits import cached_fit, cached_folds
 from ebmlib.notebook.labels import event_labels
 from ebmlib.notebook.page import Page, show_fit_warnings
-from ebmlib.notebook.validation import cross_validations
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort, without_wild_values
 from ebmlib.study.settings import GROUPS
+
+_BOTH_MODELS_UP_TO = 20_000  # subjects times biomarkers
+# Said of the model that isn't the study's, these warnings mustn't read as the study's verdict.
+_OF_THE_OTHER_MODEL = {
+    NO_ORDER: "The {} model's order is only a best guess. See the findings for the study's.",
+    HIDDEN_SUBTYPES: "Two subtypes fit clearly better than the {} model's one order.",
+}
 
 
 def _as_typed(subgroup: object, names: list[str]) -> str:
@@ -58,7 +64,11 @@ class Analysis(Page):
             self.saved.check_units = False  # just done, for the whole table
         self.site_notes = new_site_notes(self.saved.recipes_) if self.saved else []
         self.study, self.X, self.groups = self.cohort.study, self.cohort.X, self.cohort.groups
-        self.held_out_only = self.study.fits_later_visits and not self.saved
+        # Whether what is scored against an outcome must be staged out of fold.
+        self.held_out_only = not self.saved and (
+            self.study.model == "joint" or self.cohort.sees_later_visits()
+        )
+        self._folds: dict[tuple[object, ...], Folds] = {}
         self.members = self.cohort.members(subgroup)
         self.labels = {name: self.study.label(name) for name in self.study.biomarkers}
         self.group_names = {
@@ -100,6 +110,30 @@ class Analysis(Page):
         if reason := self.cohort.too_small(self.subgroup):
             self.stop(reason)
 
+    @cached_property
+    def why_no_paper_model(self) -> str | None:
+        if not self.cohort.diagnosed:
+            return "The paper's model needs diagnoses, and this study has none."
+        reason = self.cohort.too_small("all", "paper")
+        return reason and f"The paper's model can't be fitted. {reason}"
+
+    def needs_paper_model(self) -> None:
+        """Stop here if the paper's model can't be fitted, and else stamp what follows as its."""
+        self.needs_fitting()
+        if self.why_no_paper_model:
+            self.stop(self.why_no_paper_model)
+        self.model_name = "paper model"
+        if self.study.model != "paper":
+            self.say(
+                "The paper's model has one order, one event for each biomarker and one visit for "
+                "each subject. The study's own answer comes from the joint model, in notebook 4."
+            )
+
+    @property
+    def comparable(self) -> Cohort:
+        """The cohort, in which the joint model gets the paper's rows if that one is the study's."""
+        return self.cohort.at_one_visit() if self.study.model == "paper" else self.cohort
+
     def fit(
         self,
         kind: str | OrderModel | None = None,
@@ -107,7 +141,7 @@ class Analysis(Page):
         subgroup: str | None = None,
     ) -> OrderModel:
         """The "paper" or "joint" model, or an estimator; by default the study's model."""
-        own = cohort or self.cohort
+        own = cohort or self.comparable
         estimator = kind if isinstance(kind, OrderModel) else own.model(kind)
         model = cached_fit(own, subgroup or self.subgroup, estimator, self.output_dir)
         model.check_units = False  # the study's own table, in which a subgroup may well be extreme
@@ -116,35 +150,14 @@ class Analysis(Page):
         return model
 
     def warn_about(self, model: OrderModel) -> None:
-        """With levels or subtypes, the paper's model may miss an order that the study's finds."""
-        narrower = model.kind == "paper" and self._paper_limits
         for text in model.warnings_:
-            if narrower and text == NO_ORDER:
-                self.warn(
-                    f"With {self._paper_limits}, as in the paper's model, the data establish no "
-                    "order, so that model's is only a best guess. See the findings for the study's."
-                )
-            else:
-                self.warn(text)
+            reworded = model.kind != self.study.model and text in _OF_THE_OTHER_MODEL
+            self.warn(_OF_THE_OTHER_MODEL[text].format(model.kind) if reworded else text)
 
-    @property
-    def _paper_limits(self) -> str:
-        limits = ["one event for each biomarker"] if self.study.has_levels else []
-        return " and ".join(limits + (["one order"] if self.study.seeks_subtypes else []))
-
-    @property
-    def paper_name(self) -> str:
-        """The stamp for the paper's model, with what it lacks of this study's."""
-        return f"paper model, with {self._paper_limits}" if self._paper_limits else "paper model"
-
-    def about_paper_model(self) -> None:
-        """Stamp what follows as the paper's model's, and say how that differs from the study's."""
-        self.model_name = self.paper_name
-        if self._paper_limits:
-            self.say(
-                f"The paper's model has {self._paper_limits}, and is fitted so here. The study's "
-                "own answer comes from the joint model, in notebook 4."
-            )
+    def warn_of_new(self, model: OrderModel, title: str) -> None:
+        """The warnings of a further fit that the study's own model doesn't share."""
+        fresh = [text for text in model.warnings_ if text not in self.model.warnings_]
+        self.warn(*(f"{title}: {text}" for text in fresh))
 
     @cached_property
     def model(self) -> OrderModel:
@@ -178,39 +191,77 @@ class Analysis(Page):
         labels = [known.get(name, name) for name in biomarkers]
         return ", ".join(labels if len(labels) <= 20 else [*labels[:12], "...", *labels[-4:]])
 
-    def cross_validations(self, at_baseline: bool = True) -> dict[str, Folds]:
-        """The same folds for each model, the study's first. Empty if that can't be done.
+    def folds(self, kind: str, at_baseline: bool = True, cohort: Cohort | None = None) -> Folds:
+        """A model's folds, which stage the baseline visits, or else the rows of `X`."""
+        cohort = cohort or self.comparable
+        at_baseline = at_baseline or not cohort.sees_later_visits("paper")  # then they are one
+        key = kind, at_baseline, cohort.fits_visits(kind), *cohort.study.biomarkers
+        if key not in self._folds:
+            self._folds[key] = cached_folds(
+                cohort, kind, self.subgroup, at_baseline, self.output_dir
+            )
+        return self._folds[key]
 
-        They stage the baseline visits, or else the fitted ones.
-        """
-        return cross_validations(
-            self, self.cohort, self.subgroup, bool(self.saved), at_baseline, self.output_dir
-        )
+    def cross_validations(self, at_baseline: bool = True) -> dict[str, Folds]:
+        """The folds of each model, the study's first. Empty if that can't be done."""
+        if self.saved:
+            self.say("Nothing is cross-validated, since the saved model is not fitted again.")
+            return {}
+        kinds = [self.study.model]
+        if self.study.model == "joint":
+            kinds += [] if self.why_no_paper_model else ["paper"]
+        elif len(self.X) * len(self.labels) <= _BOTH_MODELS_UP_TO:
+            kinds.append("joint")
+        else:
+            self.skip(
+                'A cohort this large cross-validates the joint model only if model = "joint".'
+            )
+        try:
+            return {kind: self.folds(kind, at_baseline) for kind in kinds}
+        except InputError as error:
+            self.skip(str(error))
+            return {}
 
     def scored_stages(
         self, model: OrderModel, cohort: Cohort | None = None, at_baseline: bool = True
     ) -> pd.DataFrame:
-        """Stages to judge prediction by: the model's own, unless it has seen who got worse."""
+        """Stages to set against an outcome: out of fold, or else the model's own."""
         cohort = cohort or self.cohort
         if not self.held_out_only:
             return model.stage(cohort.at_baseline if at_baseline else cohort.X)
         try:
-            folds = cached_folds(cohort, model.kind, self.subgroup, at_baseline, self.output_dir)
-            return folds.own_stages()
+            return self.folds(model.kind, at_baseline, cohort).own_stages()
         except InputError as error:
-            self.stop(f"A fit on later visits can be judged only by cross-validation. {error}")
+            self.stop(f"This fit can be judged only by cross-validation. {error}")
+
+    def _positions(self, model: OrderModel) -> pd.DataFrame:
+        table = per_subtype.stacked(
+            model, lambda own: own.summary_.reset_index().set_index("position")
+        )
+        table.insert(1, "label", table["biomarker"].map(self.event_labels(model)))
+        return table.drop(columns="n_outlying")
 
     def order_table(self, model: OrderModel) -> pd.DataFrame:
         """The order, or each subtype's, with its intervals, under the study's labels."""
-        table = results.order_table(model, self.labels)
+        table = self._positions(model)
         return table.drop(columns="biomarker").rename(columns={"label": "biomarker"})
 
     def save_results(self) -> None:
         """Write order.csv, model.json, and stages.csv, the one file that holds subjects' rows."""
         model = self.model  # first, since it screens the cohort
-        if self.held_out_only:
-            unseen.with_thresholds(self.cohort, model, self.subgroup)
-        results.save(self, model, self.labels, self.cohort.stages(model, self.subgroup))
+        has_outcomes = self.cohort.diagnosed or self.study.outcomes
+        if self.cohort.sees_later_visits() and has_outcomes and not self.saved:
+            with suppress(InputError):  # too few subjects for folds, and so no thresholds
+                fitted, baseline = (
+                    self.folds(model.kind, first).own_stages()["stage"] for first in (False, True)
+                )
+                kept = outcomes.thresholds_of(self.cohort, fitted, baseline, self.subgroup)
+                model.keep_thresholds(kept)
+        self.write_table(self._positions(model).assign(model=model.kind), "order.csv")
+        model.save(self.folder / "model.json")
+        if not (self.folder / ".gitignore").exists():
+            write_text(self.folder / ".gitignore", "stages.csv\n")
+        write_text(self.folder / "stages.csv", to_csv(self.cohort.stages(model, self.subgroup)))
 
 
 def side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from ebmlib.study.cohort import RANKS, Cohort
-from ebmlib.study.settings import Study
 
 MIN_SHOWN = 3  # a summary of fewer people would describe individuals
 
@@ -25,19 +24,19 @@ def summarise(covariates: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:
     return pd.Series(cells)
 
 
-def fitted_visit_name(study: Study) -> str:
-    return "the fitted visit" if study.fits_later_visits else "baseline"
+def fitted_visit_name(cohort: Cohort) -> str:
+    return "the worst visit" if cohort.sees_later_visits("paper") else "baseline"
 
 
 def fitted_visits(cohort: Cohort, members: pd.Series) -> str:
-    """What a fit on later visits rests on, and what that costs."""
+    """What the paper's model rests on in a fit on the worst visits, and what that costs."""
     months = cohort.fitted["elapsed"][members.to_numpy()]
     later = months[months > 0]
     typical = f", by a median of {later.median() / 12:.1f} years" if len(later) >= MIN_SHOWN else ""
     text = (
-        "Each subject is grouped by their worst diagnosis, and fitted at their first visit with "
-        f"it. For {len(later)} of {len(months)} that came after baseline{typical}, so ageing can "
-        "pass for disease in any biomarker that isn't adjusted for age at the visit."
+        "Each subject is grouped by their worst diagnosis, and the paper's model takes their first "
+        f"visit with it. For {len(later)} of {len(months)} that came after baseline{typical}, so "
+        "ageing can pass for disease in any biomarker that isn't adjusted for age at the visit."
     )
     worst = cohort.visits["group"].map(RANKS).groupby(cohort.visits["person"]).max()
     milder = cohort.groups.map(RANKS) < cohort.baseline["person"].map(worst)
@@ -48,10 +47,10 @@ def fitted_visits(cohort: Cohort, members: pd.Series) -> str:
 
 def table_1_rows(cohort: Cohort) -> pd.DataFrame:
     """The covariates, and how long after baseline the fitted visit came, if that varies."""
-    if not cohort.study.fits_later_visits:
+    if not cohort.sees_later_visits("paper"):
         return cohort.covariates
     years = cohort.fitted["elapsed"].to_numpy() / 12
-    return cohort.covariates.assign(**{"Years to the fitted visit": years})
+    return cohort.covariates.assign(**{"Years to the worst visit": years})
 
 
 def missing_by_group(cohort: Cohort, members: pd.Series) -> pd.DataFrame:

@@ -33,7 +33,9 @@ def fingerprint(cohort: Cohort, *more: object) -> str:
 
 def cached_fit(cohort: Cohort, subgroup: str, model: OrderModel, output_dir: Path) -> OrderModel:
     """`cohort.fit`, with its warnings left in `warnings_` for the caller to show."""
-    name = fingerprint(cohort, subgroup, model.kind, model.get_params())
+    name = fingerprint(
+        cohort, subgroup, model.kind, cohort.fits_visits(model.kind), model.get_params()
+    )
     path = output_dir / ".cache" / f"{name}.json"
     with suppress(InputError):
         return load(path)
@@ -50,8 +52,8 @@ def cached_folds(
 
     Folds hold subjects' values, so they are kept only where `ebm run` will delete them.
     """
-    at_baseline = at_baseline and cohort.study.fits_later_visits  # else the two are the same
-    path = output_dir / FOLDS / f"{fingerprint(cohort, subgroup, kind, at_baseline)}.npz"
+    name = fingerprint(cohort, subgroup, kind, cohort.fits_visits(kind), at_baseline)
+    path = output_dir / FOLDS / f"{name}.npz"
     with suppress(FileNotFoundError), np.load(path) as file:
         kept = dict(file)
         biomarkers, orders, shares = json.loads(kept.pop("lists").item())

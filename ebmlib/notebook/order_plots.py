@@ -33,11 +33,13 @@ def precedence(tables: Mapping[str, pd.DataFrame], labels: Mapping[Any, str]) ->
     return figure
 
 
-def timeline(times: pd.DataFrame, labels: Mapping[Any, str]) -> Figure:
+def timeline(times: pd.DataFrame, labels: Mapping[Any, str], scale: str) -> Figure:
+    """`times` starts with three columns: each event's estimate, and its interval's ends."""
     figure, ax = plt.subplots(figsize=(4.4, plots.height_for(len(times))))
-    plots.intervals(ax, times["time"], times["time_low"], times["time_high"])
+    plots.intervals(ax, *times.to_numpy().T[:3])
     plots.label_events(ax, list(times.index), labels)
-    ax.set(xlabel="Disease time", xlim=(-0.02 * len(times), 1.02 * len(times)))
+    ax.set(xlabel=scale, axisbelow=True)
+    ax.grid(axis="x", color="0.9", linewidth=0.5)
     return figure
 
 

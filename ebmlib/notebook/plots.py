@@ -16,7 +16,6 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from ebmlib.models.base import OrderModel
-from ebmlib.notebook.font import use_light_font
 from ebmlib.outcomes.change import Pairs
 from ebmlib.study.cohort import Cohort
 
@@ -48,7 +47,6 @@ def use_style() -> None:
             "text.parse_math": False,  # a name with dollar signs stays a name
         }
     )
-    use_light_font()
     warnings.filterwarnings("ignore", "Glyph .* missing from")
 
 

@@ -15,6 +15,8 @@ from ebmlib.study.settings import Truth
 
 
 def needs_both_groups(analysis: Analysis, is_patient: pd.Series) -> None:
+    if not analysis.cohort.diagnosed:
+        analysis.stop("Stages aren't scored against diagnoses, since this study has none.")
     if is_patient.nunique() < 2:
         analysis.stop("Patients can't be compared with controls, since one of the two is absent.")
 
@@ -44,21 +46,18 @@ def needs_follow_up(analysis: Analysis) -> None:
     people = visits.loc[analysis.X.index[analysis.members], "person"]
     if not (visits["person"].isin(people) & (visits["elapsed"] > 0)).any():
         analysis.stop(
-            "There is no follow-up: with one visit each, stages can't be compared over time."
+            "There is no follow-up: with one visit each, stages can't be compared over time, and "
+            "no years are given."
         )
 
 
-def enough_pairs(
-    analysis: Analysis, visits: dict[float, Pairs], stop: bool = True
-) -> dict[float, Pairs]:
-    """With none left, the notebook stops, unless it has more to do without them."""
+def enough_pairs(analysis: Analysis, visits: dict[float, Pairs]) -> dict[float, Pairs]:
     kept = {months: pairs for months, pairs in visits.items() if len(pairs.stages) >= MIN_PAIRS}
-    leave_out = analysis.stop if stop and not kept else analysis.skip
     if not visits:
-        leave_out("The study lists no follow_up_visits under [analysis].")
+        analysis.skip("The study lists no follow_up_visits under [analysis].")
     if len(kept) < len(visits):
         absent = " or ".join(f"{months:g}" for months in visits if months not in kept)
-        leave_out(
+        analysis.skip(
             f"Fewer than {MIN_PAIRS} subjects have half of their biomarkers measured again within "
             f"{analysis.study.analysis.window:g} months of month {absent}. To compare other "
             "visits, set follow_up_visits or window under [analysis]."
@@ -73,7 +72,7 @@ def followed(analysis: Analysis, endpoints: list[Endpoint]) -> list[Endpoint]:
             analysis.skip(f"The outcome {name!r} is left out, since nobody was followed for it.")
     if not endpoints:
         analysis.stop(
-            "Conversion can't be predicted: there is no follow-up, neither a later diagnosis nor "
+            "Nothing can be predicted: there is no follow-up, neither a later diagnosis nor "
             "a time to an outcome."
         )
     return endpoints
@@ -125,7 +124,7 @@ def landmark_models(
     return cox_models(analysis, restarted, predictors, "Landmark analysis, ")
 
 
-def reduced_cohorts(analysis: Analysis) -> dict[str, Cohort]:
+def reduced_cohorts(analysis: Analysis, whole: Cohort) -> dict[str, Cohort]:
     """Without the biomarkers that need a second visit, or else without each modality in turn."""
     markers = analysis.study.biomarkers.items()
     kept = {"One visit only": [name for name, marker in markers if not marker.needs_follow_up]}
@@ -138,9 +137,7 @@ def reduced_cohorts(analysis: Analysis) -> dict[str, Cohort]:
     for title, names in kept.items():
         if len(names) < 2:
             analysis.skip(f"{title}: fewer than two biomarkers would be left.")
-        elif reason := (cohort := analysis.cohort.with_biomarkers(names)).too_small(
-            analysis.subgroup
-        ):
+        elif reason := (cohort := whole.with_biomarkers(names)).too_small(analysis.subgroup):
             analysis.skip(f"{title}: {reason}")
         else:
             cohorts[title] = cohort

@@ -11,9 +11,10 @@ from ebmlib.evaluate.folds import cross_validate
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook import describing
 from ebmlib.notebook.analysis import Analysis
+from ebmlib.notebook.findings.verdict import blends_subtypes
 from ebmlib.notebook.per_subtype import shown
 from ebmlib.outcomes import MIN_EVENTS, Endpoint
-from ebmlib.outcomes.change import MIN_PAIRS, on_shared_biomarkers
+from ebmlib.outcomes.change import MIN_PAIRS, later_visits, on_shared_biomarkers
 
 FEWEST_FOLLOWED = 5  # in a subtype, for it to have a hazard ratio
 SEARCH_UP_TO = 50_000  # subjects times biomarkers, for a search that the study didn't ask for
@@ -33,7 +34,7 @@ def is_exploratory(analysis: Analysis) -> bool:
 
 
 def model_for(analysis: Analysis, search: OrderModel) -> OrderModel:
-    """The saved model, or the study's if it sets `subtypes`, or else `search`, fitted."""
+    """The saved model, or the study's if that settles the number, or else `search`, fitted."""
     if analysis.saved and len(analysis.saved.subtypes_) == 1:
         analysis.stop("The saved model has one order, and a run that applies it fits no subtypes.")
     if not analysis.saved and analysis.study.subtypes == 1:
@@ -43,13 +44,13 @@ def model_for(analysis: Analysis, search: OrderModel) -> OrderModel:
             'On a cohort this large, subtypes are sought only if the study sets subtypes = "auto".'
         )
     own = analysis.model
-    if not is_exploratory(analysis):
+    # A joint fit of one order has tried two already, on the halves that a search would draw.
+    if not is_exploratory(analysis) or (own.kind == "joint" and not blends_subtypes(own)):
         return own
     model = analysis.fit(search, subgroup="all")
     analysis.model_name = "exploratory joint model"
     if len(model.subtypes_) > 1:
-        fresh = (text for text in model.warnings_ if text not in own.warnings_)
-        analysis.warn(*(f"In the exploratory search for subtypes: {text}" for text in fresh))
+        analysis.warn_of_new(model, "In the exploratory search for subtypes")
     return model
 
 
@@ -64,8 +65,10 @@ def who_is_in(analysis: Analysis, model: OrderModel, staged: pd.DataFrame) -> pd
     names = analysis.group_names
     diagnosis = pd.Categorical(analysis.groups.map(names), list(dict.fromkeys(names.values())))
     about = pd.DataFrame({"Diagnosis": diagnosis, "Stage": staged["stage"].astype(float)})
+    if not analysis.cohort.diagnosed:
+        about = about.drop(columns="Diagnosis")
     covariates = describing.table_1_rows(analysis.cohort)
-    about = about.join(covariates, rsuffix=" (covariate)")
+    about = about.join(covariates.rename(columns={name: f"{name} (covariate)" for name in about}))
     titles = {number: f"Subtype {number}" for number in range(1, len(model.subtypes_) + 1)}
     columns = {
         title: describing.summarise(about[subtype == number], about)
@@ -82,16 +85,7 @@ def at_two_visits(analysis: Analysis, model: OrderModel) -> pd.DataFrame:
     show one twice, the table is empty.
     """
     cohort = analysis.cohort
-    first = pd.Series(cohort.baseline.index, cohort.baseline["person"])
-    later = cohort.visits[
-        (cohort.visits["elapsed"] > 0) & cohort.visits["person"].isin(first.index)
-    ]
-    later = later.assign(first=later["person"].map(first))
-    before, after = (
-        cohort.measured(cohort.values.loc[rows]).to_numpy()
-        for rows in (later["first"], later.index)
-    )
-    later = later.assign(shared=(before & after).mean(axis=1)).query("shared >= 0.5")
+    later = later_visits(cohort, cohort.baseline.index)
     later = later.loc[later.groupby("person")["shared"].idxmax()]
     if later.empty:
         analysis.skip(
@@ -99,7 +93,7 @@ def at_two_visits(analysis: Analysis, model: OrderModel) -> pd.DataFrame:
             "measured again."
         )
         return pd.DataFrame()
-    tables = on_shared_biomarkers(cohort, model, pd.Index(later["first"]), later.index)
+    tables = on_shared_biomarkers(cohort, model, later)
     pairs = pd.DataFrame(
         {
             visit: shown(model.stage(table), model)
@@ -129,14 +123,13 @@ def transitions(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _for_prediction(analysis: Analysis, model: OrderModel) -> pd.DataFrame:
-    """The baseline visits, staged. After a fit on later visits, by models that never saw them."""
-    cohort, study = analysis.cohort, analysis.study
+    """The baseline visits, staged. As in notebook 7, that may be by models that never saw them."""
+    cohort, study = analysis.comparable, analysis.study
     if not analysis.held_out_only:
         return model.stage(cohort.at_baseline)
     folds = cross_validate(
         clone(model).set_params(n_subtypes=len(model.subtypes_)),
-        cohort.X,
-        cohort.groups,
+        **cohort.fit_arguments("joint"),
         n_folds=study.analysis.folds,
         random_state=study.seed,
         staged=cohort.at_baseline,
@@ -155,7 +148,7 @@ def followed(analysis: Analysis, model: OrderModel) -> Iterator[tuple[Endpoint, 
     try:
         staged = _for_prediction(analysis, model)
     except InputError as error:
-        analysis.skip(f"A fit on later visits can be judged only by cross-validation. {error}")
+        analysis.skip(f"This fit can be judged only by cross-validation. {error}")
         return
     predictors = staged[["progress"]].assign(
         subtype=shown(staged, model), group=analysis.cohort.baseline["group"]

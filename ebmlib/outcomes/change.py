@@ -46,14 +46,31 @@ def too_wide(spans: list[tuple[int, int]]) -> bool:
     return excused > comb(spans[-1][1] + 1, 2) / 2
 
 
+def later_visits(cohort: Cohort, subjects: pd.Index) -> pd.DataFrame:
+    """The `subjects`' later visits that repeat half of the biomarkers of their baseline.
+
+    Each has its months `elapsed`, the label of that baseline as `first`, and the share `shared`.
+    """
+    first = pd.Series(subjects, cohort.visits.loc[subjects, "person"])
+    later = cohort.visits[
+        (cohort.visits["elapsed"] > 0) & cohort.visits["person"].isin(first.index)
+    ]
+    later = later.assign(first=first[later["person"]].to_numpy())
+    measured = cohort.measured(cohort.values)
+    in_both = measured.loc[later.index] & measured.loc[later["first"]].to_numpy()
+    return later.assign(shared=in_both.mean(axis=1)).query("shared >= 0.5")
+
+
 def on_shared_biomarkers(
-    cohort: Cohort, model: OrderModel, earlier: pd.Index, later: pd.Index
+    cohort: Cohort, model: OrderModel, later: pd.DataFrame
 ) -> list[pd.DataFrame]:
     """Both visits' values under the earlier one's label, with only the biomarkers that both have.
 
-    Pairs that share under half of the biomarkers are left out.
+    `later` has one row of `later_visits` for each subject. Pairs that share under half of the
+    biomarkers are left out.
     """
-    tables = [cohort.values.loc[rows].set_axis(earlier) for rows in (earlier, later)]
+    earlier = pd.Index(later["first"]).rename(None)
+    tables = [cohort.values.loc[rows].set_axis(earlier) for rows in (earlier, later.index)]
     for name, marker in cohort.study.biomarkers.items():
         if marker.same_batch:
             both = tables[0][marker.same_batch].notna() & tables[1][marker.same_batch].notna()
@@ -71,18 +88,10 @@ def paired_visits(cohort: Cohort, model: OrderModel, subjects: pd.Index, months:
 
     A pair needs half of the biomarkers. `subjects` are labels of `cohort.baseline`.
     """
-    visits, people = cohort.visits, cohort.visits.loc[subjects, "person"]
-    gap = (visits["elapsed"] - months).abs().round(6)  # a visit on the window's edge is inside it
-    near = (gap <= cohort.study.analysis.window) & (visits["elapsed"] > 0)
-    near &= visits["person"].isin(people)
-    at_baseline = cohort.measured(cohort.values.loc[subjects]).set_axis(people)
-    in_both = (
-        cohort.measured(cohort.values[near]) & at_baseline.loc[visits["person"][near]].to_numpy()
-    )
-    candidates = in_both.index[in_both.mean(axis=1) >= 0.5]
-    later = gap[candidates].groupby(visits["person"]).idxmin()
-    first = pd.Series(subjects, people)[later.index]
-    tables = on_shared_biomarkers(cohort, model, pd.Index(first), pd.Index(later))
+    later = later_visits(cohort, subjects)
+    gap = (later["elapsed"] - months).abs().round(6)  # a visit on the window's edge is inside it
+    nearest = gap[gap <= cohort.study.analysis.window].groupby(later["person"]).idxmin()
+    tables = on_shared_biomarkers(cohort, model, later.loc[nearest])
     index = tables[0].index
     before, after = (model.predict(table) for table in tables)
     was, now = (model.log_ratios(table) for table in tables)

@@ -72,7 +72,7 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         print(textwrap.fill(fitted_visits(cohort, members), 100))
     incomplete = ~cohort.measured(cohort.X[members]).all().to_numpy()
     if incomplete.any():
-        print(f"\nMissing at {fitted_visit_name(settings)}{stamp}")
+        print(f"\nMissing at {fitted_visit_name(cohort)}{stamp}")
         print(missing_by_group(cohort, members)[incomplete].to_string())
     exclusions = cohort.exclusions.rename_axis(None).to_string()
     print(*cohort.notes, f"\nExclusions{stamp}", exclusions, sep="\n")

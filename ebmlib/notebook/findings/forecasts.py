@@ -6,7 +6,7 @@ import pandas as pd
 
 from ebmlib.evaluate.added_value import ALONE, BEST, MEAN, PROGRESS, Forecasts
 from ebmlib.evaluate.calibration import EVERYONE
-from ebmlib.notebook.findings.prediction import cause_specific, caveat, listed
+from ebmlib.notebook.findings.prediction import cause_specific, caveat, listed, unadjusted
 from ebmlib.notebook.findings.stages import with_interval
 from ebmlib.outcomes import Endpoint
 from ebmlib.study.settings import Study
@@ -44,13 +44,12 @@ def added_value(study: Study, forecasts: Forecasts, table: pd.DataFrame) -> str:
         + f" {name}"
         for row, name in ((BEST, _best(study, forecasts.chosen)), (MEAN, "the mean z-score"))
     ]
-    mixed = "" if endpoint.is_conversion else ", not adjusted for baseline diagnosis"
     return (
         f"{endpoint.title}: progress {verb} {base}, taking the cross-validated "
         f"{cause_specific(endpoint)}concordance from {rows.at[ALONE, 'concordance']:.2f} to "
         f"{own['concordance']:.2f}, a change of {with_interval(own, 'gain', '+.3f')}; it is "
         f"{rivals[0]}, and {rivals[1]}, from {own['n_events']:.0f} events in {own['n']:.0f} "
-        f"subjects{mixed}{caveat(study)}."
+        f"subjects{unadjusted(study, endpoint)}{caveat(study)}."
     )
 
 

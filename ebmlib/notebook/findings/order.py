@@ -5,6 +5,7 @@ import pandas as pd
 from ebmlib.evaluate.comparisons import SubgroupComparison
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook.findings.verdict import unless_established
+from ebmlib.study.cohort import Cohort
 from ebmlib.study.settings import Biomarker
 
 
@@ -19,9 +20,14 @@ def levels(marker: Biomarker) -> str:
     return f"{stated} SD from the controls" if marker.z_levels else stated
 
 
-def cohort_size(groups: pd.Series, names: dict[str, str], n_biomarkers: int) -> str:
-    sizes = ", ".join(f"{(groups == group).sum()} {name}" for group, name in names.items())
-    return f"The analysis has {len(groups)} subjects ({sizes}) and {n_biomarkers} biomarkers."
+def cohort_size(cohort: Cohort, members: pd.Series) -> str:
+    counts = cohort.groups[members].value_counts().sort_index().rename(cohort.study.group_name)
+    sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
+    text = f"The analysis has {members.sum()} subjects{f' ({sizes})' if cohort.diagnosed else ''}"
+    if cohort.fits_visits():
+        people = cohort.baseline["person"][members]
+        text += f", with {cohort.visits['person'].isin(people).sum()} visits,"
+    return f"{text} and {len(cohort.study.biomarkers)} biomarkers."
 
 
 def subgroups_differ(

@@ -20,6 +20,12 @@ def caveat(study: Study) -> str:
     return f"; {_LOOK_AHEAD}, which may flatter it" if looks_ahead(study) else ""
 
 
+def unadjusted(study: Study, endpoint: Endpoint) -> str:
+    """For a measure that pools subjects who start with different diagnoses."""
+    pooled = study.diagnosed and not endpoint.is_conversion
+    return ", not adjusted for baseline diagnosis" if pooled else ""
+
+
 def cause_specific(endpoint: Endpoint) -> str:
     """The word, if any, that goes before a measure in which a competing event ends follow-up."""
     return "" if endpoint.competed is None else "cause-specific "
@@ -42,8 +48,8 @@ def competing_events(endpoints: list[Endpoint]) -> str:
     )
 
 
-def table_2_caption(study: Study, saved: bool) -> str:
-    if study.fits_later_visits and not saved:
+def table_2_caption(study: Study, saved: bool, held_out: bool) -> str:
+    if held_out:
         return f"Table 2. Prediction from {HELD_OUT_STAGE}, with 95% intervals{caveat(study)}:"
     thresholds = (
         "at the saved model's thresholds"
@@ -116,5 +122,5 @@ def concordance(study: Study, endpoint: Endpoint, table: pd.DataFrame) -> str:
     if "logistic regression" in rows.index:
         plain = rows.at["logistic regression", "concordance"]
         text += f", beside {plain:.2f} for a logistic regression"
-    mixed = "" if endpoint.is_conversion else ", not adjusted for baseline diagnosis"
-    return f"{endpoint.title}: {text}, from {endpoint.event.sum()} events{mixed}{caveat(study)}."
+    text += f", from {endpoint.event.sum()} events{unadjusted(study, endpoint)}"
+    return f"{endpoint.title}: {text}{caveat(study)}."

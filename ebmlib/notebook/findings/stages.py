@@ -15,14 +15,6 @@ SEEN_LATER = "patients are taken once diagnosed and controls at baseline, so thi
 SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
 
 
-def median_stages(
-    medians: pd.Series, names: dict[str, str], n_events: int, held_out: bool = False
-) -> str:
-    typical = [f"{medians[group]:g} in {name}" for group, name in names.items() if group in medians]
-    stage = "held-out stage at the fitted visit" if held_out else "stage"
-    return f"On a scale from 0 to {n_events}, the median {stage} is {', '.join(typical)}."
-
-
 def with_interval(row: Mapping[str, float] | pd.Series, name: str, form: str = ".2f") -> str:
     value, low, high = (format(row[name + end], form) for end in ("", "_low", "_high"))
     return f"{value} (95% interval {low} to {high})"
@@ -66,7 +58,7 @@ def stage_changes(
     beyond = f"{share['fell']:.0%} beyond the order's uncertainty"
     if too_wide(spans):
         beyond = "the order is too uncertain to judge which falls matter"
-    seen = "; the fit saw some later visits, so this is no independent test" if fitted_later else ""
+    seen = "; the fit saw later visits, so this is no independent test" if fitted_later else ""
     return (
         f"Among the {counts['n']} of {n_subjects} subjects who were measured again near month "
         f"{counts.name}, the stage rose in {share['rose']:.0%} and fell in "
@@ -80,7 +72,7 @@ def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
     if flagged := [labels[name] for name in weak]:
         cautions.append(
             f"Figure 3's band leaves out the doubt about {quoted(flagged)}, since a biomarker "
-            "that doesn't separate patients from controls could be anywhere in the order."
+            "that doesn't clearly change with the disease could be anywhere in the order."
         )
     if too_wide(blocks(model)):
         cautions.append(

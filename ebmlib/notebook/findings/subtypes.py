@@ -9,7 +9,7 @@ from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings import prediction
 from ebmlib.notebook.findings.stages import with_interval
-from ebmlib.notebook.findings.verdict import gain_in_words, set_apart, verdict
+from ebmlib.notebook.findings.verdict import verdict
 from ebmlib.notebook.per_subtype import CLEAR_ODDS
 from ebmlib.notebook.subtyping import is_exploratory
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
@@ -21,14 +21,10 @@ SHOWS = (
 )
 
 
-def _halves_disagree(model: OrderModel) -> bool:
-    return bool((per_subtype.shares(model)["halves_correlation"] < LEAST_AGREEMENT).any())
-
-
 def _doubt(model: OrderModel) -> str:
     if not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
         return "; but the data don't establish these subtypes"
-    if _halves_disagree(model):
+    if (per_subtype.shares(model)["halves_correlation"] < LEAST_AGREEMENT).any():
         return "; but random halves don't agree on these subtypes, so they may not replicate"
     return ""
 
@@ -37,41 +33,22 @@ def _subtypes(analysis: Analysis) -> str:
     return "exploratory subtype" if is_exploratory(analysis) else "subtype"
 
 
-def _of_the_search(analysis: Analysis, model: OrderModel) -> str:
-    opening, count = "An exploratory search with the joint model", len(model.subtypes_)
-    if count == 1:
-        *_, why_none = verdict(model, analysis.labels)
-        return f"{opening} asked whether there are several orders. {why_none}"
-    correlations = ", ".join(f"{r:.2f}" for r in per_subtype.shares(model)["halves_correlation"])
-    better = (
-        f"they fit held-out subjects better than fewer orders do ({gain_in_words(model, count)})"
-    )
-    if _halves_disagree(model):
-        return (
-            f"{opening} hints at {count} subtypes, which may not replicate and don't change the "
-            f"study's answer: {better}, but two random halves of the cohort don't agree on who is "
-            f"in them (correlations of {correlations})."
-        )
-    differences = " ".join(
-        f"Beside subtype 1, subtype {number} (a share of {subtype.share_:.0%}) has "
-        f"{set_apart(subtype, model.subtypes_[0], analysis.event_labels(model))}."
-        for number, subtype in enumerate(model.subtypes_[1:], 2)
-    )
-    keys = 'subtypes = "auto"' + (' and model = "joint"' if analysis.study.model == "paper" else "")
-    return (
-        f"{opening} finds {count} subtypes: {better}, and two random halves of the cohort agree on "
-        f"who is in each (correlations of {correlations}). {differences} The study's answer and "
-        f"stages remain those of one order, which blends them; to adopt the subtypes, set {keys}."
-    )
-
-
 def announce(analysis: Analysis, model: OrderModel) -> None:
     """A study's own subtypes already head its report, so only a search adds a finding."""
-    if is_exploratory(analysis):
-        analysis.finding(_of_the_search(analysis, model))
-        return
-    for sentence in verdict(model, analysis.labels):
-        analysis.say(f"As fitted on its own cohort: {sentence}" if analysis.saved else sentence)
+    sentences = verdict(model, analysis.labels)
+    if not is_exploratory(analysis):
+        for sentence in sentences:
+            analysis.say(f"As fitted on its own cohort: {sentence}" if analysis.saved else sentence)
+    elif len(model.subtypes_) == 1:
+        analysis.finding("No subtypes were found, though a small or similar one could be missed.")
+    else:
+        also = ' and model = "joint"' if analysis.study.model == "paper" else ""
+        analysis.finding(
+            f"From an exploratory search: {sentences[0]} The study's answer and stages remain "
+            f'those of one order. To adopt the subtypes, set subtypes = "auto"{also}.'
+        )
+        for sentence in sentences[1:]:
+            analysis.say(sentence)
 
 
 def who_shows_one(analysis: Analysis, model: OrderModel, shown: pd.Series) -> str:
@@ -127,7 +104,8 @@ def beyond_stage(
     p_value, n_events = first["p_for_subtypes"], table["n_events"].sum()
     name = f"{'held-out ' if analysis.held_out_only else ''}{_subtypes(analysis)}"
     adds = "adds to" if p_value < 0.05 else "isn't shown to add to"
-    known = "stage" if endpoint.is_conversion else "stage and baseline diagnosis"
+    within = analysis.cohort.diagnosed and not endpoint.is_conversion
+    known = "stage and baseline diagnosis" if within else "stage"
     few = n_events < EVENTS_PER_VARIABLE * len(table) or table["n_events"].min() < MIN_EVENTS
     return (
         f"{endpoint.title}: the {name} {adds} {known} ({_p(p_value)}), with a "

@@ -42,9 +42,9 @@ def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
 
 
 def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
-    """A sentence's end: the sure tiers, or else the sure pairs that don't follow from two others.
+    """A sentence's end: the sure tiers, or else the sure ends and pairs.
 
-    `briefly`, the likeliest order stands in for the pairs.
+    A pair that follows from two others is left out. `briefly`, all are, for the likeliest order.
     """
     sure = np.triu(subtype.precedence_.to_numpy() >= SURE)
     names = np.array([labels[name] for name in subtype.order_], object)
@@ -56,21 +56,33 @@ def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
         )
     if briefly:
         return f"; with doubts about the rest, its likeliest order is {listed(list(names), 8)}"
-    direct = found & ~(sure @ sure)
+    direct, clauses = found & ~(sure @ sure), []
+    if 1 in cuts:
+        direct[0] = False
+        clauses.append(f"{names[0]} before all the others")
+    if len(names) - 1 in cuts:
+        direct[:, -1] = False
+        clauses.append(f"{names[-1]} after all the others")
     earlier: dict[str, list[str]] = {}  # by the events that follow them
     for name, row in zip(names, direct, strict=True):
         if row.any():
             earlier.setdefault(listed(list(names[row]), 5), []).append(name)
-    clauses = [f"{listed(before, 5)} before {after}" for after, before in earlier.items()]
+    clauses += [f"{listed(before, 5)} before {after}" for after, before in earlier.items()]
     return ": " + listed(clauses, 6, "; ")
 
 
+def blends_subtypes(model: OrderModel) -> bool:
+    """Whether the model has one order, where two fit clearly better."""
+    return len(model.subtypes_) == 1 and hides_subtypes(model.evidence_.to_numpy())
+
+
 def unless_established(model: OrderModel) -> str:
-    """The end of a sentence that speaks of an order which the data may not establish."""
-    evidence = model.evidence_.to_numpy()
+    """The end of any sentence or caption that states an order, or rests on it."""
     if not model.has_order_:
         return ", but no order is established here"
-    if not shows_its_subtypes(evidence, len(model.subtypes_)):
+    if blends_subtypes(model):
+        return ", but two subtypes fit clearly better than this one order"
+    if not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
         return ", but these subtypes are not established"
     return ""
 
@@ -81,7 +93,7 @@ def _caveats(model: OrderModel, selectors: Sequence[str]) -> list[str]:
         found.append("the fit did not converge")
     if model.kind == "paper" and not model.get_params()["n_resamples"]:
         found.append("these figures hold the distributions fixed, and so are too sure")
-    if len(model.subtypes_) == 1 and hides_subtypes(model.evidence_.to_numpy()):
+    if blends_subtypes(model):
         found.append(
             "two subtypes fit clearly better, so this may be a minority's order or a blend"
         )
@@ -100,7 +112,7 @@ def _clause(word: str, caveats: Sequence[str]) -> str:
     return f", {word} {' and '.join(caveats)}" if caveats else ""
 
 
-def gain_in_words(model: OrderModel, n_orders: int) -> str:
+def _gain_in_words(model: OrderModel, n_orders: int) -> str:
     gain, error = model.evidence_.loc[n_orders, ["gain", "gain_se"]]
     return f"a gain in log-likelihood of {gain:.3f} each, standard error {error:.3f}"
 
@@ -114,7 +126,10 @@ def _sure_of(
 ) -> str:
     sure = _pairs(subtype, labels)["sure"]
     if not sure.any():
-        return f"is {SURE:.0%} sure of no pair of events"
+        return (
+            "finds that the biomarkers don't all change together, but is "
+            f"{SURE:.0%} sure of no pair of events{_clause('and', caveats)}"
+        )
     which = " of different biomarkers" if len(subtype.biomarkers_) < len(subtype.order_) else ""
     return (
         f"is at least {SURE:.0%} sure of {sure.sum()} of the {len(sure)} pairs of events"
@@ -126,23 +141,21 @@ def _of_one_order(model: OrderModel, labels: Labels, caveats: list[str]) -> list
     (only,), by = model.subtypes_, f"the {model.kind} model"
     pairs, order = _pairs(only, labels), _in_full(only, labels)
     if not model.has_order_:
-        reason = (
-            "one order fits held-out subjects no better, beyond chance, than all biomarkers "
-            f"changing together ({gain_in_words(model, 1)})"
+        return [
+            "The data establish no order: one order fits held-out subjects no better, beyond "
+            f"chance, than all biomarkers changing together ({_gain_in_words(model, 1)})"
+            f"{_clause('and', caveats)}.",
+            f"Stages rest on a best guess by {by}, which is not a finding: {order}.",
+        ]
+    found = [f"{by.capitalize()} {_sure_of(only, labels, caveats)}."]
+    still_open = [f"{row.first} and {row.second}" for row in pairs[~pairs["sure"]].itertuples()]
+    if still_open:
+        found.append(f"Which comes first is open for: {listed(still_open, 10, '; ')}.")
+        found.append(
+            f"With those doubts, the likeliest order by {by} is: {order}"
+            f"{unless_established(model)}."
         )
-    elif not pairs["sure"].any():
-        reason = f"{by} {_sure_of(only, labels)}"
-    else:
-        found = [f"{by.capitalize()} {_sure_of(only, labels, caveats)}."]
-        still_open = [f"{row.first} and {row.second}" for row in pairs[~pairs["sure"]].itertuples()]
-        if still_open:
-            found.append(f"Which comes first is open for: {listed(still_open, 10, '; ')}.")
-            found.append(f"With those doubts, the likeliest order by {by} is: {order}.")
-        return found
-    return [
-        f"The data establish no order: {reason}{_clause('and', caveats)}.",
-        f"Stages rest on a best guess by {by}, which is not a finding: {order}.",
-    ]
+    return found
 
 
 def _why_no_subtypes(model: OrderModel) -> str:
@@ -150,11 +163,11 @@ def _why_no_subtypes(model: OrderModel) -> str:
         return "No subtypes were sought, since there are too few subjects for two."
     return (
         "No subtypes were found, though a small or similar one could be missed: two orders don't "
-        f"fit held-out subjects clearly better than fewer ({gain_in_words(model, 2)})."
+        f"fit held-out subjects clearly better than fewer ({_gain_in_words(model, 2)})."
     )
 
 
-def set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
+def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
     """The events whose 90% intervals lie clear of those in the largest subtype."""
     ours, theirs = subtype.summary_, largest.summary_.loc[subtype.order_]
     clear = {
@@ -174,7 +187,8 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
     count, evidence = len(subtypes), model.evidence_.to_numpy()
     if not shows_its_subtypes(evidence, count):
         fewer = max((n for n in range(1, count) if gains_clearly(evidence, n)), default=0)
-        nor = {0: ", nor any order", 1: ", only one order"}.get(fewer, f", only {fewer}")
+        nor = f", only {fewer}" if fewer > 1 else ", only one order"
+        nor = nor if model.has_order_ else ", nor any order"
         guesses = [
             f"in subtype {n} ({own.share_:.0%}), {_in_full(own, labels)}"
             for n, own in subtypes.items()
@@ -182,7 +196,7 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
         return [
             f"The data don't establish the {count} subtypes that were asked for{nor}: they don't "
             f"fit held-out subjects clearly better than fewer orders do "
-            f"({gain_in_words(model, count)}){_clause('and', caveats)}.",
+            f"({_gain_in_words(model, count)}){_clause('and', caveats)}.",
             f"Stages rest on a best guess, which is not a finding: {'; '.join(guesses)}.",
         ]
     correlations = table["halves_correlation"]
@@ -195,14 +209,15 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
         else f"and two random halves of the cohort {agree} on who is in each"
     )
     found = [
-        f"The joint model finds {count} subtypes, each with its own order. They fit held-out "
-        f"subjects better than fewer do ({gain_in_words(model, count)}), {halves} (correlations of "
-        f"{', '.join(f'{each:.2f}' for each in correlations)}){_clause('though', caveats)}."
+        f"The joint model {'hints at' if shaky else 'finds'} {count} subtypes. They fit held-out "
+        f"subjects better than fewer do ({_gain_in_words(model, count)}), {halves} "
+        f"(correlations of {', '.join(f'{each:.2f}' for each in correlations)})"
+        f"{_clause('though', caveats)}."
     ]
     for number, subtype in subtypes.items():
         low, high = subtype.share_interval_
         doubts = [*(["it may not replicate"] if number in shaky else []), *caveats]
-        apart = f" and, compared with subtype 1, has {set_apart(subtype, subtypes[1], labels)}"
+        apart = f" and, compared with subtype 1, has {_set_apart(subtype, subtypes[1], labels)}"
         found.append(
             f"Subtype {number} has a share of {subtype.share_:.0%} (90% interval {low:.0%} to "
             f"{high:.0%}){apart if number > 1 else ''}{_clause('though', doubts)}. "

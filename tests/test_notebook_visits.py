@@ -1,0 +1,116 @@
+"""The notebooks and the report on studies with repeat visits, and on those with no diagnoses."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from running import ebm
+from scipy.special import expit
+
+import ebmlib
+from ebmlib.evaluate.unseen import study_folds
+
+YEARS = {"A": 0, "B": 3, "C": 6}
+VISITS = 'subject = "ID"\nmonths = "Month"\n'
+DIAGNOSED = (
+    'diagnosis = "DX"\n[diagnoses]\ncontrol = ["CN"]\nintermediate = ["MCI"]\npatient = ["AD"]\n'
+)
+DEATH = '[outcomes.death]\ntime = "T"\nevent = "E"\n'
+QUICK = "[analysis]\nmax_draws = 8\nfolds = 2\nresamples = 10\nhorizons = [36]\n"
+
+
+def followed(n=100, seed=0, years=YEARS, pace=1.0):
+    """Four yearly visits each. Death comes sooner to those who start further on."""
+    rng = np.random.default_rng(seed)
+    start, person = rng.uniform(-5, 9, n), np.repeat(np.arange(n), 4)
+    table = pd.DataFrame({"ID": person, "Month": np.tile([0, 12, 24, 36], n)})
+    time = start[person] + pace * table["Month"] / 12
+    for name, year in years.items():
+        table[name] = (10 + 5 * expit((time - year) / 0.6) + rng.normal(size=len(table))).round(2)
+    death = 37 + rng.exponential(60 / 1.25**start)
+    return table.assign(
+        DX=np.select([time < 0, time < 5], ["CN", "MCI"], "AD"),
+        T=np.minimum(death, 96).round(1)[person],
+        E=(death < 96).astype(int)[person],
+    )
+
+
+def write(folder, table, top="", columns=VISITS + DIAGNOSED, more=QUICK, steps=""):
+    folder.mkdir(exist_ok=True)
+    table.to_csv(folder / "table.csv", index=False)
+    names = table.filter(regex="^[A-D]$")
+    markers = "".join(f"[biomarkers.{name}]\n{steps}\n" for name in names)
+    text = f'table = "table.csv"\n{top}\n[columns]\n{columns}{markers}modality = "Scan"\n{more}'
+    (folder / "study.toml").write_text(text, encoding="utf-8")
+    return folder / "study.toml"
+
+
+def test_a_joint_study_gives_its_own_years_and_predicts_out_of_fold(run, tmp_path):
+    study = write(tmp_path, followed())
+    result = run("06", study)
+    model, years = result.names["model"], result.table("years").set_index("biomarker")
+    pd.testing.assert_frame_equal(years, model.years_, atol=1e-3)
+    assert years["years"].to_dict() == pytest.approx(YEARS, abs=1)
+    assert f"{years.at['C', 'years']:.1f} years" in result.findings[-1]
+
+    cohort, stages = ebmlib.load_cohort(study), result.names["visits"][12].stages
+    alone = model.predict(cohort.values.loc[cohort.visits["elapsed"] == 12])
+    assert stages["follow_up"].tolist() == alone.tolist()
+
+    result = run("07", study)
+    assert result.names["stage"].equals(study_folds(cohort).own_stages()["stage"])
+    assert not re.search("in sample|not cross-validated", result.text)
+
+    model.save(tmp_path / "model.json")
+    (tmp_path / "out").rename(tmp_path / "home")
+    faster = write(tmp_path / "away", followed(seed=1, pace=2))
+    saved = run("06", faster, tmp_path / "model.json").table("years").set_index("biomarker")
+    assert saved.equals(years)
+
+
+def test_a_paper_study_takes_only_its_years_from_all_visits(run, tmp_path):
+    study = write(tmp_path, followed(), 'model = "paper"')
+    result = run("06", study)
+    assert result.table("years")["years"].tolist() == pytest.approx([0, 3, 6], abs=1)
+    assert "joint model" in result.findings[-1]
+    assert result.names["analysis"].fit("joint").years_.isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("table", "more", "reason"),
+    [
+        (followed(), 'fit_visit = "baseline"', "fit_visit"),
+        (followed(pace=0), "", "too little change"),
+        (followed(years=dict.fromkeys(YEARS, 3)), "", "no order"),
+    ],
+    ids=["baseline", "still", "together"],
+)
+def test_no_years_are_shown_without_grounds(run, tmp_path, table, more, reason):
+    result = run("06", write(tmp_path, table, more=QUICK + more))
+    assert re.search(f"Skipped: No years are given.*{reason}", result.text)
+    assert not list(tmp_path.glob("out/all/*/years*"))
+
+
+@pytest.mark.parametrize("rated", [True, False], ids=["ratings", "visits"])
+def test_a_study_with_no_diagnoses_gets_a_whole_report(tmp_path, rated):
+    table, more = followed(39).drop(columns="DX"), QUICK + DEATH
+    if rated:
+        table[list(YEARS)] = table[list(YEARS)].apply(np.digitize, bins=[12, 14.5])
+        table = table.query("Month == 0")
+        study = write(tmp_path, table, columns='subject = "ID"\n', more=more, steps="levels = [1]")
+    else:
+        study = write(tmp_path, table, columns=VISITS, more=more)
+    done = ebm("run", study, "--subgroup", "all", "--out", tmp_path / "out", "--jobs", 1)
+    assert done.status == 0, done.err
+
+    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    words = html.unescape(re.sub(r"<[^>]*>", " ", report))
+    assert not re.findall(r"(?i).*\b(?:controls?|patients?|intermediate|nan)\b.*", words)
+    assert "needs diagnoses" in words
+    order = pd.read_csv(tmp_path / "out/all/order.csv")["biomarker"]
+    assert order.str[0].tolist() == list(YEARS)
+    assert len(pd.read_csv(tmp_path / "out/all/stages.csv")) == len(table)
+    assert pd.read_csv(tmp_path / "out/all/tables/outcome_cox.csv")["hazard_ratio_low"][0] > 1
+    assert (tmp_path / "out/all/tables/years.csv").exists() != rated
