@@ -3,6 +3,7 @@
 import pandas as pd
 
 import ebmlib
+from ebmlib.evaluate.unseen import study_folds
 from ebmlib.notebook.analysis import side_by_side
 from ebmlib.outcomes import endpoints
 
@@ -10,10 +11,7 @@ if __name__ == "__main__":
     columns = {}
     for study in ("pbc", "csf"):
         cohort = ebmlib.load_cohort(study)
-        folds = {
-            kind: ebmlib.cross_validate(cohort.model(kind), cohort.X, cohort.groups)
-            for kind in ("paper", "joint")
-        }
+        folds = {kind: study_folds(cohort, kind) for kind in ("paper", "joint")}
         tables = {
             "patients against controls": (
                 "auc",

@@ -70,7 +70,7 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
     )
     assert pd.read_csv(out / "all/tables/outcome_cox.csv")["hazard_ratio"][0] > 1
     notebooks = list(out.glob("*/notebooks/*.ipynb"))
-    assert len(notebooks) == 9 + 8  # 09 runs for the whole cohort only
+    assert len(notebooks) == 10 + 8  # 09 and 10 run for the whole cohort only
     assert not any(
         '"output_type": "error"' in path.read_text(encoding="utf-8") for path in notebooks
     )
@@ -123,7 +123,7 @@ def test_a_dead_kernel_stops_nothing_else(ebm, clinic, write_study, tmp_path):
 
 def test_notebooks_are_copied_out_with_their_pages_but_never_over_edits(ebm, tmp_path):
     assert ebm("notebooks", "mine").returncode == 0
-    assert len(list((tmp_path / "mine").glob("*.ipynb"))) == 9
+    assert len(list((tmp_path / "mine").glob("*.ipynb"))) == 10
     links = [
         path.parent / link
         for path in (tmp_path / "mine").rglob("*.*")

@@ -88,6 +88,13 @@ def test_exercise_answers_hold(path, tmp_path):
     ).execute()
     for cell in notebook.cells[-len(answers) :]:
         assert [output.get("name") for output in cell.outputs][:1] == ["stdout"]
+    if path.stem == "10_joint_model":  # a lesson: no file, no warning and nothing for the report
+        assert list(tmp_path.iterdir()) == []
+        for output in (each for cell in notebook.cells for each in cell.get("outputs", [])):
+            assert output.get("name") != "stderr"
+            assert "ebmlib" not in output.get("metadata", {})
+            if output.output_type == "display_data":
+                assert "synthetic" in "".join(output.data.values())
 
 
 def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
@@ -108,7 +115,7 @@ def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
     (wheel,) = WheelBuilder(str(copy)).build(directory=str(tmp_path), versions=["standard"])
     packed = zipfile.ZipFile(wheel).namelist()
     assert not [name for name in packed if "private" in name or "clinic" in name]
-    assert sum(name.endswith(".ipynb") for name in packed) == 9
+    assert sum(name.endswith(".ipynb") for name in packed) == 10
     assert {
         "ebmlib/_bundled/data/pbc/table.csv",
         "ebmlib/_bundled/data/pbc/LICENSE",

@@ -58,7 +58,7 @@ def test_the_results_are_whole_and_agree_with_the_saved_model(out):
     assert stages.fillna(-1).tolist() == cohort.stages(model)["stage"].fillna(-1).tolist()
     assert (out / "all/.gitignore").read_text() == "stages.csv\n"
     assert list(out.glob("all/figures/*.pdf")) and list(out.glob("all/tables/*.csv"))
-    assert len(notebooks(out)) == 9
+    assert len(notebooks(out)) == 10
     if cohort.study.analysis.beside_paper:
         report = (out / "report.html").read_text(encoding="utf-8")
         assert "<td>189</td>" in re.search(r"published cut point.*?</table>", report, re.DOTALL)[0]
