@@ -160,7 +160,7 @@ def read_new_rows(
         visits, layout = _read(learned, source, layout, problems)
     problems.check()
     markers, visit = list(map(str, learned.names)), visits.about.index.to_series()
-    if layout.subject and "months" in visits.about:
+    if layout.subject and layout.clock:
         visit.update(_leading_rows(visits, markers, _labels(visits)))
     visits = visits._replace(values=whole_visits(visits, markers))
     notes = visits.notes
