@@ -162,7 +162,7 @@ def read_new_rows(
     markers, visit = list(map(str, learned.names)), visits.about.index.to_series()
     if layout.subject and layout.clock:
         visit.update(_leading_rows(visits, markers, _labels(visits)))
-    visits = visits._replace(values=whole_visits(visits, markers))
+        visits = visits._replace(values=whole_visits(visits, markers))
     notes = visits.notes
     if "subject" in visits.about and (clash := case_clash(visits.about["subject"])):
         notes.append(clash)
