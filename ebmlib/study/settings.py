@@ -283,11 +283,6 @@ class Study(Section):
         )
 
     @property
-    def fits_later_visits(self) -> bool:
-        """Whether the fit sees who got worse, so that it can predict that only for others."""
-        return self.analysis.fit_visit == "worst"
-
-    @property
     def diagnosed(self) -> bool:
         return bool(self.columns.diagnosis or self.columns.onset)
 
