@@ -12,7 +12,7 @@ from ebmlib.joint import states
 from ebmlib.joint.cells import Cells
 from ebmlib.joint.design import N_GROUPS, N_KEPT, RAMP, RATING, Design
 from ebmlib.joint.distributions import JointDistributions, untransformed
-from ebmlib.joint.forecasting import follow
+from ebmlib.joint.forecasting import BAND, follow
 from ebmlib.joint.kept import Fit, Places, clock
 from ebmlib.joint.likelihood import log_likelihoods, weigh_all
 from ebmlib.joint.parameters import N_DIAGNOSES, N_TERMS, OWN_WIDTH, WIDTH, Parameters, split
@@ -20,8 +20,7 @@ from ebmlib.joint.subjects import Part, Schedule, lay_out
 from ebmlib.joint.timing import log_shares
 
 _TENTH_TO_HALF = np.log(9)  # the widths that a sigmoid takes to get from 10% to 50%
-_BAND = (0.05, 0.5, 0.95)
-_Z = np.array([NormalDist().inv_cdf(share) for share in _BAND])
+_Z = np.array([NormalDist().inv_cdf(share) for share in BAND])
 _N_STEPS = 100  # in the longest follow-up that was fitted. New visits are timed to the nearest.
 
 
@@ -144,23 +143,20 @@ class Ensemble(JointDistributions):
         slips = self._slip_tables.mean(axis=0)
         return states.log_ratios(self.held(values), self.design, self.typical, slips)
 
-    def _band(
-        self, cells: Cells, means: np.ndarray, sds: np.ndarray, chances: np.ndarray
-    ) -> np.ndarray:
+    def _band(self, cells: Cells, quantiles: np.ndarray, chances: np.ndarray) -> np.ndarray:
         """One fit's quantiles, as (3, biomarkers, columns). A rating's are levels.
 
-        The measured biomarkers have `means` and `sds`, and the ratings' states have `chances`.
+        The measured biomarkers' are given as transformed, and the ratings' states have `chances`.
         """
         design, rated = self.design, self.design.kinds == RATING
-        band = np.empty((len(_BAND), len(rated), means.shape[1]))
-        quantiles = means + _Z[:, None, None] * sds
+        band = np.empty((len(BAND), len(rated), quantiles.shape[-1]))
         band[:, ~rated] = untransformed(quantiles, *np.exp(cells.log_powers.T[..., None]))
         for marker in np.flatnonzero(rated):
             levels = design.levels[design.events(marker)]
             # Below the first level, a rating is shown as the controls' median or one step lower.
             floor = 0 if levels[0] > 0 else levels[0] - np.diff(levels, append=levels[-1] + 1)[0]
             own, chances = np.split(chances, [len(levels) + 1])
-            passed = [(own[:-1].cumsum(axis=0) < share).sum(axis=0) for share in _BAND]
+            passed = [(own[:-1].cumsum(axis=0) < share).sum(axis=0) for share in BAND]
             band[:, marker] = np.append(floor, levels)[passed]
         return band
 
@@ -168,7 +164,8 @@ class Ensemble(JointDistributions):
         bands = []
         for cells, _ in map(Fit.alone, self.fits):
             sds = np.exp(cells.log_scales) * np.sqrt(1 + (cells.loadings**2).sum(1, keepdims=True))
-            bands.append(self._band(cells, cells.means, sds, np.exp(cells.log_shares[N_GROUPS:])))
+            quantiles = cells.means + _Z[:, None, None] * sds
+            bands.append(self._band(cells, quantiles, np.exp(cells.log_shares[N_GROUPS:])))
         band = np.mean(bands, axis=0)
         course, events = _course(subtype, len(self.design.grid)), self._events_along(subtype)
         return np.apply_along_axis(lambda row: np.interp(points, events, row[course]), -1, band)
@@ -181,10 +178,10 @@ class Ensemble(JointDistributions):
             model = fit.at(visits.lags)[0]
             ratings = np.exp(model.log_shares[:, N_GROUPS:, : model.done.shape[-1]])
             outcomes = np.concatenate([fit.risks(model), ratings], axis=1)
-            expected, (means, sds) = follow(
+            expected, quantiles = follow(
                 subjects, visits, model, np.ascontiguousarray(outcomes), True
             )
-            bands.append(self._band(model.first, means.T, sds.T, expected[N_DIAGNOSES:]))
+            bands.append(self._band(model.first, quantiles, expected[N_DIAGNOSES:]))
             risks.append(expected[:N_DIAGNOSES])
         # Each fit's own doubt, and the fits' spread about each other, add in squares.
         medians = np.array(bands)[:, 1]
@@ -237,7 +234,7 @@ def summarise(
     typical, kept = np.median([fit.markers for fit in fits], axis=0), fits[:N_KEPT]
     return Ensemble(
         limits=np.transpose([states.limits(row, design, i) for i, row in enumerate(typical)]),
-        times=np.quantile(middle, _BAND, axis=0),
+        times=np.quantile(middle, BAND, axis=0),
         durations=np.median(late - early, axis=0),
         design=design._replace(n_parts=1),
         markers=np.array([fit.markers for fit in kept]),

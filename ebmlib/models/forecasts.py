@@ -24,6 +24,7 @@ class Outlook:
     diagnoses: list[Any]  # the names of the intermediate and the patient group, or None for either
     covariates: list[list[Any]]  # [name, usual value, yearly change], for numeric inputs
     bounds: list[list[float | None]]  # for each biomarker, where its scale ends
+    scores: list[Any]  # the biomarkers that are whole numbers
 
 
 def _bounds(values: np.ndarray, subject: np.ndarray) -> list[float | None]:
@@ -45,7 +46,8 @@ def new_outlook(
         yearly = np.nan_to_num((values.diff() / gaps).median())  # 1 for an age, and 0 for a sex
         covariates.append([name, float(values.mean()), round(float(yearly), 2)])
     bounds = [_bounds(numbers(table, recipe.column), schedule.subject) for recipe in recipes]
-    return Outlook(diagnoses, covariates, bounds)
+    scores = [own.column for own in recipes if not (table[own.column] % 1).any()]
+    return Outlook(diagnoses, covariates, bounds, scores)
 
 
 def _carried_forward(table: pd.DataFrame, schedule: Schedule, outlook: Outlook) -> pd.DataFrame:
@@ -94,9 +96,13 @@ def forecast(
     band, risks = ensemble.forecast(values, schedule)
     band = np.sort(band * staging.unit[:, None] + staging.centre[:, None], axis=0)
     inputs, rated = _carried_forward(table.iloc[rows], schedule, outlook), staging.rated
+    whole = set(outlook.scores)
     for index, recipe in enumerate(staging.recipes):
         floor, ceiling = outlook.bounds[index]
         raw = np.clip(_raw(band[:, index], recipe, inputs), floor, ceiling)
+        if recipe.column in whole:  # a score's median is a score, and its band must hold that
+            raw[1] = raw[1].round()
+            raw[0], raw[2] = np.minimum(raw[0], raw[1]), np.maximum(raw[2], raw[1])
         band[:, index] = raw.round(2) if recipe.column in rated else raw
 
     back, names = np.argsort(rows), [recipe.column for recipe in staging.recipes]

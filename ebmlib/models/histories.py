@@ -7,7 +7,7 @@ import pandas as pd
 
 from ebmlib.errors import InputError
 from ebmlib.joint.subjects import UNKNOWN, Schedule
-from ebmlib.models.inputs import numbers, per_row
+from ebmlib.models.inputs import as_table, numbers, per_row
 
 MAX_VISITS = 1000  # for one subject: weekly, for nearly twenty years
 _LIFETIME = 110
@@ -66,7 +66,8 @@ def read_histories(X: Any, subject: Any, years: Any) -> Histories:
     # Rounding hides the last bits, in which ages and years since baseline differ.
     since_first = np.round(clock - clock[np.searchsorted(person, person)], 9)
     schedule = Schedule(person, since_first, np.full(len(rows), UNKNOWN))
-    if len(rows) and (doubt := _doubt_about_years(schedule)):
+    filled = as_table(X).notna().any(axis=1).to_numpy()[rows]  # a blank row may ask far ahead
+    if filled.any() and (doubt := _doubt_about_years(schedule.take(filled))):
         raise InputError(
             f"years doesn't seem to hold years: {doubt}. Divide months by 12, or days by 365.25."
         )

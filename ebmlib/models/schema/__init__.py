@@ -33,7 +33,7 @@ KEYS[Learned] = [
     Key("study", reading.read_source, attribute="source"),
 ]
 KEYS[Course] = [*arrays("orders positional_variance"), *plain("diagnostics share_interval years")]
-KEYS[Outlook] = plain("diagnoses covariates bounds")
+KEYS[Outlook] = plain("diagnoses covariates bounds scores")
 KEYS[Staging] = [
     *arrays("centre unit orders shares"),
     Key("events", lambda rows: [Event(*row) for row in rows]),
