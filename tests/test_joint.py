@@ -1,28 +1,24 @@
 """The joint model's engine, against SciPy and against simulations with a known truth."""
 
-from copy import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from joint_reference import log_likelihood as reference
 from scipy import optimize, special, stats
 
 import ebmlib
 from ebmlib import FitWarning, JointEventBasedModel
 from ebmlib.core.scaling import scale
 from ebmlib.joint import evidence, fitting, resample
-from ebmlib.joint.cells import fill_cells
 from ebmlib.joint.correlation import are_correlated
 from ebmlib.joint.design import PLAIN, RAMP, RATING, new_design, plain_design
-from ebmlib.joint.likelihood import log_likelihoods
 from ebmlib.joint.optimiser import Problem, climb, log_posterior
-from ebmlib.joint.parameters import LOADINGS, MARKER_PRIORS, log_prior, new_prior, split
-from ebmlib.joint.sampler import sample
+from ebmlib.joint.parameters import MARKER_PRIORS, log_prior, new_prior, split
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances
-from ebmlib.joint.subjects import lay_out
+from ebmlib.joint.subjects import Part, Schedule, Subjects, lay_out
 from ebmlib.joint.ties import find_intervals
-from ebmlib.joint.timing import completion, sort_levels
 from ebmlib.models.model_file import read_model
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -42,116 +38,61 @@ def design(levels=False, n_subtypes=1, n_parts=2):
         np.array([0, 0, -0.3, 1, 2.5, 0.5, 1.5]),
     )
     chosen = mixed if levels else plain_design(N_EVENTS)
-    return replace(chosen, n_subtypes=n_subtypes, n_parts=n_parts)
+    return chosen._replace(n_subtypes=n_subtypes, n_parts=n_parts)
 
 
 DESIGNS = pytest.mark.parametrize("design", [design(), design(True), design(True, 3)])
+VISITS = pytest.mark.parametrize("most_visits", [1, 5])
 
 
-def some_subjects(count, rng):
-    values = rng.normal(1, 1.3, (N_EVENTS, count))
-    values[rng.random(values.shape) < 0.2] = np.nan
-    values[0] = rng.normal(1, 1.3, count)
-    return values, rng.integers(3, size=count)
+def some_people(count, most_visits, rng):
+    """Each one's values, years and groups. The first people have each group at each visit."""
+    people = []
+    for index in range(count):
+        n_visits = rng.integers(1, most_visits + 1)
+        values = rng.normal(1, 1.3, (N_EVENTS, n_visits))
+        values[rng.random(values.shape) < 0.2] = np.nan
+        values[0, 0] = rng.normal(1, 1.3)
+        years = np.cumsum([0, *rng.uniform(0.3, 3, n_visits - 1)])
+        groups = (
+            np.full(n_visits, index) if index < 3 else rng.choice(3, n_visits, p=[0.6, 0.3, 0.1])
+        )
+        people.append((values, years, groups))
+    return people
+
+
+def laid_out(design, people, real=np.float32):
+    values, years, groups = (np.hstack(own) for own in zip(*people, strict=True))
+    subject = np.cumsum(years == 0)
+    schedule = Schedule(subject, years, groups) if years.any() else None
+    subjects, visits = lay_out(design, values, groups, schedule)
+    return Part(Subjects(*(table.astype(real) for table in subjects)), visits)
 
 
 def some_parameters(prior, rng):
-    return prior.means + 0.6 * prior.sds * rng.normal(size=len(prior.means))
+    return prior.means + 0.5 * prior.sds * rng.normal(size=len(prior.means))
 
 
-def transform(values, marker):
-    power = np.exp(marker[1] + np.sign(values) * marker[0])
-    return np.sign(values) * special.boxcox1p(np.abs(values), power), power
-
-
-def in_every_cell(on_grid, normal, abnormal, astray):
-    return np.hstack([normal, *on_grid, abnormal, astray])
-
-
-def measured_reference(marker, levels, times, grid, width):
-    """A measured biomarker's mean and SD in each cell."""
-    location, log_scale, log_effect, log_ratio, log_rise, log_bend = marker[2:LOADINGS]
-    if levels is None:
-        knots = np.array([location, location + np.exp(log_effect + log_scale)])
-        places = special.expit((grid - times) / width)
-    else:
-        knots, bend = transform(levels, marker)[0], np.exp(log_bend)
-        knots = np.hstack([location, knots, knots[-1] + np.exp(log_rise)])
-        last = len(levels) + 1
-        places = np.array([np.interp(grid, [0, *own, 1], range(last + 1)) for own in times])
-        places = np.where(places < 1, places**bend, places)
-        places = np.where(places > last - 1, last - (last - places) ** bend, places)
-    done = in_every_cell(places / (len(knots) - 1), 0, 1, 0.5)
-    sds = np.exp(log_scale + log_ratio * (done - 0.5))
-    sds[-1] *= np.sqrt(1.3 + ((knots[-1] - knots[0]) / np.exp(log_scale)) ** 2 / 4)
-    return np.interp(done, np.linspace(0, 1, len(knots)), knots), sds
-
-
-def rating_reference(slips, times, grid, width):
-    """The chance of each of three ratings in each cell."""
-    first, second = (special.expit((grid - own[:, None]) / width) for own in times.T)
-    states = [
-        in_every_cell(1 - first, 1, 0, 1 / 3),
-        in_every_cell(first - second, 0, 0, 1 / 3),
-        in_every_cell(second, 0, 1, 1 / 3),
-    ]
-    return special.softmax(slips, axis=1).T @ states
-
-
-def reference(vector, design, part, values, groups):
-    """Each subject's log-likelihood, as docs/joint-model.md writes it."""
-    markers, slips, logit_times, log_weights, spreads, log_width = split(vector, design)
-    grid, width, measured = design.grid, np.exp(log_width), np.flatnonzero(design.kinds != RATING)
-    times = [np.sort(special.expit(logit_times[part, :, design.events(i)])) for i in range(4)]
-    levels = [design.levels[design.events(i)] if design.kinds[i] else None for i in range(4)]
-    moments = [measured_reference(markers[i], levels[i], times[i], grid, width) for i in measured]
-    means, sds = np.transpose(moments, (1, 2, 0))
-    loadings = markers[measured, LOADINGS:]
-    covariance = np.eye(len(measured)) + loadings @ loadings.T
-    correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
-    place = 2 * grid - 1
-    terms = np.array([place, place**2 - 1 / 3, place**3 - 0.6 * place])
-    fits = []
-    for whole_row, group in zip(values.T, groups, strict=True):
-        row, spread = whole_row[measured], spreads[part, group]
-        on_grid = np.outer(special.softmax(log_weights[part]), special.softmax(spread[:3] @ terms))
-        shares = in_every_cell(on_grid, *np.exp(spread[3:]))
-        shares /= shares.sum()
-        if design.kinds[3] == RATING and not np.isnan(whole_row[3]):
-            state = np.sum(whole_row[3] >= levels[3])
-            shares *= rating_reference(slips[3], times[3], grid, width)[state]
-        seen, (transformed, power) = ~np.isnan(row), transform(row, markers[measured].T)
-        densities = [
-            stats.multivariate_normal(
-                mean[seen], (correlation * np.outer(sd, sd))[seen][:, seen]
-            ).logpdf(transformed[seen])
-            for mean, sd in zip(means, sds, strict=True)
-        ]
-        jacobian = np.nansum((power - 1) * np.log1p(np.abs(row)))
-        fits.append(special.logsumexp(densities, b=shares) + jacobian)
-    return np.array(fits)
-
-
-def some_problem(design):
-    rng = np.random.default_rng(0)
-    part, rest = (lay_out(design, *some_subjects(count, rng), 2.0) for count in (300, 40))
-    return Problem(part, rest, design, new_prior(design), at_once=False)
+def problem_of(design, parts, real=np.float32):
+    part, rest = (laid_out(design, people, real) for people in parts)
+    return Problem(part, rest, design, new_prior(design, repeats=True), 2.0, at_once=False)
 
 
 @DESIGNS
+@VISITS
 @pytest.mark.parametrize("seed", range(2))
-def test_the_likelihood_is_the_documented_mixture(design, seed):
-    rng, prior = np.random.default_rng(seed), new_prior(design)
-    vector, part, rest = some_parameters(prior, rng), some_subjects(20, rng), some_subjects(9, rng)
-    expected = reference(vector, design, 0, *part)
-    parameters = split(sort_levels(vector, design)[0], design)
-    cells = fill_cells(parameters, 0, design, completion(parameters, 0, design))
-    assert log_likelihoods(lay_out(design, *part), cells)[:20] == pytest.approx(expected, abs=1e-3)
-
-    both = Problem(lay_out(design, *part, 2.0), lay_out(design, *rest, 3.0), design, prior, False)
-    fit = log_posterior(vector, both)[0] - log_prior(vector, prior, design)[0]
-    others = reference(vector, design, 1, *rest)
-    assert fit == pytest.approx(2 * expected.sum() + 3 * others.sum(), abs=0.01)
+def test_the_likelihood_is_that_of_a_dense_normal_in_each_cell(design, most_visits, seed):
+    rng = np.random.default_rng(seed)
+    parts = [some_people(count, most_visits, rng) for count in (12, 5)]
+    problem = problem_of(design, parts)
+    vector = some_parameters(problem.prior, rng)
+    expected = sum(
+        reference(vector, design, part, *person)
+        for part, people in enumerate(parts)
+        for person in people
+    )
+    fit = log_posterior(vector, problem)[0] - log_prior(vector, problem.prior, design)[0]
+    assert fit == pytest.approx(2 * expected, abs=2e-3)
 
 
 def test_the_prior_sums_the_common_values_out():
@@ -166,58 +107,28 @@ def test_the_prior_sums_the_common_values_out():
     assert log_prior(vector, prior, design())[0] == pytest.approx(expected)
 
 
-def test_the_samplers_prior_is_students_t_with_even_spacing():
-    plain = design(n_parts=1)
-    prior, rng = new_prior(plain, for_sampling=True), np.random.default_rng(0)
-    places = (
-        split(np.arange(len(prior.means), dtype=float), plain).markers[:, :LOADINGS].astype(int)
-    )
-
-    def expected(vector):
-        others = np.setdiff1d(np.arange(len(vector)), places)
-        total = stats.norm.logpdf(vector, prior.means, prior.sds)[others].sum()
-        for column, (mean, _, common_sd, own) in zip(places.T, MARKER_PRIORS, strict=True):
-            shape = own**2 * np.eye(N_EVENTS) + common_sd**2
-            total += stats.multivariate_t(np.full(N_EVENTS, mean), shape, 2).logpdf(vector[column])
-        times = np.sort(special.expit(split(vector, plain).logit_times.ravel()))
-        return total + stats.norm.logpdf(5 * times, [1, 2, 3, 4]).sum()
-
-    one, other = some_parameters(prior, rng), some_parameters(prior, rng)
-    difference = log_prior(one, prior, plain)[0] - log_prior(other, prior, plain)[0]
-    assert difference == pytest.approx(expected(one) - expected(other))
-
-
-def test_with_no_data_the_sampler_draws_from_the_prior():
-    plain, rng = design(n_parts=1), np.random.default_rng(0)
-    prior, nobody = new_prior(plain), lay_out(plain, *some_subjects(5, rng), 0.0)
-    draws = sample(
-        prior.means, prior.sds**2, Problem(nobody, nobody, plain, prior, False), 3000, rng
-    )
-    sds = prior.sds.copy()
-    own = split(sds, plain).markers[:, :LOADINGS]
-    own[:] = np.hypot(own, MARKER_PRIORS[:, 2])
-    assert np.abs((draws.mean(axis=0) - prior.means) / sds).max() < 0.12
-    assert draws.std(axis=0) == pytest.approx(sds, rel=0.1)
-
-
 @DESIGNS
-@pytest.mark.parametrize("for_sampling", [False, True])
-def test_the_gradient_is_the_objectives(design, for_sampling):
-    problem = replace(some_problem(design), prior=new_prior(design, for_sampling=for_sampling))
-    vector = some_parameters(problem.prior, np.random.default_rng(1))
+@VISITS
+def test_the_gradient_is_the_objectives(design, most_visits):
+    rng = np.random.default_rng(1)
+    parts = [some_people(count, most_visits, rng) for count in (300 // most_visits**2, 8)]
+    problem = problem_of(design, parts, np.float64)
+    vector = some_parameters(problem.prior, rng)
     differences = [
-        (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0])
-        / 0.004
-        for step in 0.002 * np.eye(len(vector))
+        (log_posterior(vector + step, problem)[0] - log_posterior(vector - step, problem)[0]) / 2e-6
+        for step in 1e-6 * np.eye(len(vector))
     ]
-    assert log_posterior(vector, problem)[1] == pytest.approx(differences, rel=0.01, abs=0.3)
+    gradient = log_posterior(vector, problem)[1]
+    assert gradient == pytest.approx(differences, rel=1e-6, abs=1e-5)
+    in_float32 = log_posterior(vector, problem_of(design, parts))[1]
+    assert in_float32 == pytest.approx(gradient, rel=1e-3, abs=0.01)
 
 
 def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):
     training = JointEventBasedModel().training(toy.X, toy.diagnosis)
     drawn, plain = Drawn(training.scaled().values, training.groups, 1.0), plain_design(5)
-    prior, subjects = new_prior(plain), lay_out(plain, *drawn)
-    problem = Problem(subjects, subjects, plain, prior, at_once=False)
+    prior, subjects = new_prior(plain), lay_out(plain, drawn.values, drawn.groups)
+    problem = Problem(subjects, subjects, plain, prior, 1.0, at_once=False)
     start = broad_start([drawn], plain, prior, np.random.default_rng(2))
     variances = guess_variances([drawn], plain, prior)
     heights = [climb(start, variances, problem, steps).height for steps in range(1, 40)]
@@ -236,8 +147,9 @@ def test_a_climb_never_falls_and_ends_where_scipy_can_add_little(toy):
 
 
 def test_all_at_once_ties_the_subgroups_times_alone():
-    problem = some_problem(design())
-    mode = climb(problem.prior.means, problem.prior.sds**2 / 50, replace(problem, at_once=True), 50)
+    rng = np.random.default_rng(0)
+    problem = problem_of(design(), [some_people(count, 1, rng) for count in (300, 40)])
+    mode = climb(problem.prior.means, problem.prior.sds**2 / 50, problem._replace(at_once=True), 50)
     own, others = np.ptp(split(mode.vector, design()).logit_times[:, 0], axis=1)
     assert own == 0 < others
 
@@ -266,7 +178,11 @@ def test_staging_uses_the_likelihood_that_was_fitted(toy):
     pool = resample.new_pool(scaled, plain_design(N_EVENTS), training.groups, training.subset)
     values, sizes = scaled.values[:, ::60], np.bincount(training.groups)
     fits = [
-        reference(vector, pool.design, 0, values, np.full(4, group)) + np.log(size / sizes.sum())
+        [
+            reference(vector, pool.design, 0, own[:, None], [0], np.array([group]))
+            for own in values.T
+        ]
+        + np.log(size / sizes.sum())
         for vector in (resample.fit_resample(pool, 5, index).vector for index in range(8))
         for group, size in enumerate(sizes)
     ]
@@ -338,14 +254,50 @@ def test_climbs_that_are_cut_short_count_against_convergence(toy, monkeypatch):
     monkeypatch.setattr(resample, "MAX_STEPS", 3)
     with pytest.warns(FitWarning, match="without converging"):
         model = JointEventBasedModel(n_jobs=1).fit(toy.X, toy.diagnosis)
-    assert model.diagnostics_["rhat"].max() < 1.05
+    assert model.diagnostics_["monte_carlo_error"].max() <= fitting.ERROR_GOAL
     assert not model.converged_
 
 
 @ROUGH
-def test_a_large_cohort_is_resampled_from_all_its_rows(toy, monkeypatch):
-    monkeypatch.setattr(resample, "MOST_SUBJECTS", 120)
-    assert quick(toy.X, toy.diagnosis).order_ == list(toy.X)
+def test_the_monte_carlo_error_is_the_spread_between_seeds():
+    X, y, _ = ebmlib.toy_cohort(100, 3, effect=1.2, seed=4)
+    fits = [
+        JointEventBasedModel(n_jobs=1, max_draws=10, random_state=seed).fit(X, y)
+        for seed in range(12)
+    ]
+    spread = np.std([fit.precedence_.loc[list(X), list(X)] for fit in fits], axis=0, ddof=1).max()
+    assert np.mean([fit.diagnostics_.max() for fit in fits]) == pytest.approx(spread, rel=0.5)
+
+
+@ROUGH
+def test_one_event_that_is_surely_first_is_an_order():
+    rng = np.random.default_rng(0)
+    time = rng.uniform(0, 1, 120)
+    X = rng.normal(size=(120, 6)) + 3 * (time[:, None] > [0.25, *[0.6] * 5])
+    model = quick(X, np.where(time < 0.3, "CN", "AD"), max_draws=15)
+    assert model.has_order_
+    assert (model.precedence_.loc[0].drop(0) >= 0.95).all()
+
+
+@ROUGH
+def test_a_biomarker_of_pure_noise_does_not_look_placed():
+    widths = []
+    for seed in range(8):
+        X, y, _ = ebmlib.toy_cohort(300, 5, effect=3, seed=seed)
+        X["noise"] = np.random.default_rng([seed, 1]).normal(size=300)
+        own = quick(X, y, max_draws=15).summary_.loc["noise"]
+        widths.append(own["position_high"] - own["position_low"] + 1)
+    assert np.median(widths) >= 5
+    assert min(widths) >= 3
+
+
+def test_a_fit_of_one_order_says_when_there_are_two(estimator):
+    X, y, _ = ebmlib.toy_cohort(400, 6, effect=3, seed=1)
+    X.iloc[::3] = X.iloc[::3, [0, 3, 4, 1, 2, 5]].to_numpy()
+    with pytest.warns(FitWarning) as caught:
+        model = estimator().fit(X, y)
+    assert any("two subtypes" in str(each.message) for each in caught)
+    assert model.evidence_.at[2, "gain"] > 2 * model.evidence_.at[2, "gain_se"]
 
 
 @ROUGH
@@ -389,11 +341,6 @@ def test_correlation_is_found_in_one_pair_or_in_all_and_seldom_in_noise():
 def test_a_copy_in_other_units_hides_no_order(estimator, toy):
     model = estimator().fit(toy.X.assign(copy=1000 * toy.X["marker_3"]), toy.diagnosis)
     assert model.evidence_.at[1, "gain"] > 4 * model.evidence_.at[1, "gain_se"]
-
-
-def test_a_whole_fit_in_a_mode_of_its_own_does_not_set_the_order():
-    halves = np.add([0.4, 0.5, 0.6], np.random.default_rng(0).normal(0, 0.05, (40, 3)))
-    assert fitting.central_order(halves, np.array([[0.95, 0.5, 0.05]])).tolist() == [0, 1, 2]
 
 
 def test_a_subtype_needs_a_gain_that_is_both_sure_and_large_enough():

@@ -55,8 +55,9 @@ class Fit:
     @cached_property
     def paced_shares(self) -> np.ndarray:
         """`shares`, with each start's divided among the paces."""
-        on_grid = self.shares[:, 1:-2].reshape(N_GROUPS, self.design.n_subtypes, -1)
-        paced = np.tile(on_grid, len(paces.PACES)).reshape(N_GROUPS, -1) / len(paces.PACES)
+        on_grid = self.shares[:, 1:-2].reshape(N_GROUPS, self.design.n_subtypes, 1, -1)
+        chances = paces.pace_chances(self.parameters.shared, self.design.grid)
+        paced = (on_grid * chances).reshape(N_GROUPS, -1)
         return np.hstack([self.shares[:, :1], paced, self.shares[:, -2:]])
 
     def at(self, lags: np.ndarray, astray: bool = True) -> tuple[paces.Lagged, Places]:

@@ -1,9 +1,18 @@
 """The years between events, from the same resamples as the order."""
 
 import numpy as np
+from scipy.special import expit
 
 from ebmlib.joint.fitting import JointFit
-from ebmlib.joint.parameters import PACE, split
+from ebmlib.joint.paces import PACES, pace_chances
+from ebmlib.joint.parameters import PACE, PACE_SD, Parameters, split
+
+
+def _median_pace(fit: Parameters, grid: np.ndarray) -> float:
+    """Of those who start among the events, taking their log paces to be symmetric."""
+    middle = expit(fit.logit_times[0]).mean()
+    usual = np.interp(middle, grid, PACES @ pace_chances(fit.shared, grid))
+    return float(np.exp(fit.shared[PACE] + np.exp(fit.shared[PACE_SD]) * usual))
 
 
 def event_years(fit: JointFit, datable: np.ndarray) -> np.ndarray:
@@ -12,7 +21,7 @@ def event_years(fit: JointFit, datable: np.ndarray) -> np.ndarray:
     The result is (subtypes, 3, events). An event has NaN if it isn't `datable`, or if its place
     among the others is less sure than their whole course is long.
     """
-    paces = np.exp([split(vector, fit.design).shared[PACE] for vector in fit.vectors])
+    paces = np.array([_median_pace(split(own, fit.design), fit.design.grid) for own in fit.vectors])
     found = np.full((fit.design.n_subtypes, 3, len(datable)), np.nan)
     if datable.sum() < 2:
         return found
