@@ -14,7 +14,9 @@ N_GROUPS = 3
 N_KEPT = 16  # the first resamples, whose fits stage people
 N_LUMPS = 3  # the cells that aren't on the grid
 _POINTS_PER_EVENT, _FEWEST_POINTS, _MOST_POINTS = 1.6, 8, 30
-_N_STARTS = 20  # with repeat visits, whose paces and lags fill in the times between
+# With repeat visits, paces and lags fill in the times between starts, and an event can lie before
+# everyone's start or after it.
+_STARTS = np.linspace(0.15, 0.82, 20)
 
 
 class Design(NamedTuple):
@@ -44,9 +46,9 @@ def new_design(
 ) -> Design:
     """`owners` and `levels` have an entry for each event, sorted by biomarker."""
     size = min(max(math.ceil(_POINTS_PER_EVENT * len(owners)), _FEWEST_POINTS), _MOST_POINTS)
-    size = _N_STARTS if repeats else size
     firsts = np.searchsorted(owners, np.arange(len(kinds) + 1))
-    return Design(kinds, firsts, levels, np.linspace(0.5 / size, 1 - 0.5 / size, size))
+    grid = _STARTS if repeats else np.linspace(0.5 / size, 1 - 0.5 / size, size)
+    return Design(kinds, firsts, levels, grid)
 
 
 def plain_design(n_markers: int) -> Design:

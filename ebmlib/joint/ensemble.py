@@ -194,14 +194,15 @@ class Ensemble(JointDistributions):
         return Forecast(band, worse_too.clip(0, 1))
 
 
-def _on_the_cohorts_clock(times: np.ndarray, shares: np.ndarray, n_points: int) -> np.ndarray:
+def _on_the_cohorts_clock(times: np.ndarray, shares: np.ndarray, grid: np.ndarray) -> np.ndarray:
     """One visit each can't fix the pace of time, only how many subjects lie before a point.
 
     So times are given as that share, times the number of events.
     """
-    on_grid = shares[1:-2].reshape(-1, n_points).sum(axis=0)
+    on_grid = shares[1:-2].reshape(-1, len(grid)).sum(axis=0)
     before = np.cumsum([shares[0], *on_grid]) / (1 - shares[-1])
-    return np.asarray(times.shape[-1] * np.interp(times, np.linspace(0, 1, len(before)), before))
+    edges = grid[0] + (grid[1] - grid[0]) * (np.arange(len(before)) - 0.5)
+    return np.asarray(times.shape[-1] * np.interp(times, edges, before))
 
 
 def _spans(fit: Parameters, design: Design) -> np.ndarray:
@@ -227,7 +228,7 @@ def summarise(
     logs = [log_shares(fit.spreads[0], fit.log_weights[0], grid) for fit in fits]
     shares = np.exp(logs) * counts[:, None] / counts.sum()
     clocks = [
-        _on_the_cohorts_clock(_spans(fit, design), own.sum(axis=0), len(grid))
+        _on_the_cohorts_clock(_spans(fit, design), own.sum(axis=0), grid)
         for fit, own in zip(fits, shares, strict=True)
     ]
     early, middle, late = np.swapaxes(clocks, 0, 1)

@@ -23,7 +23,8 @@ class Places(NamedTuple):
 
 def clock(design: Design) -> np.ndarray:
     """The grid, with one more point at each end for all normal and all abnormal."""
-    return np.pad(design.grid, 1, "reflect", reflect_type="odd")
+    margin = 0.5 / len(design.grid)
+    return np.array([-margin, *design.grid, 1 + margin])
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,9 @@ def new_prior(design: Design, correlated: bool = True, repeats: bool = False) ->
     n_markers, orders = len(design.kinds), (design.n_parts, design.n_subtypes)
     loading_sd = LOADING_SD if correlated else UNCORRELATED_LOADING_SD
     own_sds = MARKER_PRIORS[:, 1].copy()
-    if not repeats:  # one visit each can't tell a slow change from a noisy one
+    if repeats:  # an early event may be far along in all who stand for normal
+        own_sds[LOCATION] = 2.5
+    else:  # one visit each can't tell a slow change from a noisy one
         own_sds[OWN_WIDTH] = _FIXED
     means = Parameters(
         np.tile(np.append(MARKER_PRIORS[:, 0], np.zeros(N_FACTORS)), (n_markers, 1)),
@@ -154,6 +156,13 @@ def anchor(prior: Prior, design: Design, differences: np.ndarray) -> None:
     sds.markers[:, LOG_EFFECT], prior.common_sds[LOG_EFFECT] = 0.25, 0.1
     means.markers[:, LOG_RATIO], sds.markers[:, LOG_RATIO] = 0, 0.05
     means.shared[WIDTH], sds.shared[WIDTH] = math.log(0.12), 0.4
+
+
+def shaken(prior: Prior, design: Design, rng: np.random.Generator) -> Prior:
+    """The prior about a draw from itself, so that resamples differ in what only it decides."""
+    shifts = prior.sds * rng.standard_normal(len(prior.sds))
+    split(shifts, design).markers[:, LOADINGS:] = 0  # these have no sign of their own
+    return prior._replace(means=prior.means + shifts)
 
 
 @compiled

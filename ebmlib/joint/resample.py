@@ -12,14 +12,14 @@ from ebmlib.core.scaling import CONTROL, PATIENT, Scaled, moments
 from ebmlib.joint.correlation import are_correlated
 from ebmlib.joint.design import N_GROUPS, N_KEPT, RATING, Design, without_ratings
 from ebmlib.joint.optimiser import LEAST_GAIN, MAX_STEPS, Problem, climb
-from ebmlib.joint.parameters import Prior, anchor, new_prior, split
+from ebmlib.joint.parameters import Prior, anchor, new_prior, shaken, split
 from ebmlib.joint.scaling import thirds
 from ebmlib.joint.starts import Drawn, broad_start, guess_variances, step_start, together
 from ebmlib.joint.subjects import Part, Schedule, lay_out
 from ebmlib.joint.ties import Intervals, find_intervals
 from ebmlib.joint.timing import sort_levels
 
-_ROUGH_GAIN = 1.5  # a resample that stages nobody gives only its times, and can end sooner
+_ROUGH_GAIN = 1.5  # a resample that stages nobody gives only its order, and can end sooner
 _LARGE = 1500  # subjects, past which a climb is settled by its gain for each of them
 
 
@@ -128,9 +128,13 @@ def fit_resample(pool: Pool, seed: int, index: int) -> Resample:
         values = pool.intervals.draw(rows, rng)
         parts.append(Drawn(values, pool.guides[rows], 2 * len(half) / len(rows)))
         subjects.append(pool.lay_out(rows, values))
-    least_gain = max(LEAST_GAIN * design.n_subtypes, _ROUGH_GAIN if index >= N_KEPT else 0)
+    prior, least_gain = pool.prior, LEAST_GAIN * design.n_subtypes
+    if pool.schedule:  # the years of the outermost events rest on curves that are seen in part
+        prior = shaken(prior, design, rng)
+    elif index >= N_KEPT:
+        least_gain = max(least_gain, _ROUGH_GAIN)
     least_gain *= max(2 * sum(map(len, halves)) / _LARGE, 1)
-    problem = Problem(subjects[0], subjects[-1], design, pool.prior, 2.0, pool.at_once, least_gain)
+    problem = Problem(subjects[0], subjects[-1], design, prior, 2.0, pool.at_once, least_gain)
     variances = guess_variances(parts, design, pool.prior)
     start = broad_start(parts, design, pool.prior, rng)
     if pool.at_once:

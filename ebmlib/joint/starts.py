@@ -159,16 +159,19 @@ def step_start(
     """Each part's times from its own rough fit, and the distributions from the largest part's."""
     vector = broad.copy()
     start = split(vector, design)
+    span = len(design.grid) * (
+        design.grid[1] - design.grid[0]
+    )  # of the times that subjects start at
     simple = design.n_subtypes == 1 and (design.kinds == PLAIN).all()
     fits = [
         _by_propagation(part, rng) if simple else _by_annealing(part, design, start, rng)
         for part in parts
     ]
     for part, fit in enumerate(fits):
-        start.logit_times[part] = _logit(fit.times)
+        start.logit_times[part] = _logit(0.5 + span * (fit.times - 0.5))
         start.log_weights[part] = np.log(fit.weights) - np.log(fit.weights).mean()
         odds = fit.shares[:, [0, -1]] / fit.shares[:, 1:-1].sum(axis=1, keepdims=True)
         start.spreads[part][:, [ALL_NORMAL, ALL_ABNORMAL]] = np.log(odds)
     start.markers[:, LOCATION:LOG_RISE] = fits[np.argmax([len(p.groups) for p in parts])].steps
-    start.shared[WIDTH] = math.log(STEP_WIDTH)
+    start.shared[WIDTH] = math.log(STEP_WIDTH * span)
     return vector
