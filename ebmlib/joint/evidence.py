@@ -19,7 +19,7 @@ from ebmlib.parallel import run_all
 
 N_COMPARED = 12  # halves behind each row of the evidence
 CLEAR_GAIN = 2  # standard errors
-LEAST_SUBTYPE_GAIN = 0.02  # per subject: among thousands, any small fault of the model is sure
+LEAST_SUBTYPE_GAIN = 0.02  # per visit: among thousands, any small fault of the model is sure
 FEWEST_PER_SUBTYPE = 20  # subjects who aren't controls
 N_GLANCE = 4  # halves behind a first look for subtypes that nobody asked for
 _MOST_HELD_OUT = 20_000
@@ -50,6 +50,7 @@ def _log_likelihoods(part: Part, vector: np.ndarray, design: Design) -> np.ndarr
 
 
 def _held_out(pool: Pool, seed: int, halves: list[Resample]) -> np.ndarray:
+    """Each subject's log-likelihood under the halves without them. The mean is per visit."""
     firsts = _scored(pool)
     rows = pool.visits_of(firsts)
     part = pool.lay_out(rows, pool.intervals.draw(rows, np.random.default_rng([seed, 0, 2])))
@@ -57,7 +58,8 @@ def _held_out(pool: Pool, seed: int, halves: list[Resample]) -> np.ndarray:
     left_out = np.array([~np.isin(firsts, half.drawn) for half in halves])
     counts = left_out.sum(axis=0)
     totals = np.logaddexp.reduce(np.where(left_out, fits[:, : len(firsts)], -np.inf))
-    return np.asarray(totals[counts > 0] - np.log(counts[counts > 0]))
+    visits_each = len(rows) / len(firsts)
+    return np.asarray((totals[counts > 0] - np.log(counts[counts > 0])) / visits_each)
 
 
 def _trial(

@@ -46,6 +46,8 @@ class Source:
     controls: list[Any] = field(default_factory=list)  # their labels; older files lack them
     n_wild: dict[str, int] = field(default_factory=dict)  # blanked on reading; for the fit only
     group_names: dict[str, str] = field(default_factory=dict)  # for the fit only
+    fit_visit: str | None = None  # "baseline", "worst" or "all"; older files lack it
+    sketch: str | None = None  # of the cohort as a whole, if the fit saw later visits
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class Summaries(BaseEstimator):
 
     @property
     def evidence_(self) -> pd.DataFrame:
-        """Held-out log-likelihood per subject for each number of orders. 0 is all at once.
+        """Held-out log-likelihood per visit for each number of orders. 0 is all at once.
 
         Each gain is on the best of the rows above. It has no rows for a model saved in format 1.
         """

@@ -11,7 +11,7 @@ from ebmlib.readers.visits import Layout
 
 KEYS[Source] = [
     *plain("name subgroup synthetic adni"),
-    Key("controls", optional=True),
+    *(Key(name, optional=True) for name in ("controls", "fit_visit", "sketch")),
     Key("layout", lambda part: restore(Layout, part)),
 ]
 KEYS[Layout] = [
