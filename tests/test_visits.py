@@ -1,4 +1,4 @@
-"""The joint model on repeat visits, through the estimator, against simulations with a known truth."""
+"""The joint model on repeat visits, through the estimator, against a known truth."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -252,7 +252,7 @@ def test_times_that_cannot_be_right_are_refused(change, message):
 
 
 def test_what_a_model_cannot_do_is_refused(model):
-    cohort, z_levels = clinic(60), dict.fromkeys("abcd", {"z_levels": [1]})
+    cohort, z_levels = clinic(60), {key: {"z_levels": [1]} for key in "abcd"}
     with pytest.raises(InputError, match="which way"):
         JointEventBasedModel().fit(cohort.X)
     with pytest.raises(InputError, match="no controls"):
