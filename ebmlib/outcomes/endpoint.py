@@ -51,10 +51,6 @@ class Endpoint:
         return (self.observed_until > 0) | (self.time > 0) | self.event | self.competing
 
     @property
-    def n_prevalent(self) -> int:
-        return int((self.left_out == "prevalent").sum())
-
-    @property
     def at_risk_until(self) -> pd.Series:
         """One time for each subject: the middle of an event's interval, or when last known free."""
         return self.last_free.mask(self.event, (self.last_free + self.time) / 2)
@@ -169,9 +165,8 @@ def conversion(
 
 def _dated(cohort: Cohort, events: pd.DataFrame, on_clock: bool) -> Endpoint:
     """From the record of an onset or an outcome."""
-    left_out = pd.Series("status unknown", events.index[events["cause"].isna()])
-    if on_clock:
-        left_out = pd.concat([left_out, pd.Series("prevalent", events.index[is_prevalent(events)])])
+    left_out = pd.Series("prevalent", events.index).where(is_prevalent(events) & on_clock)
+    left_out = left_out.mask(events["cause"].isna(), "status unknown").dropna()
     events = events.drop(left_out.index)
     time, last_free = (events[end].clip(lower=0) for end in ("latest", "earliest"))
     event = events["cause"] == EVENT
@@ -222,23 +217,19 @@ def _ended_by(
     )
 
 
-def _own_endpoints(cohort: Cohort, members: pd.Series) -> list[tuple[Endpoint, int]]:
-    """Each before any other competes with it, and how many subjects it should account for."""
+def _own_endpoints(cohort: Cohort, members: pd.Series) -> list[Endpoint]:
+    """Each before any other competes with it."""
     study, found = cohort.study, []
     control, intermediate, patient = map(study.group_name, RANKS)
     worse = f"{intermediate} or {patient}" if study.diagnoses.intermediate else patient
     titles = {"intermediate": f"{intermediate} to {patient}", "control": f"{control} to {worse}"}
-    if not study.columns.onset:
-        start = cohort.baseline[members]
-        for group, title in titles.items():
-            endpoint = conversion(cohort.visits, start, group, title, study.analysis.window)
-            found.append((endpoint, (start["group"] == group).sum()))
-    elif not study.onset_outcome:
+    if study.columns.diagnosis:
+        start, window = cohort.baseline[members], study.analysis.window
+        found = [conversion(cohort.visits, start, *named, window) for named in titles.items()]
+    elif study.columns.onset and not study.onset_outcome:
         title = f"Onset ({study.columns.onset_flag})" if patient == "patient" else titles["control"]
         endpoint = _dated(cohort, record(cohort, "onset")[members], True)
-        found.append(
-            (replace(endpoint, name="control", title=title, is_conversion=True), members.sum())
-        )
+        found.append(replace(endpoint, name="control", title=title, is_conversion=True))
     for name, outcome in study.outcomes.items():
         events = record(cohort, f"outcome {name}")[members]
         endpoint = _dated(cohort, events, name in study.clocked_outcomes)
@@ -246,7 +237,7 @@ def _own_endpoints(cohort: Cohort, members: pd.Series) -> list[tuple[Endpoint, i
         if outcome.competed:
             competed = events.index[events["cause"] == COMPETING]
             endpoint = replace(endpoint, competed=competed, competitors=(outcome.competitor,))
-        found.append((endpoint, members.sum()))
+        found.append(endpoint)
     return found
 
 
@@ -257,9 +248,10 @@ def endpoints(cohort: Cohort, subgroup: str = "all") -> list[Endpoint]:
     labelled = cohort.visits["diagnosis"].isin(labels)
     visits, window = cohort.visits[~labelled], study.analysis.window
     spans = overdue_after(visits, window, quantile=0.5), overdue_after(visits, window)
-    for endpoint, n_subjects in _own_endpoints(cohort, cohort.members(subgroup)):
+    for endpoint in _own_endpoints(cohort, cohort.members(subgroup)):
         if not (endpoint.time > 0).any():
             continue
+        n_subjects = len(endpoint.time) + len(endpoint.left_out)
         for name, outcome in study.outcomes.items():
             if outcome.competing and (endpoint.is_conversion or name != endpoint.name):
                 both = f"{name} or {outcome.competitor}" if outcome.competed else name

@@ -1,13 +1,11 @@
 """Cox models for forecasting, and the risks that they predict beside a competing event."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter
 
 from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint
-from ebmlib.outcomes.hazards import STRATUM
+from ebmlib.outcomes.hazards import STRATUM, fit_cox
 from ebmlib.outcomes.incidence import cumulative_hazard, cumulative_incidence, intervals
 
 _MOST_TIMES = 100  # lifelines' cost grows with the distinct times, and more change next to nothing
@@ -34,10 +32,7 @@ class Cause:
         self.data, self.cox, self.columns = data, cox, [*varying.index[varying], *strata]
         if cox is None and varying.any() and data["_event"].sum() >= MIN_EVENTS:
             coarse = data[[*self.columns, "_event"]].assign(_time=_coarse_times(data))
-            with warnings.catch_warnings(action="ignore"):  # of separation, which the prior mends
-                self.cox = CoxPHFitter(penalizer=1 / len(data)).fit(
-                    coarse, "_time", "_event", strata=strata or None, batch_mode=True
-                )
+            self.cox = fit_cox(coarse, penalizer=1 / len(data), batch_mode=True)
 
     def score(self, subjects: pd.DataFrame) -> pd.Series:
         """The log of each subject's relative hazard."""

@@ -1,7 +1,8 @@
 """Cox models of an endpoint on stage and covariates, as in the paper's Table 3."""
 
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,7 @@ from lifelines.statistics import proportional_hazard_test
 from ebmlib.errors import quoted
 from ebmlib.outcomes.endpoint import MIN_EVENTS, Endpoint
 from ebmlib.readers.names import fold_text
-
-if TYPE_CHECKING:
-    from ebmlib.study.cohort import Cohort
+from ebmlib.study.cohort import Cohort
 
 STRATUM = "_diagnosis"  # the column of a model that gives each baseline diagnosis its own hazard
 EVENTS_PER_VARIABLE = 10  # the usual rule for stable ratios
@@ -55,10 +54,9 @@ def design(cohort: Cohort) -> tuple[pd.DataFrame, pd.Series]:
         values = cohort.covariates[label].dropna()
         if not pd.api.types.is_numeric_dtype(values):
             counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-            named = [level for level in counts.index if fold_text(level) == fold_text(stated)]
-            for level in counts.index.drop(
-                named if stated is not None and named else counts.index[:1]
-            ):
+            wanted = None if stated is None else fold_text(stated)
+            named = [level for level in counts.index if fold_text(level) == wanted]
+            for level in counts.index.drop(named or counts.index[:1]):
                 columns[f"{label}: {level}"] = (values == level).astype(float)
                 reference[f"{label}: {level}"] = 0.0
         else:
@@ -68,19 +66,23 @@ def design(cohort: Cohort) -> tuple[pd.DataFrame, pd.Series]:
     return pd.DataFrame(columns, cohort.X.index), pd.Series(reference, dtype=float)
 
 
+def fit_cox(
+    data: pd.DataFrame, penalizer: float = 0, batch_mode: bool | None = None
+) -> CoxPHFitter:
+    """On a frame of `_time`, `_event`, the predictors and any stratum."""
+    strata, model = [STRATUM] if STRATUM in data else None, CoxPHFitter(penalizer=penalizer)
+    # lifelines warns of separation, which the standard errors show and a penalty mends.
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(data, "_time", "_event", strata=strata, batch_mode=batch_mode)
+
+
 def _fit(data: pd.DataFrame) -> CoxPHFitter | None:
     """None where the likelihood has no finite maximum, as when a predictor separates perfectly."""
-    if data["_event"].sum() < MIN_EVENTS:
-        return None
-    strata = [STRATUM] if STRATUM in data else None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the same trouble shows in the standard errors below
-        try:
-            model = CoxPHFitter().fit(data, "_time", "_event", strata=strata)
-        except ConvergenceError, ZeroDivisionError:
-            return None
-    spread = model.standard_errors_ * data[model.params_.index].std()
-    return model if np.isfinite(spread).all() and spread.max() < _WIDEST_ERROR else None
+    with suppress(ConvergenceError, ZeroDivisionError):
+        model = fit_cox(data)
+        if (model.standard_errors_ * data[model.params_.index].std() < _WIDEST_ERROR).all():
+            return model
+    return None
 
 
 def _ratios(model: CoxPHFitter) -> pd.DataFrame:
@@ -96,10 +98,7 @@ def _obstacle(data: pd.DataFrame, name: str) -> str | None:
         return f"is known for too few subjects, with {n_events} events"
     if data[name].nunique() < 2:
         return "is constant here"
-    others = data.drop(columns=["_time", "_event", name])
-    if others.columns.empty:
-        return None
-    others = pd.get_dummies(others, dtype=float)
+    others = pd.get_dummies(data, dtype=float).drop(columns=["_time", "_event", name])
     others = others.loc[:, others.nunique() > 1]
     basis, own = ((table - table.mean()) / table.std() for table in (others, data[name]))
     slopes = np.linalg.lstsq(basis.to_numpy(float), own.to_numpy(float), rcond=None)[0]
@@ -159,21 +158,17 @@ def cox_table(
     if data["_event"].all() and data["_time"].nunique() == 1:
         return Hazards(pd.DataFrame(), None, data, ["Everyone has the event at the same time."])
 
-    alone, usable = {}, []
-    for name in predictors:
-        own = data[["_time", "_event", name]].dropna()
-        reason = _obstacle(own, name)
-        if not reason and (each_alone or name == "stage"):
-            if model := _fit(own):
-                alone[name] = _ratios(model)
-            else:
-                reason = "has no finite hazard ratio here"
-        if reason and name == "stage":
+    alone, usable = {}, list(predictors)
+    for name in predictors if each_alone else ["stage"]:
+        reason = _obstacle(own := data[["_time", "_event", name]].dropna(), name)
+        if not reason and (model := _fit(own)):
+            alone[name] = _ratios(model)
+            continue
+        reason = reason or "has no finite hazard ratio here"
+        if name == "stage":
             return Hazards(pd.DataFrame(), None, data, [f"Stage {reason}."])
-        if reason:
-            notes.append(f"{name!r} {reason}, and is dropped.")
-        else:
-            usable.append(name)
+        notes.append(f"{name!r} {reason}, and is dropped.")
+        usable.remove(name)
 
     if diagnosis is not None and diagnosis[data.index].nunique() > 1:
         data = data.assign(**{STRATUM: diagnosis.astype(str)})

@@ -1,6 +1,7 @@
 """AUC, concordance and accuracy, with intervals that hold their level in small samples."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.stats import beta, t
@@ -44,23 +45,26 @@ def concordant_pairs(
     return concordant, pairs
 
 
-def pair_counts(
-    score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, seed: int = 0
+def paired_concordances(
+    scores: np.ndarray, time: np.ndarray, event: np.ndarray, fold: np.ndarray, weights: Any = 1.0
 ) -> np.ndarray:
-    """`concordant_pairs` for the subjects as they are, then for Bayesian bootstrap replicates."""
-    rows = np.lexsort((weights, score, event, -time))  # every key, so that row order can't matter
-    return _replicates(score[rows], time[rows], event[rows], weights[rows], seed)
+    """For each row of `scores`, the concordance within folds, and then its replicates.
 
-
-def _replicates(
-    score: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, seed: int
-) -> np.ndarray:
-    distinct, ranks = np.unique(score, return_inverse=True)
-    rng, counts = np.random.default_rng(seed), []
-    for replicate in range(_REPLICATES + 1):
-        drawn = weights * rng.standard_exponential(len(ranks)) if replicate else weights
-        counts.append(concordant_pairs(ranks, time, event, drawn, np.zeros(len(distinct) + 1)))
-    return np.array(counts)
+    They come from a Bayesian bootstrap whose draws the rows share.
+    """
+    counts, weights = np.zeros((len(scores), _REPLICATES + 1, 2)), weights * np.ones(len(time))
+    rows = np.lexsort((weights, *scores, event, -time))  # every key, so that row order can't matter
+    for seed, label in enumerate(np.unique(fold)):
+        own = rows[fold[rows] == label]
+        rng, times, events = np.random.default_rng(seed), time[own], event[own]
+        ranked = [np.unique(score[own], return_inverse=True) for score in scores]
+        for replicate in range(_REPLICATES + 1):
+            drawn = weights[own] * (rng.standard_exponential(len(own)) if replicate else 1)
+            for row, (distinct, ranks) in enumerate(ranked):
+                tree = np.zeros(len(distinct) + 1)
+                counts[row, replicate] += concordant_pairs(ranks, times, events, drawn, tree)
+    with np.errstate(invalid="ignore"):  # with no pair
+        return np.asarray(counts[..., 0] / counts[..., 1]).clip(0, 1)
 
 
 def named(name: str, estimate: Iterable[float]) -> dict[str, float]:
@@ -93,33 +97,15 @@ def concordance(
     """
     weights = np.ones(len(score)) if weights is None else weights
     fold = np.zeros(len(score), int) if fold is None else fold
-    counts = np.zeros((_REPLICATES + 1, 2))
-    for index, label in enumerate(np.unique(fold)):
-        own = fold == label
-        counts += pair_counts(score[own], time[own], event[own], weights[own], index)
-    if not counts[0, 1]:
+    value, *replicates = paired_concordances(score[None], time, event, fold, weights)[0]
+    if np.isnan(value):
         return np.nan, np.nan, np.nan
-    value, *replicates = np.clip(counts[:, 0] / counts[:, 1], 0, 1)
     outlasting = (time > time[event].min()) | ~event
     m, n = effective_size(weights[event]), effective_size(weights[outlasting])
     trials = 3 * m * n / (m + n + len(np.unique(fold)))
     if 1e-9 < value < 1 - 1e-9 and (variance := float(np.var(replicates))) > 0:
         trials = min(trials, value * (1 - value) / variance)
     return proportion(value, trials)
-
-
-def paired_concordances(
-    scores: np.ndarray, time: np.ndarray, event: np.ndarray, fold: np.ndarray
-) -> np.ndarray:
-    """For each row of `scores`, the concordance within folds and then its shared replicates."""
-    counts = np.zeros((len(scores), _REPLICATES + 1, 2))
-    for index, label in enumerate(np.unique(fold)):
-        own = np.flatnonzero(fold == label)
-        own = own[np.lexsort((*scores[:, own], event[own], -time[own]))]
-        for row, score in enumerate(scores):
-            counts[row] += _replicates(score[own], time[own], event[own], np.ones(len(own)), index)
-    with np.errstate(invalid="ignore"):  # with no pair
-        return np.asarray(counts[..., 0] / counts[..., 1])
 
 
 def difference(one: np.ndarray, other: np.ndarray, n_events: int) -> Estimate:
