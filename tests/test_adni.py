@@ -14,7 +14,10 @@ from ebmlib.models.model_file import read_model
 from ebmlib.readers.adni.joining import ATROPHY, CSF, VOLUMES
 from ebmlib.readers.adni.mri import REGIONS
 from ebmlib.study import bundled
-from ebmlib.study.new_rows import stage_file
+from ebmlib.study.new_rows import read_new_rows
+
+# The synthetic cohort has a tau-first subtype.
+pytestmark = pytest.mark.filterwarnings("ignore:The cohort fits no single order")
 
 
 @pytest.fixture
@@ -157,7 +160,7 @@ def test_both_layouts_give_the_direct_result(visits, tmp_path, layout, sign):
     assert (model.mixture, direct.model().mixture) == ("published", "robust")
     assert model.order_ == direct.fit("all", direct.model().set_params(mixture="published")).order_
     model.save(tmp_path / "model.json")
-    assert len(stage_file(read_model(tmp_path / "model.json"), tmp_path)[0]) == len(visits)
+    assert len(read_new_rows(read_model(tmp_path / "model.json"), tmp_path).stages()) == len(visits)
 
 
 def test_adnimerge_alone_runs_twelve_markers_at_the_elecsys_cut_point(visits, tmp_path):

@@ -229,7 +229,7 @@ def test_labels_match_by_what_they_mean(clinic, written, listed):
 
 def test_an_event_written_with_decimals(clinic):
     table = clinic.assign(Died=["0.0", "1.0", ""] * 30)
-    cohort = load(table, outcomes={"death": {"time": "Age", "event": "Died"}})
+    cohort = load(table, outcomes={"death": {"time": "Age", "unit": "months", "event": "Died"}})
     assert cohort.X["Died"].map(fold_text).isin(cohort.study.outcomes["death"].happened).sum() == 30
 
 
@@ -270,7 +270,7 @@ def test_packed_sas_and_r_files(clinic, tmp_path, name):
         ("t.rds", b"X\n", "R's own format"),
         ("t.csv", "ID,DX,A".encode("utf-16-le"), "state `encoding`"),
         ("t.csv", b"ID,DX,\x81\x8d", "state `encoding`"),
-        ("t.csv.gz", gzip.compress(b"1,2\n" * 5000), "Unpacked, it is past the limit"),
+        ("t.csv.gz", gzip.compress(b"1,2\n" * 5000), "unpacked bytes or more is past the limit"),
         ("t.csv", b"ID,DX,A,B,Tau\n" + b"1,2,3,4,5\n" * 300, "cells is past the limit"),
     ],
     ids=range(6),

@@ -21,7 +21,7 @@ from ebmlib.readers.dates import read_dates
 from ebmlib.readers.tables import read_table
 from ebmlib.readers.visits import Layout
 from ebmlib.study.draft import draft_study
-from ebmlib.study.new_rows import stage_file
+from ebmlib.study.new_rows import read_new_rows
 
 FIXTURES = Path(__file__).parent / "fixtures"
 fuzz = settings(max_examples=40, suppress_health_check=list(HealthCheck))
@@ -108,7 +108,7 @@ def test_tables(small, tmp_path, data, clock):
     with suppress(InputError):
         assert "columns" in tomllib.loads(draft_study(path, Layout({})))
     with suppress(InputError):
-        assert "stage" in stage_file(read_model(FIXTURES / "format_1_paper.json"), path)[0]
+        assert "stage" in read_new_rows(read_model(FIXTURES / "format_1_paper.json"), path).stages()
 
 
 def places(content, path=()):

@@ -33,7 +33,7 @@ def check(cohort):
     (endpoint,) = outcomes.endpoints(cohort)
     people = TABLE.assign(time=12 * (TABLE["agedem"] - FIRST)).groupby("ID").first().iloc[3:]
     order = cohort.baseline["subject"][endpoint.time.index].astype(int)
-    assert endpoint.n_prevalent == 3
+    assert endpoint.counts()["prevalent"] == 3
     assert endpoint.event.tolist() == (people["dem"][order] == 1).tolist()
     assert endpoint.time.tolist() == pytest.approx(people["time"][order].tolist(), abs=0.05)
     return endpoint
@@ -150,9 +150,12 @@ def test_a_faulty_study_is_refused(columns, message):
 
 def test_with_few_patients_at_baseline_the_later_visits_are_suggested():
     advice = 'at some visit. To fit on those later visits, set fit_visit = "worst"'
+    paper = {"analysis": {}, "model": "paper"}
     with pytest.raises(InputError, match=advice):
-        load_population(population(n_prevalent=0), analysis={})
-    assert advice in " ".join(load_population(population(n_prevalent=8), analysis={}).notes)
+        load_population(population(n_prevalent=0), **paper)
+    assert advice in " ".join(load_population(population(n_prevalent=8), **paper).notes)
+    joint = load_population(population(n_prevalent=0), analysis={}, model="joint")
+    assert joint.fits_visits() and advice not in " ".join(joint.notes)
 
 
 @given(st.integers(0, 10_000))
@@ -184,7 +187,7 @@ def test_the_draft_finds_the_age_the_onset_and_the_schedule(tmp_path):
     study.pop("outcomes", None)
     check(ebmlib.load_cohort(study))
     assert list(study["biomarkers"]) == list(BEFORE_ONSET)
-    assert study["analysis"]["fit_visit"] == "worst"
+    assert "fit_visit" not in study["analysis"]
     assert study["analysis"]["follow_up_visits"] == [30, 60]
 
 
@@ -211,6 +214,7 @@ def test_beside_a_diagnosis_the_draft_offers_the_onset_as_an_outcome(tmp_path):
 
 def test_from_a_draft_to_staged_patients(tmp_path):
     text, _ = draft(TABLE, tmp_path)
+    text = text.replace("[analysis]", '[analysis]\nfit_visit = "worst"')
     (tmp_path / "study.toml").write_text(text.replace('model = "joint"', 'model = "paper"'))
     fit = ebm("fit", tmp_path / "study.toml", "--out", tmp_path / "model.json")
     assert fit.status == 0 and "prevalent" in fit.out

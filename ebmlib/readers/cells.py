@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -106,35 +108,37 @@ def _floats(text: pd.Series, decimal_comma: np.ndarray | bool) -> np.ndarray:
     return np.array(pa.array(plain).cast(pa.float64()))
 
 
+@dataclass
 class NumberReader:
     """Reads a table's number columns, which settle the decimal mark between them."""
 
-    def __init__(self, cells: pd.DataFrame, separator: str | None, stated: str | None) -> None:
-        self.cells, self.separator, self.stated = cells, separator, stated
-        self.n_limits: dict[str, int] = {}
-        self._shown: set[str] | None = None
+    cells: pd.DataFrame
+    separator: str | None
+    stated: str | None  # the decimal mark
+    usual: dict[Any, Range] = field(default_factory=dict)  # a saved model's ranges
+    notes: dict[Any, str] = field(default_factory=dict)  # by column
+
+    @cached_property
+    def _shown(self) -> set[str]:
+        return set().union(*(_marks_shown(column) for _, column in self.cells.items()))
 
     def _mark(self, cells: pd.Series) -> str | None:
         """The column's decimal mark: as stated, or as it or else the table shows, if they agree."""
         shown = _marks_shown(cells)
         if self.stated:
             return self.stated if self.stated in shown or not shown else None
-        if not shown:
-            if self._shown is None:
-                self._shown = set().union(*(_marks_shown(other) for _, other in self.cells.items()))
-            shown = self._shown
-        if len(shown) == 1:
+        if len(shown := shown or self._shown) == 1:
             return next(iter(shown))
         # Only where semicolons or other commas hint at it can a point be a thousands mark.
         commas = as_text(cells).str.contains(",", regex=False).any()
         return None if self.separator == ";" or commas else "."
 
-    def _with_comma(self, cells: pd.Series, open_cells: pd.Series, usual: Range | None) -> Any:
+    def _with_comma(self, cells: pd.Series, open_cells: pd.Series) -> Any:
         """Which of the cells like 1,234 have a decimal comma."""
         mark = self._mark(cells)
         settled = np.full(len(open_cells), mark is not None)
         comma = np.full(len(open_cells), mark == ",")
-        if usual and not self.stated:
+        if (usual := self.usual.get(cells.name)) and not self.stated:
             # The readings are 1,000 times apart, so other rows can't sway a stage by their marks.
             wild = {sign: usual.excludes(_floats(open_cells, sign == ",")) for sign in ".,"}
             telling = wild["."] != wild[","]
@@ -152,9 +156,7 @@ class NumberReader:
         )
         return comma
 
-    def _parse(
-        self, cells: pd.Series, missing: Sequence[Any], usual: Range | None, complaint: str
-    ) -> np.ndarray:
+    def _parse(self, cells: pd.Series, missing: Sequence[Any], complaint: str) -> np.ndarray:
         if not _holds_text(cells):
             return np.asarray(cells.to_numpy(float, na_value=np.nan))
         if self.separator == "," and self.stated != "," and cells.dtype == TEXT:
@@ -163,7 +165,9 @@ class NumberReader:
                 blank = pc.is_in(plain, pa.array(["", "NA"]))
                 return np.asarray(pc.if_else(blank, None, plain).cast(pa.float64()))
         typed = without_blanks(as_text(cells), missing)
-        self.n_limits[str(cells.name)] = int(typed.str.contains(_LIMIT).sum())
+        if count := typed.str.contains(_LIMIT).sum():
+            note = f"{cells.name}: {count} value(s) written with < or > were read as the limit."
+            self.notes[cells.name] = note
         text = _tidy_digits(typed).rename(cells.name)
         point, comma = _matches(text, _DECIMAL["."]), _matches(text, _DECIMAL[","])
         refuse(typed, typed.notna().to_numpy() & ~point & ~comma, complaint)
@@ -172,30 +176,18 @@ class NumberReader:
             either &= np.array([isinstance(value, str) for value in cells], bool)
         comma &= ~point
         if either.any():
-            comma[either] = self._with_comma(cells, text[either], usual)
+            comma[either] = self._with_comma(cells, text[either])
         return _floats(text, comma)
 
     def read(
-        self,
-        cells: pd.Series,
-        missing: Sequence[Any] = (),
-        usual: Range | None = None,
-        complaint: str = _NOT_A_NUMBER,
+        self, cells: pd.Series, missing: Sequence[Any] = (), complaint: str = _NOT_A_NUMBER
     ) -> pd.Series:
-        """Floats. `<80` and `>1700` are read as the limit, and counted in `n_limits`."""
-        values = self._parse(cells, missing, usual, complaint)
+        """Floats. `<80` and `>1700` are read as the limit, and counted in `notes`."""
+        values = self._parse(cells, missing, complaint)
         refuse(cells, np.isinf(values), "isn't a finite number. Correct it, or leave it blank.")
         codes = pd.to_numeric(list(map(fold_text, missing)), errors="coerce")
         values = np.where(np.isin(values, codes), np.nan, values)
         return pd.Series(values, cells.index, name=cells.name)
-
-
-def limit_notes(n_limits: dict[str, int]) -> list[str]:
-    return [
-        f"{name}: {count} value(s) written with < or > were read as the limit."
-        for name, count in n_limits.items()
-        if count
-    ]
 
 
 def mostly_numbers(cells: pd.Series, missing: Iterable[Any] = ()) -> bool:

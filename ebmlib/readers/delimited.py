@@ -28,10 +28,7 @@ def _unpacked(path: Path) -> bytes:
         return path.read_bytes()
     with _OPENERS[path.suffix.lower()](path) as file:
         raw: bytes = file.read(limits.MAX_BYTES + 1)
-    if len(raw) > limits.MAX_BYTES:
-        raise InputError(
-            f"Unpacked, it is past the limit of {limits.MAX_BYTES:,} bytes. Split it or trim it."
-        )
+    limits.check_limit("unpacked bytes or more", len(raw), limits.MAX_BYTES)
     return raw
 
 
@@ -49,13 +46,12 @@ def _decode(raw: bytes, encoding: str | None) -> str:
     return text
 
 
-def _separator(lines: list[str], wanted: Names) -> str:
-    """The one under which a row spells out the study's columns. Spaces are the last resort."""
-    n_names = {
-        mark: find_header(csv.reader(lines, delimiter=mark), wanted).n_names for mark in ",;\t| "
-    }
-    best = max(",;\t|", key=n_names.__getitem__)
-    return " " if n_names[best] < 2 <= n_names[" "] else best
+def _separator(lines: list[str], wanted: Names) -> tuple[str, int]:
+    """The one under which a row spells out the study's columns, and the rows above that one."""
+    found = {mark: find_header(csv.reader(lines, delimiter=mark), wanted) for mark in ",;\t| "}
+    best = max(",;\t|", key=lambda mark: found[mark].n_names)
+    best = " " if found[best].n_names < 2 <= found[" "].n_names else best  # the last resort
+    return best, found[best].rows_above
 
 
 def _has_row_names(lines: list[str], separator: str, width: int) -> bool:
@@ -84,8 +80,7 @@ def _check_uneven_rows(
             habit = not len(last_cells) and not any(map(str.strip, cells[width:]))
         if not habit:
             raise InputError(
-                f"Row {row} has {len(cells)} cells, but the header has "
-                f"{width}, so its values may be "
+                f"Row {row} has {len(cells)} cells, but the header has {width}, so values may be "
                 "in the wrong columns. Look for a lost or extra separator, or a file cut short."
             )
 
@@ -97,8 +92,7 @@ def read_delimited(path: Path, wanted: Names, encoding: str | None) -> RawTable:
     text = _decode(raw, encoding).rstrip("\x1a")
     del raw
     lines = list(islice(io.StringIO(text[:2_000_000], newline=""), 3 * HEADER_ROWS))
-    separator = _separator(lines, wanted)
-    above = find_header(csv.reader(lines, delimiter=separator), wanted).rows_above
+    separator, above = _separator(lines, wanted)
     reader = csv.reader(lines, delimiter=separator)
     header = next(islice(reader, above, None), [])
     limits.check_shape(n_rows - above, len(header))

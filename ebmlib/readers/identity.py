@@ -114,21 +114,15 @@ def repeating_ids(table: pd.DataFrame, measures: pd.DataFrame) -> list[str]:
         if not max(_MANY_LABELS, len(labels) / 100) <= n_labels < len(labels):
             continue
         numeric = cells.mostly_numbers(labels)
+        whole = not numeric or labels.str.isdecimal().all()
         if names_person(name) and (not numeric or re.fullmatch(PERSON, words(name))):
             found.append(name)
-            continue
-        if (
-            n_labels > 0.9 * len(labels)
-            or named_like(name, _SHARED)
-            or (numeric and not labels.str.isdecimal().all())
-        ):
-            continue
-        in_runs = np.count_nonzero(labels != labels.shift()) == n_labels
-        if any(one_row_each(labels, visit) for visit in visits) or (
-            (in_runs or not numeric)
-            and _alike(labels, measures.drop(columns=name, errors="ignore"))
-        ):
-            found.append(name)
+        elif whole and n_labels <= 0.9 * len(labels) and not named_like(name, _SHARED):
+            in_runs = np.count_nonzero(labels != labels.shift()) == n_labels
+            others = measures.drop(columns=name, errors="ignore")
+            by_visits = any(one_row_each(labels, visit) for visit in visits)
+            if by_visits or ((in_runs or not numeric) and _alike(labels, others)):
+                found.append(name)
     return sorted(found, key=lambda name: (not names_person(name), -text[name].nunique()))
 
 

@@ -15,6 +15,11 @@ _VISIT = (
     r"|\d{1,3} ?(?:m|mo|months?|y|yr|years?)"
 )
 _WANTED = "Reshape it to one row per subject and visit, with one column per biomarker."
+_WIDE = (
+    "The table is in wide format, with a column for each visit ({}). "
+    f"{_WANTED} For a study without follow-up, name the first visit's columns instead."
+)
+_LONG = "The table is in long format: {!r} names the biomarker of each row. " + _WANTED
 
 
 def visit_columns(header: Iterable[str]) -> dict[str, tuple[str, str]]:
@@ -43,20 +48,6 @@ def is_first_visit(visit: str) -> bool:
     return bool(re.fullmatch(r"bl|base(line)?|\D*0+\D*|(v|visit|wave) ?1", visit))
 
 
-def _wide_message(examples: list[str]) -> str:
-    return (
-        f"The table is in wide format, with a column for each visit ({quoted(examples, 3)}). "
-        f"{_WANTED} For a study without follow-up, name the first visit's columns instead."
-    )
-
-
-def _long_message(column: str) -> str:
-    return (
-        f"The table is in long format, with a row for each measurement: {column!r} holds the "
-        f"biomarkers' names. {_WANTED}"
-    )
-
-
 def check_not_wide(header: list[str], diagnosis: str) -> None:
     """Wide: most columns are siblings. A bare number is a visit only if the diagnosis has one."""
     visits = visit_columns(header)
@@ -66,7 +57,7 @@ def check_not_wide(header: list[str], diagnosis: str) -> None:
         not visit.isdigit() or named_like(stem, diagnosis) for stem, visit in spread.values()
     )
     if said and len(spread) > len(header) / 2:
-        raise InputError(_wide_message(list(spread)))
+        raise InputError(_WIDE.format(quoted(spread, 3)))
 
 
 def check_not_long(texts: pd.DataFrame, measures: pd.DataFrame, people: pd.Series) -> None:
@@ -74,7 +65,7 @@ def check_not_long(texts: pd.DataFrame, measures: pd.DataFrame, people: pd.Serie
     for name in texts if measures.shape[1] <= 1 else []:
         labels = cells.as_text(texts[name])
         if labels.groupby(people).nunique().median() > max(1, labels.nunique() / 2):
-            raise InputError(_long_message(name))
+            raise InputError(_LONG.format(name))
 
 
 def shape_of(table: pd.DataFrame, absent: list[str]) -> str | None:
@@ -82,9 +73,9 @@ def shape_of(table: pd.DataFrame, absent: list[str]) -> str | None:
     stems = {words(name) for name in absent}
     spread = [name for name, (stem, _) in visit_columns(table).items() if stem in stems]
     if len(spread) > 1:
-        return _wide_message(spread)
+        return _WIDE.format(quoted(spread, 3))
     names = set(map(fold_name, absent))
     for name, column in table.items():
         if len(names & set(map(fold_name, cells.as_text(column).dropna().unique()))) > 1:
-            return _long_message(str(name))
+            return _LONG.format(name)
     return None

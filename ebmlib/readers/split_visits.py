@@ -1,6 +1,6 @@
 """One visit on several rows: an export's repeated forms, or tests on different days."""
 
-from collections.abc import Hashable
+from typing import Any
 
 import pandas as pd
 
@@ -11,12 +11,15 @@ from ebmlib.readers.visits import Layout, Visits
 LONGEST_VISIT = 2.99  # months from its first test to its last: under 3, so 90 days
 
 
-def _leading_rows(visits: Visits, biomarkers: list[str], labels: pd.DataFrame) -> pd.Series:
+def leading_rows(visits: Visits, biomarkers: list[str], flags: Any = None) -> pd.Series:
     """For each row of a split visit, the row that stands for it: the nearest to month 0.
 
-    Rows make up one visit if they are close in time, share no biomarker, and agree in `labels`.
+    Rows make up one visit if they are close in time, share no biomarker, and agree in their
+    diagnosis, their categories and any `flags`.
     """
     about, measured = visits.about, visits.values.filter(biomarkers).notna()
+    parts = [about.filter(["diagnosis"]), visits.values.select_dtypes(exclude="number"), flags]
+    labels = pd.concat(parts, axis=1, ignore_index=True)
     known = pd.concat([measured, about.filter(["diagnosis"]).notna()], axis=1, ignore_index=True)
     rows = about.reindex(columns=["months"]).assign(person=pd.factorize(about["subject"])[0])
     # A form with no time, test or diagnosis describes the subject, so it goes with their baseline.
@@ -25,7 +28,7 @@ def _leading_rows(visits: Visits, biomarkers: list[str], labels: pd.DataFrame) -
     rows["time"] = rows["months"].fillna(start.fillna(0)[undated])
     rows = rows[rows["person"] >= 0].sort_values(["person", "time"])
     gaps = rows["time"].diff().where(rows["person"].diff() == 0)
-    leading: dict[Hashable, float] = {}
+    leading: dict[Any, float] = {}
     for reach in (0, LONGEST_VISIT):
         near = gaps <= reach
         run = (~near).cumsum()[near | near.shift(-1, fill_value=False)]
@@ -40,15 +43,18 @@ def _leading_rows(visits: Visits, biomarkers: list[str], labels: pd.DataFrame) -
     return pd.Series(leading, dtype=int)
 
 
+# For study/new_rows.py, until it calls `leading_rows`.
+_leading_rows = leading_rows
+
+
+def _labels(visits: Visits) -> Any:
+    return None
+
+
 def _filled(frame: pd.DataFrame, blank: pd.DataFrame, leading: pd.Series) -> pd.DataFrame:
     """Blanks take their value from another row of the same visit."""
     others = frame.mask(blank).groupby(leading).transform("first")
     return frame.mask(blank & others.notna(), others)
-
-
-def _labels(visits: Visits) -> pd.DataFrame:
-    parts = [visits.about.filter(["diagnosis"]), visits.values.select_dtypes(exclude="number")]
-    return pd.concat(parts, axis=1, ignore_index=True)
 
 
 def join_split_visits(
@@ -57,10 +63,8 @@ def join_split_visits(
     """The visits with one row for each. The table's cells are joined alike."""
     if "subject" not in visits.about or (layout.clock and "months" not in visits.about):
         return visits
-    labels = _labels(visits)
-    if layout.onset_flag in table.cells:
-        labels["flag"] = cells.read_labels(table.cells[layout.onset_flag], layout.missing)
-    leading = _leading_rows(visits, biomarkers, labels)
+    flags = table.cells.filter([layout.onset_flag]).apply(cells.read_labels, missing=layout.missing)
+    leading = leading_rows(visits, biomarkers, flags)
     if leading.empty:
         return visits
     extra = leading.index[leading.index != leading]
@@ -79,6 +83,6 @@ def whole_visits(visits: Visits, biomarkers: list[str]) -> pd.DataFrame:
     values = visits.values
     if not {"subject", "months"} <= set(visits.about):
         return values
-    leading = _leading_rows(visits, biomarkers, _labels(visits))
+    leading = leading_rows(visits, biomarkers)
     tested = values.filter(biomarkers).notna().any(axis=1)
     return _filled(values, values.isna().mul(tested, axis=0), leading) if len(leading) else values

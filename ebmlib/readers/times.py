@@ -53,10 +53,6 @@ def visit_codes_as_months(column: pd.Series) -> pd.Series:
     return months.fillna(text)
 
 
-def months_since_first(times: pd.Series, unit: str, subjects: pd.Series) -> pd.Series:
-    return ((times - times.groupby(subjects).transform("min")) * MONTHS_PER[unit]).round(2)
-
-
 def dates_as_days(dates: pd.Series, column: pd.Series) -> pd.Series:
     cells.refuse(
         column,
@@ -67,10 +63,8 @@ def dates_as_days(dates: pd.Series, column: pd.Series) -> pd.Series:
     return (dates - pd.Timestamp(2000, 1, 1)).dt.days
 
 
-def _doubt_about_months(
-    name: str, months: pd.Series, person: pd.Series, values: pd.DataFrame
-) -> str | None:
-    by_person = months.groupby(person)
+def _doubt_about_months(name: str, line: pd.DataFrame, values: pd.DataFrame) -> str | None:
+    person, by_person = line["person"], line.groupby("person")["months"]
     gaps = by_person.diff().dropna()
     if gaps.empty:
         return None
@@ -94,19 +88,17 @@ def _doubt_about_months(
     return None
 
 
-def check_gaps(
-    name: str, role: str, months: pd.Series, person: pd.Series, values: pd.DataFrame
-) -> None:
-    """Refuse a clock that can't be right. Rows are sorted by person and month.
+def check_gaps(name: str, role: str, line: pd.DataFrame, values: pd.DataFrame) -> None:
+    """Refuse a clock that can't be right. The `line` of visits is sorted by person and month.
 
     `role` is the study's key for the column. Under "time", the unit was stated outright.
     """
-    if role == "months" and (doubt := _doubt_about_months(name, months, person, values)):
+    if role == "months" and (doubt := _doubt_about_months(name, line, values)):
         raise InputError(
             f"Column {name!r} doesn't seem to hold months: {doubt}. In place of months, write "
             f'time = "{name}" and time_unit = "days", "weeks", "months" or "years".'
         )
-    gaps = months.groupby(person).diff()
+    gaps = line.groupby("person")["months"].diff()
     if (absurd := gaps > (_LIFETIME if role == "time" else _LONGEST_GAP)).any():
         place = int(absurd.to_numpy().argmax())
         raise InputError(

@@ -99,9 +99,8 @@ def _kind(table: RawTable, name: str, missing: list[Any]) -> str:
     column = labelled(table, name)
     numeric = cells.mostly_numbers(column, missing)
     sample = column.iloc[:: len(column) // 20_000 + 1]
-    if numeric and not numbers_are_labels(name, cells.read_labels(sample, missing)):
-        return "number"
-    return "category"
+    is_amount = numeric and not numbers_are_labels(name, cells.read_labels(sample, missing))
+    return "number" if is_amount else "category"
 
 
 def _refuse_codes(
@@ -122,18 +121,14 @@ def _refuse_codes(
     if apart.any():
         found = values[apart].map("{:.10g}".format)
         label = labels.get(values[apart].iloc[0])
-        other = (
-            f"`ebm stage` takes --missing {quoted([f'{name}={found.iloc[0]}'])}."
-            if usual
-            else "If it is real, write missing = [] there."
-        )
-        cells.refuse(
-            found,
-            np.ones(len(found)),
+        option = f"`ebm stage` takes --missing {quoted([f'{name}={found.iloc[0]}'])}."
+        complaint = (
             f"{f'({quoted([label])}) ' if label else ''}looks like a code for a missing value. "
             f"Blank it, or add missing = [{', '.join(sorted(set(found)))}] to this column's "
-            f"section of the study file, [biomarkers.{name}] or else [covariates.{name}]. {other}",
+            f"section of the study file, [biomarkers.{name}] or else [covariates.{name}]. "
         )
+        other = option if usual else "If it is real, write missing = [] there."
+        cells.refuse(found, found.notna(), complaint + other)
 
 
 def read_times(
@@ -155,15 +150,14 @@ def read_times(
 
 
 def read_months(
-    table: RawTable, layout: Layout, reader: cells.NumberReader, subjects: pd.Series | None
-) -> pd.Series | None:
-    """The months of each visit, unless they would have to be counted for unknown subjects."""
-    if layout.months:
-        return read_times(table.cells[layout.months], layout, reader)
-    if subjects is None:
-        return None
+    table: RawTable, layout: Layout, reader: cells.NumberReader, subjects: pd.Series
+) -> pd.Series:
+    """The months of each visit. On any other clock, they count from each subject's first."""
     clock = read_times(table.cells[layout.clock], layout, reader)
-    return times.months_since_first(clock, layout.clock_unit, subjects)
+    if layout.months:
+        return clock
+    elapsed = clock - clock.groupby(subjects).transform("min")
+    return (elapsed * times.MONTHS_PER[layout.clock_unit]).round(2)
 
 
 def read_visits(
@@ -188,7 +182,7 @@ def read_visits(
     }
     clocks = (layout.months, layout.time)
     numeric = [name for name in table.cells if kinds.get(name) == "number" or name in clocks]
-    reader = cells.NumberReader(table.cells[numeric], table.separator, layout.decimal)
+    reader = cells.NumberReader(table.cells[numeric], table.separator, layout.decimal, usual)
 
     values, about = {}, {}
     if layout.subject in table.cells:
@@ -199,20 +193,19 @@ def read_visits(
             if kind == "category":
                 values[name] = cells.read_labels(labelled(table, name), layout.codes(name))
                 continue
-            column = reader.read(table.cells[name], layout.codes(name), usual.get(name))
+            column = reader.read(table.cells[name], layout.codes(name))
             if name not in unscreened and layout.own_missing.get(name) != []:
                 _refuse_codes(column, table.labels.get(name, {}), people, usual.get(name))
             values[name] = column
 
-    if layout.clock in table.cells:
+    if layout.clock in table.cells and (layout.months or "subject" in about):
         with problems.gather():
-            if (months := read_months(table, layout, reader, about.get("subject"))) is not None:
-                about["months"] = months
+            about["months"] = read_months(table, layout, reader, people)
     if layout.diagnosis and layout.diagnosis in table.cells:
         column = labelled(table, layout.diagnosis, layout.diagnoses)
         about["diagnosis"] = cells.read_labels(column, layout.missing, layout.diagnoses)
     rows = table.cells.index
-    notes += cells.limit_notes(reader.n_limits)
+    notes += reader.notes.values()
     return Visits(pd.DataFrame(about, rows), pd.DataFrame(values, rows), notes)
 
 
@@ -241,7 +234,5 @@ def stage_table(
     if "months" in table and pd.api.types.is_float_dtype(table["months"]):
         with suppress(TypeError), np.errstate(invalid="ignore"):  # some aren't whole
             table["months"] = table["months"].astype("Int64")
-    rounded = (
-        table.filter(["conformity", "progress", "subtype_probability"]).round(3) + 0.0
-    )  # turns -0.0 into 0.0
-    return table.assign(**rounded)
+    rounded = table.filter(["conformity", "progress", "subtype_probability"]).round(3)
+    return table.assign(**rounded + 0.0)  # which turns -0.0 into 0.0

@@ -6,8 +6,7 @@ from pandas.api.types import is_numeric_dtype
 from ebmlib.errors import Problems, quoted
 from ebmlib.models.inputs import numbers
 from ebmlib.readers.identity import is_serial, labels_found, singles_out
-from ebmlib.readers.names import fold_text
-from ebmlib.study.settings import Study
+from ebmlib.study.settings import Condition, Study
 
 MAX_CATEGORIES = 100
 
@@ -31,25 +30,18 @@ def _identifying(study: Study, values: pd.DataFrame, people: pd.Series) -> list[
 
 
 def _check_covariates(study: Study, values: pd.DataFrame, problems: Problems) -> None:
+    texts = values.select_dtypes(exclude="number").drop_duplicates()
     for name, condition in [*study.conditions, *study.covariates.items()]:
-        if name in values and not is_numeric_dtype(values[name]):
-            asked, reference = condition.levels, getattr(condition, "reference", None)
-            if not str(condition) and reference is not None:
-                asked = [reference]
-            found = set(map(fold_text, values[name].dropna().unique()))
-            if asked and not set(map(fold_text, asked)) & found:
-                problems.add(
-                    f"Column {name!r} never holds {quoted(asked)}. "
-                    f"It holds {labels_found(values[name])}."
-                )
-    for name in values.columns.intersection(study.columns.covariates):
-        if not is_numeric_dtype(values[name]):
-            if values[name].nunique() > MAX_CATEGORIES:
-                problems.add(
-                    f"Column {name!r} has over {MAX_CATEGORIES} categories. Merge some of them."
-                )
-        elif isinstance(study.covariate(name).reference, str):
+        reference = getattr(condition, "reference", None)
+        asked = condition.levels if str(condition) or reference is None else [reference]
+        if name in texts and asked and not Condition(one_of=asked).holds(texts[name]).any():
+            found = labels_found(texts[name])
+            problems.add(f"Column {name!r} never holds {quoted(asked)}. It holds {found}.")
+        elif name in values and name not in texts and isinstance(reference, str):
             problems.add(f"Column {name!r} holds numbers, so its reference must be a number.")
+    for name in texts.columns.intersection(study.columns.covariates):
+        if texts[name].nunique() > MAX_CATEGORIES:
+            problems.add(f"Column {name!r} has over {MAX_CATEGORIES} categories. Merge some.")
 
 
 def check_values(study: Study, values: pd.DataFrame, people: pd.Series, problems: Problems) -> None:

@@ -6,7 +6,7 @@ at which it came. With no event, both are the last news. A cohort keeps them in 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from math import inf
 
 import pandas as pd
 
@@ -18,10 +18,8 @@ from ebmlib.readers.onsets import COMPETING, EVENT, LONG_AGO, NO_EVENT, ROUNDING
 from ebmlib.readers.times import MONTHS_PER
 from ebmlib.readers.visits import Layout
 from ebmlib.study import outcome_columns
+from ebmlib.study.cohort import Cohort
 from ebmlib.study.settings import GROUPS, Outcome, Study
-
-if TYPE_CHECKING:
-    from ebmlib.study.cohort import Cohort
 
 _FIELDS = ["cause", "earliest", "latest"]
 _DEATH = r"\w*(deaths?|dead|died)|deceased|mortality|survival|vital"
@@ -143,12 +141,11 @@ class FollowUp:
         if (blank or at_last_visit[free].mean() > 0.9) and _several(unmatched[cause > 0]):
             late = (cause > 0) & ((earliest + latest) / 2 > end)
             if not last.any() or not (fatal or self.study.analysis.end_at_last_visit):
+                other = " Or add end_at_last_visit = true under [analysis]." if last.any() else ""
                 raise InputError(
                     f"Column {column!r} has {late.sum()} events after the subject's last visit, "
                     "but no later time for those without one, so the risk would be too high. "
-                    "Fill in when their follow-up ended."
-                    + " Or add end_at_last_visit = true under [analysis]."
-                    * bool(last.any())
+                    f"Fill in when their follow-up ended.{other}"
                 )
             end = overdue.clip(upper=max(last.max(), latest.max())) if fatal else last
             news = end.where(late | at_last_visit, news.clip(upper=end))
@@ -191,7 +188,8 @@ def _outcome(follow_up: FollowUp, name: str, clock: Clock) -> pd.DataFrame:
         remedy = f", or the unit. If it isn't fatal, add fatal = false under [outcomes.{name}]"
         events = follow_up.after_last_visit(events, outcome.time, remedy)
     events = follow_up.settle_first_year(events, outcome.time)
-    return follow_up.observed_alike(events, outcome.time, fatal).assign(fatal=fatal)
+    events = follow_up.observed_alike(events, outcome.time, fatal)
+    return events.assign(died=events["latest"].where(events["cause"] == EVENT)) if fatal else events
 
 
 def _onset(follow_up: FollowUp, table: RawTable, layout: Layout) -> tuple[pd.DataFrame, pd.Series]:
@@ -202,7 +200,7 @@ def _onset(follow_up: FollowUp, table: RawTable, layout: Layout) -> tuple[pd.Dat
     events = follow_up.settle_first_year(follow_up.from_baseline(events, column, screen), column)
     at_each = events.set_axis(visits["person"][events.index]).loc[visits["person"]]
     diagnosis = onsets.onset_diagnosis(at_each.set_axis(visits.index), layout, visits["elapsed"])
-    return follow_up.observed_alike(events, column, False).assign(fatal=False), diagnosis
+    return follow_up.observed_alike(events, column, False), diagnosis
 
 
 def _competing_diagnoses(follow_up: FollowUp, diagnosis: pd.Series) -> pd.DataFrame:
@@ -215,9 +213,7 @@ def _competing_diagnoses(follow_up: FollowUp, diagnosis: pd.Series) -> pd.DataFr
     events = pd.DataFrame({"cause": EVENT * found.notna(), "earliest": earliest, "latest": found})
     if all(named_like(label, _DEATH) for label in labels):
         events = follow_up.after_last_visit(events.assign(typed=labels[0]), column)
-    return (follow_up.observed_alike(events, column, True) if last.any() else events).assign(
-        fatal=False
-    )
+    return follow_up.observed_alike(events, column, True) if last.any() else events
 
 
 def read_records(
@@ -239,8 +235,8 @@ def read_records(
                 records[f"outcome {name}"] = _outcome(follow_up, name, clock)
     for key, own in records.items():
         for other, death in records.items() if key != "diagnoses" else ():
-            died = death["latest"].where(death["fatal"] & (death["cause"] == EVENT))
-            if (too_late := (own["cause"] > 0) & (own["earliest"] > died + SAME_TIME)).any():
+            too_late = (own["cause"] > 0) & (own["earliest"] - SAME_TIME > death.get("died", inf))
+            if too_late.any():
                 problems.add(
                     f"Row {too_late.idxmax()} ({too_late.sum()} in all): the {key} comes after "
                     f"the {other}, which is fatal. Correct one of their times."

@@ -15,14 +15,17 @@ from ebmlib.study import bundled
 from ebmlib.study.consistency import inconsistencies
 from ebmlib.study.settings import Covariate, Section, Study
 
+_REASONS = {  # for the errors of pydantic that it words for programmers
+    "value_error": "{error}.",
+    "too_short": "list at least {min_length} here.",
+    "too_long": "there are more than the limit of {max_length:,}.",
+    "missing": "this key is required.",
+}
+
 
 def study_path(study: str | PathLike[str]) -> Path:
-    path = Path(study)
-    return (
-        bundled.DATA / str(study) / "study.toml"
-        if study in bundled.STUDIES and not path.is_file()
-        else path
-    )
+    is_bundled = study in bundled.STUDIES and not Path(study).is_file()
+    return bundled.DATA / study / "study.toml" if is_bundled else Path(study)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -60,29 +63,16 @@ def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(error: Any) -> str:
-    where = ".".join(
-        str(part) for part in error["loc"] if part not in ("str", "bool", "int", "float")
-    )
+    parts = [str(part) for part in error["loc"] if part not in ("str", "bool", "int", "float")]
+    reason = _REASONS.get(error["type"], "{msg}.").format(**error.get("ctx", {}), msg=error["msg"])
     if error["type"] == "extra_forbidden":
         sections: list[type[Section]] = [Covariate, *Section.__subclasses__()]
         keys = {key for section in sections for key in section.model_fields}
-        last = error["loc"][-1]
-        near = difflib.get_close_matches(last, keys, 1)
+        near = difflib.get_close_matches(last := error["loc"][-1], keys, 1)
+        reason = f"unknown key. Did you mean {near[0]!r}?" if near else "unknown key. Remove it."
         if last in keys:
-            return (
-                f"{where}: this key belongs in another section. Top-level "
-                "keys go above the first [section]."
-            )
-        return f"{where}: unknown key." + (f" Did you mean {near[0]!r}?" if near else " Remove it.")
-    if error["type"] == "value_error":
-        return f"{where}: {error['ctx']['error']}."
-    if error["type"] == "too_short":
-        return f"{where}: list at least {error['ctx']['min_length']} here."
-    if error["type"] == "too_long":
-        return f"{where}: there are more than the limit of {error['ctx']['max_length']:,}."
-    return f"{where}: " + (
-        "this key is required." if error["type"] == "missing" else f"{error['msg']}."
-    )
+            reason = "this key belongs in another section. Top-level keys go above the first one."
+    return f"{'.'.join(parts)}: {reason}"
 
 
 def read_study(source: Path | dict[str, Any], problems: Problems) -> Study:

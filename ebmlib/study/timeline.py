@@ -18,11 +18,9 @@ def check_rows_are_subjects(
     source: Path | pd.DataFrame, header: list[str], layout: Layout, measures: pd.DataFrame
 ) -> None:
     """For a study without a subject column: refuse a table whose other columns show visits."""
-    folded = pd.Series(list(map(fold_name, header)), header)
+    folded = pd.Series(list(map(fold_name, header)), header).drop_duplicates(keep=False)
     known = map(fold_name, [*measures, layout.diagnosis, ""])
-    others = list(folded.index[~folded.duplicated(keep=False) & ~folded.isin(list(known))])
-    others = others[:_MOST_OTHER_COLUMNS]
-    if not others:
+    if not (others := list(folded.index[~folded.isin(list(known))][:_MOST_OTHER_COLUMNS])):
         return
     wanted = [*layout.identifiers, *measures, *others]
     table = read_table(source, wanted, layout.sheet, layout.encoding).cells
@@ -73,7 +71,7 @@ def timeline(layout: Layout, visits: Visits) -> pd.DataFrame:
         )
     for role in ("months", "date", "time"):
         if name := getattr(layout, role):
-            check_gaps(name, role, line["months"], line["person"], visits.values.loc[line.index])
+            check_gaps(name, role, line, visits.values.loc[line.index])
     # Month 0 is the baseline where there is one, so that a screening visit before it isn't.
     by_person = line["months"].groupby(line["person"])
     has_zero = (line["months"] == 0).groupby(line["person"]).transform("any")

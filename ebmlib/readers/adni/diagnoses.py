@@ -12,13 +12,11 @@ _OTHER_CAUSE = 2  # in DXDDUE, where 1 is Alzheimer's disease
 
 def read_diagnoses(download: Download, phases: list[str]) -> pd.DataFrame:
     codes = ["DIAGNOSIS", "DXCURREN", "DXCHANGE"]
-    table = download.read("DXSUM", [], [*codes, "PHASE", "EXAMDATE"], ["PHASE"])
+    table = download.read("DXSUM", [], [*codes, "PHASE", "EXAMDATE"])
     if not table.columns.isin(codes).any():
         raise InputError(f"DXSUM has none of the columns {quoted(codes)}.")
     known = table.reindex(columns=codes)
-    state = (
-        known["DIAGNOSIS"].fillna(known["DXCURREN"]).fillna(known["DXCHANGE"].map(_AFTER_CHANGE))
-    )
+    state = known.assign(DXCHANGE=known["DXCHANGE"].map(_AFTER_CHANGE)).bfill(axis=1)["DIAGNOSIS"]
     visits = table.assign(DX=state.map(_GROUPS)).groupby(KEY).first()
     if "PHASE" in visits:
         entered = visits["PHASE"].groupby("Subject").transform("first").str.upper()

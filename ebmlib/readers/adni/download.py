@@ -12,8 +12,13 @@ from ebmlib.readers import cells
 from ebmlib.readers.dates import read_dates
 from ebmlib.readers.tables import read_table
 
+type Names = Sequence[str]
 KEY = ["Subject", "Month"]
 _MISSING = {"KMNDBCBBSI": [-4]}  # a brain can well measure 1 ml larger
+_TEXT = re.compile(
+    r"DX|PHASE|ORIGPROT|PTGENDER|PTDOB(YY)?|GENOTYPE|BATCH|COMMENT|LONIUID(_BASE)?|MRSEQUENCE"
+    r"|MRFIELD|FLDSTRENG|\w+QC"
+)
 
 # The remote cohort's tables, and a CSF table that mixes the two assays.
 _LOOK_ALIKE = re.compile(r"(^|_)RMT_|UPENNBIOMK_MASTER_FINAL", re.IGNORECASE)
@@ -55,15 +60,13 @@ class Download:
         return newest[0]
 
     def read(
-        self,
-        name: str,
-        required: Sequence[str],
-        optional: Sequence[str] = (),
-        labels: Sequence[str] = (),
-        extras: Sequence[str] = (),
-        by_visit: bool = True,
+        self, name: str, required: Names, optional: Names = (), extras: Names = ()
     ) -> pd.DataFrame:
-        """Columns as numbers, but for `labels`, EXAMDATE, and those `extras` that hold text."""
+        """Columns as numbers, but for ADNI's labels and dates, and those `extras` that hold text.
+
+        A table of subjects has one row for each, and any other has the visit's month.
+        """
+        by_visit = name not in ("PTDEMOG", "APOERES")
         path = self.find(name)
         if path is None:
             alike = [path.name for path in self.files if name in path.stem.upper()]
@@ -71,40 +74,33 @@ class Download:
             raise InputError(f"The folder has no {name} table.{other} Download it as CSV.")
         if path not in self.used:
             self.used.append(path)
-        problems, wanted = Problems(path.name), list(dict.fromkeys([*required, *optional]))
+        problems, wanted = Problems(path.name), list(dict.fromkeys([*required, *optional, *extras]))
         with problems.fatal():
             table = read_table(path, ["RID", "VISCODE2", "VISCODE", *wanted])
             raw = table.cells
-            needed = ["RID", *required]
-            if by_visit and "VISCODE2" not in raw:
-                needed.append("VISCODE")
-            if absent := [column for column in needed if column not in raw]:
+            visit = ["VISCODE"] if by_visit and "VISCODE2" not in raw else []
+            if absent := [column for column in ["RID", *required, *visit] if column not in raw]:
                 raise InputError(f"There is no column {quoted(absent)}.")
             reader = cells.NumberReader(raw, table.separator, ".")
             result = {"Subject": cells.as_text(raw["RID"]).astype(object).str.lstrip("0")}
+            worded = [
+                column for column in raw.filter(extras) if not cells.mostly_numbers(raw[column])
+            ]
             for column in raw.columns.intersection(wanted):
                 missing = _MISSING.get(column, [-4, -1])
                 if column == "EXAMDATE":
                     result[column] = read_dates(raw[column], missing=missing)
-                elif column in labels or (
-                    column in extras and not cells.mostly_numbers(raw[column])
-                ):
+                elif _TEXT.fullmatch(column) or column in worded:
                     result[column] = cells.read_labels(raw[column], missing)
                 else:
                     result[column] = reader.read(raw[column], missing)
-        self.notes += cells.limit_notes(reader.n_limits)
+        self.notes += reader.notes.values()
         frame = pd.DataFrame(result).dropna(subset="Subject")
         if not by_visit:
-            return frame
-        codes = [
-            cells.read_labels(raw[column], [-4])
-            for column in ("VISCODE2", "VISCODE")
-            if column in raw
-        ]
+            return frame.groupby("Subject").first().reindex(columns=wanted)
+        codes = [cells.read_labels(raw[own], [-4]) for own in raw.filter(["VISCODE2", "VISCODE"])]
         code = codes[0].combine_first(codes[-1]).astype("string").str.lower()
-        screening = code.isin(["sc", "scmri"])
-        month = code.mask(screening | (code == "bl").fillna(False), "m0").str.extract(r"^m(\d+)$")[
-            0
-        ]
+        month = code.replace(["sc", "scmri", "bl"], "m0").str.extract(r"^m(\d+)$")[0]
         frame = frame.assign(Month=month.astype(float)).dropna(subset="Month")
-        return frame.iloc[screening[frame.index].to_numpy().argsort(kind="stable")]
+        screening = code[frame.index].isin(["sc", "scmri"])
+        return frame.iloc[screening.to_numpy().argsort(kind="stable")]

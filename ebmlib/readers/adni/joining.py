@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
+from ebmlib.readers.adni import mri
 from ebmlib.readers.adni.diagnoses import read_diagnoses, without_other_dementias
 from ebmlib.readers.adni.download import KEY, Download
-from ebmlib.readers.adni.mri import UCSFFSX_TESLA, atrophy_rates, failed_volumes, freesurfer_volumes
 
 CSF = ["ABETA", "PTAU", "TAU"]
 ATROPHY = ["HippocampalAtrophy", "BrainAtrophy"]
@@ -33,53 +33,40 @@ def _per_visit(table: pd.DataFrame) -> pd.DataFrame:
 def _from_adnimerge(download: Download, options: Options, extras: list[str]) -> pd.DataFrame:
     names = {"AGE": "Age", "PTEDUCAT": "Education", "PTGENDER": "Sex", "RAVLT_immediate": "RAVLT"}
     numbers = ["AGE", "PTEDUCAT", "APOE4", "RAVLT_immediate", "ADAS13", "MMSE", *VOLUMES, "ICV"]
-    labels = ["DX", "PTGENDER", "ORIGPROT", "FLDSTRENG"]
-    table = download.read(
-        "ADNIMERGE", [*numbers, "DX", "PTGENDER"], [*labels, *CSF, *extras], labels, extras
-    )
+    optional = ["ORIGPROT", "FLDSTRENG", *CSF]
+    table = download.read("ADNIMERGE", [*numbers, "DX", "PTGENDER"], optional, extras)
     if "ORIGPROT" in table:
-        table = table[
-            table["ORIGPROT"].str.upper().isin([phase.upper() for phase in options.phases])
-        ]
-    if "FLDSTRENG" in table:
-        tesla = table["FLDSTRENG"].astype("string").str.extract(r"([\d.]+)")[0].astype(float)
-        table.loc[tesla.notna() & (tesla != options.field_strength), [*VOLUMES, "ICV"]] = np.nan
+        table = table[table["ORIGPROT"].str.upper().isin(map(str.upper, options.phases))].copy()
+    table.loc[mri.holds_other(table, "FLDSTRENG", options.field_strength), [*VOLUMES, "ICV"]] = (
+        np.nan
+    )
     # In "MCI to Dementia" the last word is the present state.
     words = table["DX"].dropna().str.split().str[-1].str.lower()
-    visits = _per_visit(
-        table.assign(DX=words.map(_WORDS).fillna(table["DX"])).rename(columns=names)
-    )
-    if options.field_strength == UCSFFSX_TESLA and download.find("UCSFFSX"):
-        failed = failed_volumes(download).reindex(visits.index, fill_value=False)
+    table["DX"] = words.map(_WORDS).fillna(table["DX"])
+    visits = _per_visit(table.rename(columns=names))
+    if options.field_strength == mri.UCSFFSX_TESLA and download.find("UCSFFSX"):
+        failed = mri.failed_volumes(download).reindex(visits.index, fill_value=False)
         visits[failed.columns] = visits[failed.columns].mask(failed)
     return visits
 
 
-def _demographics(download: Download, first_seen: pd.Series) -> pd.DataFrame:
-    labels = ["PTGENDER", "PTDOB", "PTDOBYY", "GENOTYPE"]
-    people = download.read(
-        "PTDEMOG", ["PTGENDER", "PTEDUCAT"], ["PTDOB", "PTDOBYY", "PTDOBMM"], labels, by_visit=False
-    )
-    people = people.groupby("Subject").first().reindex(columns=[*labels[:3], "PTDOBMM", "PTEDUCAT"])
+def _demographics(download: Download, dates: pd.Series) -> pd.DataFrame:
+    people = download.read("PTDEMOG", ["PTGENDER", "PTEDUCAT"], ["PTDOB", "PTDOBYY", "PTDOBMM"])
     birth = people["PTDOB"].astype("string")
     year = people["PTDOBYY"].astype("string").fillna(birth).str.extract(r"(\d{4})")[0].astype(float)
     month = birth.str.extract(r"^(\d\d?)/|^\d{4}-(\d\d)").astype(float).max(axis=1)
     born = year + (people["PTDOBMM"].fillna(month).fillna(6.5) - 0.5) / 12
-    first_seen = pd.to_datetime(first_seen)
+    first_seen = pd.to_datetime(dates.groupby("Subject").first())
 
-    genes = download.read("APOERES", [], ["GENOTYPE", "APGEN1", "APGEN2"], labels, by_visit=False)
-    genes = genes.groupby("Subject").first().reindex(columns=["GENOTYPE", "APGEN1", "APGEN2"])
+    genes = download.read("APOERES", [], ["GENOTYPE", "APGEN1", "APGEN2"])
+    fours = genes["GENOTYPE"].astype("string").str.count("4").astype(float)
     alleles = genes[["APGEN1", "APGEN2"]].dropna().eq(4).sum(axis=1)
     return pd.DataFrame(
         {
             "Age": (first_seen.dt.year + first_seen.dt.day_of_year / 365.25 - born).round(1),
             "Sex": people["PTGENDER"].replace({"1": "Male", "2": "Female"}),
             "Education": people["PTEDUCAT"],
-            "APOE4": genes["GENOTYPE"]
-            .astype("string")
-            .str.count("4")
-            .astype(float)
-            .combine_first(alleles),
+            "APOE4": fours.combine_first(alleles),
         }
     )
 
@@ -92,32 +79,30 @@ def _from_source_tables(download: Download, options: Options, extras: list[str])
             f"tables it lacks {quoted(absent)}."
         )
     phases = {phase.upper() for phase in options.phases}
-    if options.field_strength != UCSFFSX_TESLA or "ADNI1" not in phases:
+    if options.field_strength != mri.UCSFFSX_TESLA or "ADNI1" not in phases:
         raise InputError(
-            f"UCSFFSX has only ADNI1's scans at {UCSFFSX_TESLA} T, and the later FreeSurfer tables "
-            "aren't read. For these `phases` and `field_strength`, add ADNIMERGE to the folder."
+            f"UCSFFSX has only ADNI1's scans at {mri.UCSFFSX_TESLA} T, and no later table is "
+            "read. For these `phases` and `field_strength`, add ADNIMERGE to the folder."
         )
     if phases != {"ADNI1"}:
         download.notes.append("UCSFFSX has only ADNI1's scans, so later entrants have no volumes.")
     visits = read_diagnoses(download, options.phases)
     trials = [f"AVTOT{trial}" for trial in range(1, 6)]
-    memory = download.read("NEUROBAT", trials, extras, extras=extras)
+    memory = download.read("NEUROBAT", trials, extras=extras)
     memory = memory.assign(RAVLT=memory[trials].sum(axis=1, skipna=False)).drop(columns=trials)
     parts = [
         download.read("ADAS", ["TOTAL13"]).rename(columns={"TOTAL13": "ADAS13"}),
         download.read("MMSE", ["MMSCORE"]).rename(columns={"MMSCORE": "MMSE"}),
         memory,
-        freesurfer_volumes(download, options.field_strength),
+        mri.freesurfer_volumes(download, options.field_strength),
     ]
     table = pd.concat([visits, *map(_per_visit, parts)], axis=1)
     table = table[table.index.isin(visits.index.unique("Subject"), level="Subject")]
-    return table.join(
-        _demographics(download, visits["EXAMDATE"].groupby("Subject").first()), on="Subject"
-    )
+    return table.join(_demographics(download, visits["EXAMDATE"]), on="Subject")
 
 
 def _alzbio3(download: Download) -> pd.DataFrame:
-    table = download.read("UPENNBIOMK_MASTER", [*CSF, "BATCH"], labels=["BATCH"])
+    table = download.read("UPENNBIOMK_MASTER", [*CSF, "BATCH"])
     is_median = table["BATCH"].str.upper() == "MEDIAN"
     # For comparing visits: each subject's batch that holds the baseline and the most follow-ups.
     runs = table[~is_median].dropna(subset=CSF, how="all")
@@ -132,9 +117,7 @@ def _alzbio3(download: Download) -> pd.DataFrame:
 
 
 def _elecsys(download: Download) -> pd.DataFrame:
-    table = download.read(
-        "UPENNBIOMK_ROCHE_ELECSYS", ["ABETA42", "TAU", "PTAU"], ["COMMENT"], ["COMMENT"]
-    )
+    table = download.read("UPENNBIOMK_ROCHE_ELECSYS", ["ABETA42", "TAU", "PTAU"], ["COMMENT"])
     table = table.rename(columns={"ABETA42": "ABETA"})
     for name in CSF if "COMMENT" in table else []:
         pattern = rf"(?<![a-z-]){name.replace('PTAU', 'P-?TAU')}\w*\s*[<>]\s*(\d+)"
@@ -161,5 +144,5 @@ def read_download(
     elif download.find("UPENNBIOMK_ROCHE_ELECSYS") or not set(CSF) <= set(table):
         table = table.drop(columns=CSF, errors="ignore").join(_elecsys(download))
     if download.find("FOXLABBSI"):
-        table = table.join(_per_visit(atrophy_rates(download, options.field_strength)))
+        table = table.join(_per_visit(mri.atrophy_rates(download, options.field_strength)))
     return table.reset_index(), assay

@@ -27,7 +27,7 @@ _RATINGS = ["OVERALLQC", *sorted({flag for flags in _REGIONAL.values() for flag 
 _BAD_REGISTRATION = [4, 5]  # a failure, and a measure that other pathology affects
 
 
-def _not(table: pd.DataFrame, column: str, wanted: float) -> pd.Series:
+def holds_other(table: pd.DataFrame, column: str, wanted: float) -> pd.Series:
     """Rows whose column is filled in and holds another number, such as '3T' for 1.5."""
     text = table.reindex(columns=[column])[column].astype("string")
     number = text.str.extract(r"([\d.]+)")[0].astype(float)
@@ -49,16 +49,14 @@ def _flagged(scans: pd.DataFrame) -> pd.DataFrame:
 
 def failed_volumes(download: Download) -> pd.DataFrame:
     """For each visit, the volumes that failed in all of its scans."""
-    scans = download.read("UCSFFSX", [], _RATINGS, _RATINGS)
+    scans = download.read("UCSFFSX", [], _RATINGS)
     return scans[KEY].join(_flagged(scans)).groupby(KEY).all()
 
 
 def freesurfer_volumes(download: Download, field_strength: float) -> pd.DataFrame:
-    labels = ["FLDSTRENG", *_RATINGS]
-    table = download.read(
-        "UCSFFSX", [part for parts in REGIONS.values() for part in parts], labels, labels
-    )
-    table = table[~_not(table, "FLDSTRENG", field_strength)]
+    columns = [part for parts in REGIONS.values() for part in parts]
+    table = download.read("UCSFFSX", columns, ["FLDSTRENG", *_RATINGS])
+    table = table[~holds_other(table, "FLDSTRENG", field_strength)]
     volumes = pd.DataFrame(
         {name: table[parts].sum(axis=1, skipna=False) for name, parts in REGIONS.items()}
     ).mask(_flagged(table))
@@ -72,29 +70,22 @@ def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
 
     The table gives total change since a base scan, so a rate is a difference within one series.
     """
-    labels = ["LONIUID", "LONIUID_BASE", "MRSEQUENCE", "MRFIELD"]
+    ids = ["LONIUID", "LONIUID_BASE"]
     scans = download.read(
         "FOXLABBSI",
-        ["LONIUID", "LONIUID_BASE", "EXAMDATE", "KMNDBCBBSI", "HBSI_L", "HBSI_R"],
+        [*ids, "EXAMDATE", "KMNDBCBBSI", "HBSI_L", "HBSI_R"],
         ["MRSEQUENCE", "MRFIELD", "QC_PASS", "REGRATING", "HPACCEPT_L", "HPACCEPT_R"],
-        labels,
     )
-    scans = scans[~_not(scans, "MRFIELD", field_strength)]
+    scans = scans[~holds_other(scans, "MRFIELD", field_strength)]
     checks = scans.reindex(columns=["REGRATING", "MRSEQUENCE"])
-    failed = _not(scans, "QC_PASS", 1)
-    rejected = _not(scans, "HPACCEPT_L", 1) | _not(scans, "HPACCEPT_R", 1)
+    failed = holds_other(scans, "QC_PASS", 1)
+    rejected = holds_other(scans, "HPACCEPT_L", 1) | holds_other(scans, "HPACCEPT_R", 1)
     misregistered = checks["REGRATING"].isin(_BAD_REGISTRATION)
-    flagged = pd.DataFrame(
-        {"BrainAtrophy": failed | misregistered, "HippocampalAtrophy": failed | rejected}
-    )
-    change = pd.DataFrame(
-        {
-            "BrainAtrophy": scans["KMNDBCBBSI"],
-            "HippocampalAtrophy": scans["HBSI_L"] + scans["HBSI_R"],
-        }
-    ).mask(flagged)
+    flagged = np.column_stack([failed | misregistered, failed | rejected])
+    brain, hippocampus = scans["KMNDBCBBSI"], scans["HBSI_L"] + scans["HBSI_R"]
+    change = pd.DataFrame({"BrainAtrophy": brain, "HippocampalAtrophy": hippocampus}).mask(flagged)
     change *= np.where(change.median() < 0, -1, 1)  # brains shrink, whichever sign the release uses
-    scan, base = (scans[column].astype("string").str.lstrip("Ii") for column in labels[:2])
+    scan, base = (scans[column].astype("string").str.lstrip("Ii") for column in ids)
     is_base = scan.isin(base.dropna()) & (base.isna() | (base == scan))
     change[is_base.to_numpy(bool)] = 0.0
 
@@ -107,11 +98,6 @@ def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
     later = series.assign(Month=series["Month"] - 12)
     pairs = series.merge(later, on=[*KEY, "base"], suffixes=("", "_later"))
     years = (pairs["EXAMDATE_later"] - pairs["EXAMDATE"]).dt.days / 365.25
-    rates = {
-        name: (pairs[f"{name}_later"] - pairs[name]) / years.where(years > 0) for name in change
-    }
-    return (
-        pairs[KEY]
-        .assign(**rates)
-        .iloc[pairs["accelerated_later"].to_numpy().argsort(kind="stable")]
-    )
+    for name in change:
+        pairs[name] = (pairs[f"{name}_later"] - pairs[name]) / years.where(years > 0)
+    return pairs.sort_values("accelerated_later", kind="stable")[[*KEY, *change]]
