@@ -37,20 +37,18 @@ def test_findings_on_a_real_cohort_claim_no_more_than_it_shows(run):
     assert "compatible with no effect" in ratios["Histology 3 to Histology 4"]
     assert "adjusted for baseline diagnosis, Age and Male" in ratios["Death"]
     assert "no effect" not in ratios["Death"]
-    assert "thresholds chosen in sample" in result.text
+    assert "never saw the subject" in result.text and "in sample" not in result.text
     assert "looks ahead to" not in result.text
     assert "cause-specific hazard ratio" in ratios["Death"]
     assert "Kaplan" not in result.text
-    gains = {text.split(": ")[1]: text for text in result.findings if "mean z-score" in text}
+    gains = {text.split(": ")[1]: text for text in result.findings if "best single" in text}
     assert "progress improves on Age and Male" in gains["Death"]
     assert "not clearly different from the best single biomarker (Bilirubin" in gains["Death"]
     assert "isn't shown to improve" in gains["Histology 3 to Histology 4"]
     assert result.table("outcome_added_value")["n"].tolist() == [312] * 4
     groups = result.table("outcome_calibration")
     assert groups["predicted"].tolist() == pytest.approx(groups["observed"].tolist(), abs=0.12)
-    kept = result.names["model"].thresholds_
-    chosen = result.table("outcome_conversion").set_index("months")["threshold"]
-    assert [kept[f"outcome death by {months} months"] for months in chosen.index] == list(chosen)
+    assert "threshold" not in result.table("outcome_conversion")
 
 
 def test_a_finding_carries_its_landmark_and_figure_4_ends_with_follow_up(run, clinic, write_study):
@@ -81,6 +79,10 @@ def test_the_landmark_ratio_stands_in_the_same_sentence(run):
         assert ". " not in finding
     from_baseline = [finding.partition("; but")[0] for finding in findings]
     assert ["too few for a stable" in text for text in from_baseline] == [False, True]
+    assert "thresholds chosen in sample" in result.text
+    chosen = result.table("conversion").query("baseline == 'intermediate'").dropna(subset="auc")
+    calls = [f"conversion from intermediate by {months} months" for months in chosen["months"]]
+    assert [result.names["model"].thresholds_[call] for call in calls] == list(chosen["threshold"])
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,8 @@ def test_a_band_that_excuses_most_falls_is_called_too_wide(run, clinic, write_st
     together = 5 * (clinic["A"] > 21.5)
     A, B, Tau = (20 + together + rng.normal(size=90) for _ in range(3))
     table = with_visits(clinic.assign(A=A, B=B, Tau=Tau))
-    result = run("06", write_study(table, columns=MONTHS))
+    more = '[analysis]\nfit_visit = "baseline"'
+    result = run("06", write_study(table, columns=MONTHS, more=more))
     assert "too wide to judge" in result.text
     assert "too uncertain to judge" in result.findings[0]
 

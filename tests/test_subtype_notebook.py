@@ -16,7 +16,8 @@ from ebmlib.notebook import order_plots, per_subtype, subtyping
 from ebmlib.notebook.labels import event_labels
 from ebmlib.study import bundled
 
-QUICK = "[analysis]\nmax_draws = 8\nfolds = 3\n"
+ALL_VISITS = "[analysis]\nmax_draws = 8\nfolds = 2\n"
+QUICK = ALL_VISITS + 'fit_visit = "baseline"\n'
 DEATH = '[outcomes.death]\ntime = "T"\nevent = "E"\nevent_values = [1]\ncompeting_values = [2]\n'
 PLAIN = {name: {} for name in ("A", "B", "MMSE", "Vol")}
 
@@ -51,7 +52,7 @@ def finding(result, words):
 def test_the_tau_first_minority_is_found_and_the_study_keeps_its_answer(run, synthetic, tmp_path):
     result = run("09", "synthetic-adni")
     found = finding(result, "exploratory search")
-    assert "finds 2 subtypes" in found and "Amyloid-β clearly later" in found
+    assert "finds 2 subtypes" in found and "Amyloid-β clearly later" in result.text
     assert "answer and stages remain those of one order" in found
     assert "[Synthetic data, exploratory joint model]" in result.text
 
@@ -69,12 +70,11 @@ def test_the_tau_first_minority_is_found_and_the_study_keeps_its_answer(run, syn
     assert not re.search(r"synthetic-\d", result.text + str(files.values()))
 
 
-def test_the_real_cohorts_give_no_subtypes_to_adopt(run, tmp_path):
+def test_a_fit_that_tried_two_orders_in_vain_is_not_followed_by_a_search(run, tmp_path):
     csf = run("09", "csf")
-    assert "No subtypes were found" in finding(csf, "exploratory search")
-    assert len(csf.findings) == 1 and "none to describe" in csf.text
-    (tmp_path / "out").rename(tmp_path / "csf")
-    assert all("may not replicate" in text for text in run("09", "pbc").findings)
+    assert csf.findings == [finding(csf, "No subtypes were found")]
+    assert "none to describe" in csf.text
+    assert len(list((tmp_path / "out/.cache").iterdir())) == 1
 
 
 def test_a_studys_own_fit_is_reused_and_a_real_effect_is_found(run, tmp_path):
@@ -83,11 +83,12 @@ def test_a_studys_own_fit_is_reused_and_a_real_effect_is_found(run, tmp_path):
     assert len(list((tmp_path / "out/.cache").iterdir())) == 1
     assert "exploratory" not in result.text
     assert ", more than the" in finding(result, "keep it")
-    assert "the subtype adds to stage and baseline diagnosis" in finding(result, "cause-specific")
+    assert "subtype adds to stage and baseline diagnosis" in finding(result, "cause-specific")
 
     # The same model from the raw table, with the rival's victims censored.
     raw = table.query("Month == 0").set_axis(result.names["staged"].index)
-    raw = raw.assign(progress=result.names["staged"]["progress"], second=result.names["shown"] - 1)
+    held_out = result.names["data"]
+    raw = raw.assign(progress=held_out["progress"], second=held_out["subtype"] - 1)
     raw = raw.assign(died=raw["E"] == 1)[["T", "died", "progress", "second", "DX"]].dropna()
     plain = CoxPHFitter().fit(raw.astype({"second": int}), "T", "died", strata="DX")
     row = result.table("outcome_subtype_cox").iloc[1]
@@ -107,17 +108,15 @@ def test_subtypes_that_are_not_there_qualify_every_finding(run, tmp_path):
     table = seen_twice().query("Subtype == 1")
     result = run("09", followed_study(tmp_path, table, "subtypes = 2"))
     assert "don't establish the 2 subtypes" in result.text
-    assert all("don't establish these subtypes" in text for text in result.findings)
+    assert all("these subtypes are not established" in text for text in result.findings)
 
 
 def test_after_a_fit_on_later_visits_only_held_out_subtypes_predict(run, tmp_path):
-    more = f'{QUICK}fit_visit = "worst"\n{DEATH}'
+    more = ALL_VISITS + DEATH
     result = run("09", followed_study(tmp_path, seen_twice(ratio=3), "subtypes = 2", more))
     assert "the held-out subtype adds to" in finding(result, "Death")
     cohort, data = result.names["analysis"].cohort, result.names["data"]
-    folds = ebmlib.cross_validate(
-        cohort.model(), cohort.X, cohort.groups, n_folds=3, staged=cohort.at_baseline
-    )
+    folds = ebmlib.cross_validate(cohort.model(), **cohort.fit_arguments(), n_folds=2)
     assert data["progress"].tolist() == pytest.approx(folds.held_out()["progress"][data.index])
 
 

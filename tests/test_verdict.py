@@ -1,5 +1,7 @@
 """What `ebm fit` says about the order, on cohorts whose truth is known."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -56,7 +58,27 @@ def test_a_claim_carries_its_caveats(said):
     text = said(X, diagnosis, more="[subgroups.s]\nmarker_2 = { above = 1.5 }")
     assert "pairs of events, though selecting on marker_2 sets its place by construction:" in text
     X.iloc[::3] = X.iloc[::3, ::-1].to_numpy()
-    assert "many subjects fit no single order" in said(X, diagnosis)
+    assert "though two subtypes fit clearly better" in said(X, diagnosis)
+
+
+def test_one_event_that_is_surely_first_is_named(said):
+    X, diagnosis, stage = ebmlib.toy_cohort(400, 5, effect=0)
+    X += 3 * (stage[:, None] >= [1, 3, 3, 3, 3])
+    text = said(X, diagnosis, "joint")
+    assert re.search("first marker_1; then|marker_1 before all the others", text)
+    assert "no order" not in text
+
+
+def test_two_opposite_orders_are_no_lack_of_order_and_qualify_each_statement(said, run, tmp_path):
+    X, diagnosis, _ = ebmlib.toy_cohort(300, 4, effect=3)
+    X.iloc[::2] = X.iloc[::2, ::-1].to_numpy()
+    text = said(X, diagnosis, "joint")
+    assert "establish no order" not in text
+    stated = re.findall(r"(?:The joint model|With those doubts)[^.]*", text)
+    assert stated and all("two subtypes fit clearly better" in sentence for sentence in stated)
+    lines = run("03", tmp_path / "study.toml").text.splitlines()
+    stated = [line for line in lines if line.startswith(("The most likely order", "Figure 1"))]
+    assert ["two subtypes fit clearly better" in line for line in stated] == [True, True]
 
 
 def test_missing_values_are_shown_by_diagnosis(said, toy):
@@ -72,6 +94,4 @@ def test_a_disagreement_names_the_events(toy):
     swapped = toy.X.rename(columns={"marker_1": "marker_4", "marker_4": "marker_1"})
     same, other = (ebmlib.EventBasedModel().fit(X, toy.diagnosis) for X in (toy.X, swapped))
     assert verdict.disagreement(model, same, labels).startswith("The paper model agrees")
-    assert "A at 4 (4-4) against 1 (1-1); D at 1 (1-1) against 4 (4-4)." in verdict.disagreement(
-        model, other, labels
-    )
+    assert "A at 4 against 1; D at 1 against 4." in verdict.disagreement(model, other, labels)

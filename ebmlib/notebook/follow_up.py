@@ -30,17 +30,14 @@ def consistency(
     study: Study,
     visits: dict[float, Pairs],
     spans: list[tuple[int, int]],
-    model: OrderModel | None = None,
+    model: OrderModel,
 ) -> tuple[Figure, str]:
-    """Figure 3, with one panel for each follow-up visit. The `model` names any levels."""
+    """Figure 3, with one panel for each follow-up visit."""
     modality = study.analysis.reversal_modality
+    owners = model.events_["biomarker"].items()
     watched = [
-        name
-        for name, marker in study.biomarkers.items()
-        if modality and marker.modality == modality
+        event for event, own in owners if modality and study.biomarkers[own].modality == modality
     ]
-    if model:
-        watched = list(model.events_.index[model.events_["biomarker"].isin(watched)])
     columns = min(len(visits), 2)
     rows = math.ceil(len(visits) / columns)
     figure = plt.figure(figsize=(plots.COLUMN * columns, plots.COLUMN * rows))
@@ -55,6 +52,8 @@ def consistency(
         "order's uncertainty"
     )
     caption += ", which is too wide to judge falls by." if too_wide(spans) else "."
+    if not model.subtypes_[0].summary_["separates"].all():
+        caption += " It leaves out biomarkers that don't clearly change, and could be anywhere."
     if watched:
         caption += (
             f" A ringed dot holds at least one subject in whom a biomarker of the modality "

@@ -60,7 +60,7 @@ def subtypes(model: OrderModel, labels: Mapping[Any, str]) -> Figure:
     """
     labels = event_labels(model, labels)
     if len(model.subtypes_) == 1:
-        return plots.positional_variance({"One order": model.positional_variance_}, labels)
+        return plots.positional_variance({"The study's order": model.positional_variance_}, labels)
     rows, guides = _rows(model)
     diagrams = {
         "Subtype {}\n{:.0%} ({:.0%} to {:.0%})".format(

@@ -223,15 +223,14 @@ def reduced_stages(
     full: pd.Series,
     cohorts: Mapping[str, Cohort],
     names: Mapping[str, str],
-    models: Mapping[str, OrderModel] | None = None,
+    models: Mapping[str, OrderModel],
 ) -> Figure:
     """For each reduced model: its stages by diagnosis, and against the full model's."""
     size = (PAGE, 2.3 * len(stages) + 0.3)
     figure, axes = plt.subplots(len(stages), 2, figsize=size, width_ratios=[3, 2], squeeze=False)
     for (left, right), (title, stage) in zip(axes, stages.items(), strict=True):
-        cohort = cohorts[title]
-        n_events = len(models[title].events_) if models else cohort.study.n_events
-        stage_shares(left, stage, cohort.groups[stage.index], names, n_events)
+        groups = cohorts[title].groups[stage.index]
+        stage_shares(left, stage, groups, names, len(models[title].events_))
         left.set_title(short(title, 44))
         stage_against_stage(right, *full.align(stage, join="inner"))
         right.set(xlabel="Stage by the full model", ylabel="Stage by this model")

@@ -8,10 +8,9 @@ from ebmlib.errors import InputError
 from ebmlib.evaluate.matching import match_orders, orders_of
 from ebmlib.evaluate.replication import OrderComparison
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import shows_its_subtypes
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
-from ebmlib.notebook.findings.verdict import listed
+from ebmlib.notebook.findings.verdict import listed, unless_established
 from ebmlib.study.cohort import Cohort
 
 _OPENINGS = {
@@ -94,10 +93,8 @@ def subtypes(analysis: Analysis, own: OrderModel) -> pd.DataFrame:
 def _caveats(saved: OrderModel, own: OrderModel) -> list[str]:
     found = []
     for whose, model in (("the saved model's cohort", saved), ("this cohort", own)):
-        if not model.has_order_:
-            found.append(f"{whose} establishes no order")
-        elif not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
-            found.append(f"{whose} doesn't establish {len(model.subtypes_)} subtypes")
+        if doubt := unless_established(model):
+            found.append(f"in {whose}, {doubt.removeprefix(', but ').removesuffix(' here')}")
         elif not model.converged_:
             found.append(f"the fit to {whose} did not converge")
     if saved.evidence_.empty:

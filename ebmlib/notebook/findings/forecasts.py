@@ -1,10 +1,10 @@
 """Added value and calibration, in words that go no further than the intervals."""
 
-from collections import Counter
+from statistics import mode
 
 import pandas as pd
 
-from ebmlib.evaluate.added_value import ALONE, BEST, MEAN, PROGRESS, Forecasts
+from ebmlib.evaluate.added_value import ALONE, BEST, PROGRESS, Forecasts
 from ebmlib.evaluate.calibration import EVERYONE
 from ebmlib.notebook.findings.prediction import cause_specific, caveat, listed, unadjusted
 from ebmlib.notebook.findings.stages import with_interval
@@ -18,38 +18,20 @@ def _judged(row: pd.Series, name: str, above: str, unclear: str, below: str) -> 
     return below if row[f"{name}_high"] < 0 else unclear
 
 
-def _best(study: Study, chosen: list[str]) -> str:
-    name, count = Counter(chosen).most_common(1)[0]
-    return f"the best single biomarker ({study.label(name)} in {count} of {len(chosen)} folds)"
-
-
 def added_value(study: Study, forecasts: Forecasts, table: pd.DataFrame) -> str:
-    """`table` is from `forecasts.added_value`."""
-    endpoint, rows = forecasts.endpoint, table.set_index("predictors")
-    own, names = rows.loc[PROGRESS], forecasts.covariates
-    if names:
-        verb = _judged(own, "gain", "improves on", "isn't shown to improve on", "worsens")
-        base = listed(names) if len(names) <= 6 else "the covariates"
-    else:
-        verb = _judged(own, "gain", "beats", "isn't shown to beat", "does worse than")
-        base = "chance, there being no covariates"
-    rivals = [
-        _judged(
-            rows.loc[row],
-            "lead_of_progress",
-            "better than",
-            "not clearly different from",
-            "worse than",
-        )
-        + f" {name}"
-        for row, name in ((BEST, _best(study, forecasts.chosen)), (MEAN, "the mean z-score"))
-    ]
+    """`table` is from `forecasts.added_value`, and has the figures that this leaves out."""
+    endpoint, rows, names = forecasts.endpoint, table.set_index("predictors"), forecasts.covariates
+    verb = _judged(
+        rows.loc[PROGRESS], "gain", "improves on", "isn't shown to improve on", "worsens"
+    )
+    base = "the covariates" if len(names) > 6 else listed(names or ["chance"])
+    lead = ("better than", "not clearly different from", "worse than")
     return (
-        f"{endpoint.title}: progress {verb} {base}, taking the cross-validated "
-        f"{cause_specific(endpoint)}concordance from {rows.at[ALONE, 'concordance']:.2f} to "
-        f"{own['concordance']:.2f}, a change of {with_interval(own, 'gain', '+.3f')}; it is "
-        f"{rivals[0]}, and {rivals[1]}, from {own['n_events']:.0f} events in {own['n']:.0f} "
-        f"subjects{unadjusted(study, endpoint)}{caveat(study)}."
+        f"{endpoint.title}: progress {verb} {base} (cross-validated {cause_specific(endpoint)}"
+        f"concordance {rows.at[PROGRESS, 'concordance']:.2f} against "
+        f"{rows.at[ALONE, 'concordance']:.2f}{unadjusted(study, endpoint)}), and is "
+        f"{_judged(rows.loc[BEST], 'lead_of_progress', *lead)} the best single biomarker "
+        f"({study.label(mode(forecasts.chosen))} most often){caveat(study)}."
     )
 
 

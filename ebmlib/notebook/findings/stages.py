@@ -4,12 +4,9 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ebmlib.errors import quoted
-from ebmlib.evaluate.folds import Folds
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook.findings.verdict import unless_established
-from ebmlib.notebook.per_subtype import CLEAR_ODDS, shown
-from ebmlib.outcomes.change import blocks, too_wide
+from ebmlib.outcomes.change import too_wide
 
 SEEN_LATER = "patients are taken once diagnosed and controls at baseline, so this is no forecast"
 SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
@@ -66,71 +63,11 @@ def stage_changes(
     )
 
 
-def band_cautions(model: OrderModel, labels: Mapping[str, str]) -> list[str]:
-    summary, cautions = model.subtypes_[0].summary_, []
-    weak = model.events_["biomarker"][~summary["separates"]].unique()
-    if flagged := [labels[name] for name in weak]:
-        cautions.append(
-            f"Figure 3's band leaves out the doubt about {quoted(flagged)}, since a biomarker "
-            "that doesn't clearly change with the disease could be anywhere in the order."
-        )
-    if too_wide(blocks(model)):
-        cautions.append(
-            "Figure 3's band covers most of the possible falls, so it is too wide to judge them by."
-        )
-    return cautions
-
-
-def clear_subtypes(model: OrderModel, staged: pd.DataFrame) -> str:
-    clear = shown(staged, model).dropna()
-    if clear.empty:
-        return "Nobody's measurements point clearly to a subtype, so each is a guess."
-    counts = [f"{(clear == n + 1).sum()} in subtype {n + 1}" for n in range(len(model.subtypes_))]
-    return (
-        f"The measurements of {len(clear)} of the {len(staged)} subjects point clearly to a "
-        f"subtype ({', '.join(counts)}), by odds of {CLEAR_ODDS} to 1 beyond its share, and for "
-        f"any other the likeliest is only a guess{unless_established(model)}."
-    )
-
-
-def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> str:
-    """`staged` is by the `model`, which was fitted to the subjects of all the `folds`."""
-    counts, found = [len(orders) for orders in folds.orders], []
-    n_subtypes = len(model.subtypes_)
-    if model.get_params()["n_subtypes"] == "auto":
-        others = [str(count) for count in sorted(set(counts) - {n_subtypes})]
-        found.append(
-            f"{counts.count(n_subtypes)} of {len(counts)} folds chose "
-            f"{f'{n_subtypes} subtypes' if n_subtypes > 1 else 'one order'}, as the whole fit did"
-            + (f", and the rest chose {' or '.join(others)}" if others else "")
-        )
-    if n_subtypes > 1:
-        clear = shown(staged, model).dropna()
-        kept = folds.own_subtypes(model)["subtype"][clear.index].eq(clear).fillna(False)
-        shares = [
-            f"{own.sum()} of {len(own)} in subtype {number}" for number, own in kept.groupby(clear)
-        ]
-        found.append(
-            "those who clearly show a subtype keep it when left out of the fit in "
-            f"these numbers: {', '.join(shares)}; but the fits share most of their subjects, so "
-            "this is no replication"
-            if shares
-            else "nobody clearly shows a subtype"
-        )
-    doubt = unless_established(model).replace("but", "and") if n_subtypes > 1 else ""
-    return f"Cross-validated, {'; '.join(found)}{doubt}."
-
-
 def reduced_model(title: str, row: pd.Series, full: OrderModel) -> str:
-    orders = ""
-    if max(row.get("subtypes", 1), len(full.subtypes_)) > 1:
-        orders = (
-            f" in the nearest order, of which this model has {row['subtypes']:.0f} and the full "
-            f"one {len(full.subtypes_)}"
-        )
+    nearest = " from the nearest subtype" if len(full.subtypes_) > 1 else ""
     return (
         f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): stages correlate "
         f"at {row['rank_correlation_of_stages']:.2f} with the full model's, and "
-        f"{row['distance_to_full_order']:.0%} of the pairs of events change places{orders}"
+        f"{row['distance_to_full_order']:.0%} of the pairs of events change places{nearest}"
         f"{unless_established(full)}."
     )

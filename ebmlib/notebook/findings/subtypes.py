@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from ebmlib.evaluate.folds import Folds
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import LEAST_AGREEMENT, shows_its_subtypes
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.notebook.findings import prediction
 from ebmlib.notebook.findings.stages import with_interval
-from ebmlib.notebook.findings.verdict import verdict
+from ebmlib.notebook.findings.verdict import unless_established, verdict
 from ebmlib.notebook.per_subtype import CLEAR_ODDS
 from ebmlib.notebook.subtyping import is_exploratory
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
@@ -19,14 +19,6 @@ SHOWS = (
     f"A subject shows a subtype if its odds are at least {CLEAR_ODDS} to 1, and at least "
     f"{CLEAR_ODDS} times what its share alone would give."
 )
-
-
-def _doubt(model: OrderModel) -> str:
-    if not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
-        return "; but the data don't establish these subtypes"
-    if (per_subtype.shares(model)["halves_correlation"] < LEAST_AGREEMENT).any():
-        return "; but random halves don't agree on these subtypes, so they may not replicate"
-    return ""
 
 
 def _subtypes(analysis: Analysis) -> str:
@@ -51,16 +43,31 @@ def announce(analysis: Analysis, model: OrderModel) -> None:
             analysis.say(sentence)
 
 
-def who_shows_one(analysis: Analysis, model: OrderModel, shown: pd.Series) -> str:
-    counts = [
-        f"{(shown == number).sum()} in subtype {number}"
-        for number in range(1, len(model.subtypes_) + 1)
-    ]
+def who_shows_one(analysis: Analysis, model: OrderModel, staged: pd.DataFrame) -> str:
+    shown = per_subtype.shown(staged, model)
+    counts = [f"{(shown == n).sum()} in subtype {n}" for n, *_ in per_subtype.each(model)]
     return (
         f"Of {len(shown)} subjects, {shown.count()} clearly show their {_subtypes(analysis)} "
         f"({prediction.listed(counts)}), and the rest are too early, too late or too unclear to "
-        f"tell{_doubt(model)}."
+        f"tell{unless_established(model)}."
     )
+
+
+def held_out_subtypes(model: OrderModel, folds: Folds, staged: pd.DataFrame) -> str:
+    """`staged` is by the `model`, which was fitted to the subjects of all the `folds`."""
+    count, counts = len(model.subtypes_), [len(orders) for orders in folds.orders]
+    found = []
+    if model.get_params()["n_subtypes"] == "auto":
+        chosen = f"{count} subtypes" if count > 1 else "one order"
+        found.append(f"{counts.count(count)} of {len(counts)} folds chose {chosen}")
+    if count > 1:
+        clear = per_subtype.shown(staged, model).dropna()
+        kept = folds.own_subtypes(model)["subtype"][clear.index].eq(clear).sum()
+        found.append(
+            f"{kept} of the {len(clear)} who clearly show a subtype keep it when left out of the "
+            f"fit, which is no replication{unless_established(model)}"
+        )
+    return f"Cross-validated, {'; '.join(found)}."
 
 
 def between_visits(
@@ -77,7 +84,7 @@ def between_visits(
         f"Of {len(pairs)} subjects seen again, {len(twice)} show their {_subtypes(analysis)} at "
         f"both visits, a median of {twice['months'].median():.0f} months apart, and {share} of "
         f"those keep it, {judged} the {chance.mean():.0%} that chance gives ({_p(p_value)}), "
-        f"though any lasting difference between people would be kept too{_doubt(model)}."
+        f"though any lasting difference between people would be kept too{unless_established(model)}."
     )
 
 
@@ -112,5 +119,5 @@ def beyond_stage(
         f"{prediction.cause_specific(endpoint)}hazard ratio against subtype {first['subtype']} of "
         f"{prediction.listed(ratios)}, from {n_events} events in the {table['n'].sum()} subjects "
         f"who show one{', too few for a stable estimate' if few else ''}"
-        f"{prediction.caveat(analysis.study)}{_doubt(model)}."
+        f"{prediction.caveat(analysis.study)}{unless_established(model)}."
     )

@@ -14,7 +14,6 @@ from ebmlib.notebook import per_subtype
 from ebmlib.notebook.labels import event_labels
 
 SURE = 0.95
-_CLOSE_AGREEMENT = 0.8
 type Labels = Mapping[Any, str]
 
 
@@ -71,6 +70,12 @@ def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
     return ": " + listed(clauses, 6, "; ")
 
 
+def _shaky(model: OrderModel) -> list[int]:
+    """The subtypes on whose members two random halves of the cohort don't agree."""
+    correlations = per_subtype.shares(model)["halves_correlation"]
+    return list(correlations.index[correlations < LEAST_AGREEMENT])
+
+
 def blends_subtypes(model: OrderModel) -> bool:
     """Whether the model has one order, where two fit clearly better."""
     return len(model.subtypes_) == 1 and hides_subtypes(model.evidence_.to_numpy())
@@ -84,6 +89,8 @@ def unless_established(model: OrderModel) -> str:
         return ", but two subtypes fit clearly better than this one order"
     if not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
         return ", but these subtypes are not established"
+    if len(model.subtypes_) > 1 and _shaky(model):
+        return ", but these subtypes may not replicate"
     return ""
 
 
@@ -183,7 +190,7 @@ def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
 
 
 def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[str]:
-    subtypes, table = dict(enumerate(model.subtypes_, 1)), per_subtype.shares(model)
+    subtypes = dict(enumerate(model.subtypes_, 1))
     count, evidence = len(subtypes), model.evidence_.to_numpy()
     if not shows_its_subtypes(evidence, count):
         fewer = max((n for n in range(1, count) if gains_clearly(evidence, n)), default=0)
@@ -199,20 +206,18 @@ def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[
             f"({_gain_in_words(model, count)}){_clause('and', caveats)}.",
             f"Stages rest on a best guess, which is not a finding: {'; '.join(guesses)}.",
         ]
-    correlations = table["halves_correlation"]
-    shaky = list(table.index[correlations < LEAST_AGREEMENT])
-    agree = "agree" if correlations.min() >= _CLOSE_AGREEMENT else "roughly agree"
+    shaky = _shaky(model)
     halves = (
         f"but two random halves of the cohort don't agree on who is in subtype "
-        f"{' or '.join(map(str, shaky))}"
+        f"{' or '.join(map(str, shaky))}, which may not replicate"
         if shaky
-        else f"and two random halves of the cohort {agree} on who is in each"
+        else "and two random halves of the cohort agree on who is in each"
     )
+    correlations = ", ".join(f"{r:.2f}" for r in per_subtype.shares(model)["halves_correlation"])
     found = [
         f"The joint model {'hints at' if shaky else 'finds'} {count} subtypes. They fit held-out "
         f"subjects better than fewer do ({_gain_in_words(model, count)}), {halves} "
-        f"(correlations of {', '.join(f'{each:.2f}' for each in correlations)})"
-        f"{_clause('though', caveats)}."
+        f"(correlations of {correlations}){_clause('though', caveats)}."
     ]
     for number, subtype in subtypes.items():
         low, high = subtype.share_interval_
@@ -239,22 +244,15 @@ def verdict(model: OrderModel, labels: Labels, selectors: Sequence[Any] = ()) ->
 def disagreement(model: OrderModel, other: OrderModel, labels: Labels) -> str:
     """Where another model puts an event outside this one's interval, or the other way round."""
     ours, theirs = model.summary_, other.summary_.loc[model.order_]
-
-    def outside(one: pd.DataFrame, two: pd.DataFrame) -> pd.Series:
-        return ~one["position"].between(two["position_low"], two["position_high"])
-
-    def place(table: pd.DataFrame, name: Any) -> str:
-        return "{position} ({position_low}-{position_high})".format(**table.loc[name])
-
-    gaps = (ours["position"] - theirs["position"]).abs()[
-        outside(ours, theirs) | outside(theirs, ours)
-    ]
-    if gaps.empty:
+    agreed = ours["position"].between(theirs["position_low"], theirs["position_high"])
+    agreed &= theirs["position"].between(ours["position_low"], ours["position_high"])
+    if agreed.all():
         return (
             f"The {other.kind} model agrees: each puts every event within the other's 90% interval."
         )
+    gaps = (ours["position"] - theirs["position"]).abs()[~agreed]
     events = [
-        f"{labels[name]} at {place(theirs, name)} against {place(ours, name)}"
+        f"{labels[name]} at {theirs.at[name, 'position']} against {ours.at[name, 'position']}"
         for name in gaps.sort_values(ascending=False, kind="stable").index
     ]
     return (
