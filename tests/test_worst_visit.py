@@ -28,6 +28,7 @@ covariates = ["age"]
 fit_visit = "worst"
 resamples = 10
 folds = 3
+max_draws = 8
 horizons = [60]
 """
 
@@ -58,7 +59,9 @@ def test_a_subjects_own_later_visits_have_no_say_in_their_held_out_stage():
 
 def test_held_out_stages_are_the_baseline_visits():
     cohort = load_population(population())
-    held_out, model = unseen.held_out_stages(cohort)["progress"], cohort.fit()
+    held_out, model = unseen.study_folds(cohort).own_stages()["progress"], cohort.fit()
+    by_id = unseen.held_out_stages(cohort)["progress"]
+    assert by_id[cohort.baseline["subject"]].tolist() == held_out.tolist()
     assert held_out.corr(model.stage(cohort.at_baseline)["progress"]) > 0.97
     assert held_out.corr(model.stage(cohort.X)["progress"]) < 0.9
     with pytest.raises(InputError, match="same subjects"):
@@ -71,7 +74,7 @@ def test_saved_thresholds_come_from_held_out_stages(study, tmp_path):
     assert outcomes.thresholds(cohort, model) == {}
     (endpoint,) = outcomes.endpoints(cohort)
     converted = endpoint.converted(60).dropna()
-    stage = unseen.held_out_stages(cohort)["stage"][converted.index]
+    stage = unseen.study_folds(cohort).own_stages()["stage"][converted.index]
     assert model.thresholds_[endpoint.call(60)] == outcomes.best_threshold(stage, converted)
 
 
@@ -83,7 +86,7 @@ def test_the_notebooks_report_nothing_in_sample(run, study, tmp_path):
     assert "no forecast" in results["05"].text and "per held-out stage" in results["07"].text
     assert not (tmp_path / "out/all/tables/accuracy.csv").exists()
 
-    held_out = unseen.held_out_stages(ebmlib.load_cohort(study))["stage"]
+    held_out = unseen.study_folds(ebmlib.load_cohort(study)).own_stages()["stage"]
     assert results["07"].names["stage"].equals(held_out)
     assert results["08"].names["baseline_stages"]["Full model"].equals(held_out)
     for name in ("conversion", "reduced_conversion"):
@@ -100,6 +103,8 @@ def test_the_notebooks_report_nothing_in_sample(run, study, tmp_path):
 
 def test_another_cohort_judges_the_saved_model_from_baseline(run, study, tmp_path):
     ebm("fit", study, "--out", tmp_path / "model.json")
+    refused = ebm("run", study, "--model", tmp_path / "model.json", "--out", tmp_path / "own")
+    assert refused.status == 2 and "same subjects" in refused.err
     population(seed=1).to_csv(tmp_path / "visits.csv", index=False)
     model = ebmlib.load(tmp_path / "model.json")
     result = run("07", study, tmp_path / "model.json")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from ebmlib.core.orders import kendall_distance
@@ -27,6 +27,13 @@ class SubgroupComparison(NamedTuple):
     divergence: float  # the log-likelihood that the subgroups would lose by sharing one order
     p_value: float  # of the divergence
     null_divergences: np.ndarray
+
+
+def _telling_visits(log_ratio: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """Each subject's row that says most about an order. No order has a say in the choice."""
+    abnormal = np.where(log_ratio == 0, np.nan, expit(log_ratio))
+    pairs = pd.Series(np.nansum(abnormal, axis=1) * np.nansum(1 - abnormal, axis=1))
+    return pairs.groupby(pairs.index.isin(firsts).cumsum()).idxmax().to_numpy()
 
 
 def compare_subgroups(
@@ -51,7 +58,7 @@ def compare_subgroups(
     since a shuffled mix of two orders also tips wholly to one or the other.
     `first_fit` is the model as already fitted to the first subgroup, which spares doing so again.
     With `subject` and `years`, the orders come from all visits. The test takes one for each
-    subject: the first that is measured with their worst diagnosis.
+    subject: that with the most pairs of a normal and an abnormal biomarker.
     """
     if n_permutations < 1:
         raise InputError("n_permutations must be at least 1.")
@@ -64,22 +71,21 @@ def compare_subgroups(
             for known, mask in zip((first_fit, None), masks, strict=True)
         ]
     scaled = training.scaled()
-    ranks = pd.Series(training.groups).mask(np.isnan(scaled.values).all(axis=0), -1)
-    tested = ranks.groupby(ranks.index.isin(training.firsts).cumsum()).idxmax().to_numpy()
-    values, masks = scaled.values[:, tested], masks[:, training.rows[tested]]
     shared = cautions.about_the_table(training, scaled.separation)
     # Unlabelled, a warning about one subgroup's order would read as one about the cohort's.
     own = [
-        f"In the {which} of the two subgroups compared ({mask.sum()} subjects): {text}"
-        for which, mask, fit in zip(("first", "second"), masks, fits, strict=True)
+        f"In the {which} of the two subgroups compared ({fit._learned.n_subjects} subjects): {text}"
+        for which, fit in zip(("first", "second"), fits, strict=True)
         for text in fit.warnings_
         if text not in shared
     ]
     for message in shared + own:
         warnings.warn(message, FitWarning, stacklevel=2)
 
-    log_ratio = model.refit(training, seed).distributions.log_ratio(values).T
-    test = OrderTest.of(log_ratio, np.isnan(values).T, training.groups[tested], masks, seed)
+    log_ratio = model.refit(training, seed).distributions.log_ratio(scaled.values).T
+    visits = _telling_visits(log_ratio, training.firsts)
+    missing, masks = np.isnan(scaled.values).T[visits], masks[:, training.rows[visits]]
+    test = OrderTest.of(log_ratio[visits], missing, training.groups[visits], masks, seed)
     shuffles = range(n_permutations + 1)
     divergences = np.array(run_all(test.divergence, shuffles, n_jobs, "Permutations"))
     order = fits[0].order_

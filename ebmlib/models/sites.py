@@ -34,6 +34,29 @@ def are_controls(diagnosis: pd.Series, labels: list[Any]) -> np.ndarray:
     return np.asarray(folded(diagnosis).isin(list(map(fold_text, labels))))
 
 
+def fitted_visit(learned: Learned) -> str | None:
+    """The study's `fit_visit` as it applied to this model. Older files don't say."""
+    if learned.outlook:
+        return "all"
+    return learned.source.fit_visit if learned.source else None
+
+
+def control_rows(about: pd.DataFrame, labels: list[Any], lasting: bool) -> np.ndarray:
+    """The baseline of each control. `about` may have each row's subject, months and diagnosis.
+
+    A fit on the worst visits had only `lasting` controls, who never got worse.
+    """
+    diagnosis = about.get("diagnosis", pd.Series(None, about.index))
+    controls = are_controls(diagnosis, labels)
+    if "subject" not in about:
+        return controls
+    months = pd.to_numeric(about.get("months", pd.Series(0, about.index)), errors="coerce")
+    visits = about.assign(months=months, later=months != 0).sort_values(["later", "months"])
+    ill = about["subject"][diagnosis.notna() & ~controls & lasting]
+    first = ~visits["subject"].duplicated()[about.index]
+    return np.asarray(controls & first & ~about["subject"].isin(ill), bool)
+
+
 def _drifts(learned: Learned, controls: pd.DataFrame) -> pd.DataFrame:
     """For each biomarker and known category: its controls, and their mean in training SDs."""
     staging, rows = learned.staging, []
@@ -69,9 +92,12 @@ def _numbered(recipes: list[Recipe]) -> list[str]:
     ]
 
 
-def check_known(learned: Learned, controls: pd.DataFrame) -> list[str]:
+def check_known(
+    learned: Learned, table: pd.DataFrame, about: pd.DataFrame, labels: list[Any]
+) -> list[str]:
     """Refuse sites that only share their names with the model's. Gives notes on those in doubt."""
-    drifts = _drifts(learned, controls)
+    lasting = fitted_visit(learned) in ("worst", None)
+    drifts = _drifts(learned, table[control_rows(about, labels, lasting)])
     if found := _namesakes(drifts):
         raise InputError(
             f"Column {found[0][0]!r}: the controls of {quoted(level for _, level in found)} are "

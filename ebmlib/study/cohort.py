@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
-from ebmlib.models import screening, sites, units
+from ebmlib.models import screening, sites, sketches, units
 from ebmlib.models.diagnoses import MIN_GROUP
 from ebmlib.models.histories import read_histories
 from ebmlib.models.learned import Source
@@ -303,17 +303,34 @@ class Cohort:
         n_wild = {name: count for name, count in self.n_wild.items() if name in inputs}
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
         names = {group: study.group_name(group) for group in GROUPS}
-        controls = study.diagnoses.control
+        controls, visit, sketch = study.diagnoses.control, "baseline", None
+        if self.sees_later_visits(model.kind):
+            visit = "all" if self.fits_visits(model.kind) else "worst"
+            sketch = sketches.sketch_of(*self._measurements)
         source = Source(
-            study.name, subgroup, study.synthetic, layout, adni, controls, n_wild, names
+            study.name,
+            subgroup,
+            study.synthetic,
+            layout,
+            adni,
+            controls,
+            n_wild,
+            names,
+            visit,
+            sketch,
         )
         return model.fit(**self.fit_arguments(model.kind, subgroup), source=source)
 
-    def check_sites(self, model: OrderModel) -> None:
-        """Refuse sites that only share their names with a saved model's."""
-        ill = self.visits["person"][self.visits["group"].map(RANKS) > 0]
-        controls = self.at_baseline[~self.baseline["person"].isin(ill)]
-        self.notes += sites.check_known(model._learned, controls)
+    @property
+    def _measurements(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The biomarkers at each measured visit from baseline on, and whose they are."""
+        subject = self._followed["subject"][self._followed["measured"]]
+        return self.values.loc[subject.index, list(self.study.biomarkers)], subject
+
+    def was_seen_by(self, model: OrderModel) -> bool:
+        """Whether a model was fitted on later visits of much the same subjects."""
+        sketch = model.source_ and model.source_.sketch
+        return bool(sketch and sketches.shares_subjects(sketch, *self._measurements))
 
     def staged_rows(self, subgroup: str = "all") -> pd.Series:
         """The visits of those whom the study includes. A missing diagnosis is no bar here."""

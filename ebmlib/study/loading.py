@@ -10,7 +10,7 @@ import pandas as pd
 
 from ebmlib.errors import InputError, Problems
 from ebmlib.files import checksum
-from ebmlib.models import units
+from ebmlib.models import sites, units
 from ebmlib.models.diagnoses import MIN_GROUP
 from ebmlib.models.preprocessing import STEPS, preprocess
 from ebmlib.readers import cells
@@ -109,17 +109,27 @@ def without_wild_values(cohort: Cohort, model: OrderModel) -> Cohort:
 
 def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
     """The cohort as a saved model can stage it, without values far outside its training data."""
+    if cohort.was_seen_by(model):
+        raise InputError(
+            "The saved model was fitted on later visits of these same subjects, so it has seen who "
+            "got worse, and can't be validated on them. Run the study without a saved model, which "
+            "holds subjects out, or use `ebm stage` for their stages."
+        )
     if model.check_units:
         staged = cohort.values[cohort.staged_rows()]
         units.check_ranges(staged, model.ranges_, "If it is right, fit a model to this cohort.")
         cohort = without_wild_values(cohort, model)
         if not new_sites:
-            cohort.check_sites(model)
+            controls = cohort.study.diagnoses.control
+            rows = cohort.visits[cohort.staged_rows()]
+            cohort.notes += sites.check_known(
+                model._learned, cohort.values.loc[rows.index], rows, controls
+            )
     preprocess(model.recipes_, cohort.values[cohort.staged_rows()], strict=not new_sites)
     return cohort
 
 
-def _as_saved(study: Study, model: OrderModel) -> Study:
+def _as_saved(study: Study, model: OrderModel, new_sites: bool) -> Study:
     """The study on a saved model's biomarkers, preprocessing and levels, keeping its own labels."""
     markers, stated = {}, model.biomarkers if isinstance(model.biomarkers, Mapping) else {}
     for recipe in model.recipes_:
@@ -132,7 +142,10 @@ def _as_saved(study: Study, model: OrderModel) -> Study:
             update=steps | {"adjust_for": list(recipe.adjust_for)}
         )
     ordered = dict.fromkeys([*(name for name in study.biomarkers if name in markers), *markers])
-    update = {"biomarkers": study.biomarkers | markers, "subtypes": None}
+    update: dict[str, Any] = {"biomarkers": study.biomarkers | markers, "subtypes": None}
+    if new_sites and (visit := sites.fitted_visit(model._learned)):  # for controls like the fit's
+        own_visit = {"fit_visit": "worst" if visit == "worst" else "baseline"}
+        update["analysis"] = study.analysis.model_copy(update=own_visit)
     return study.model_copy(update=update).keeping(list(ordered))
 
 
@@ -177,7 +190,7 @@ def load_cohort(
     elif table is not None:
         problems.source = "The table"
     if model:
-        settings = _as_saved(settings, model)
+        settings = _as_saved(settings, model, new_sites)
 
     layout = _layout(settings, model)
     with problems.fatal():

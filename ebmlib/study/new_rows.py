@@ -4,7 +4,6 @@ from copy import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
@@ -94,26 +93,6 @@ def _read(
     return visits, layout
 
 
-def _first_visit_controls(about: pd.DataFrame, labels: list[Any]) -> np.ndarray:
-    """One row for each subject who is a control at baseline, as in training."""
-    controls = sites.are_controls(about.get("diagnosis", pd.Series(None, about.index)), labels)
-    if "subject" not in about:
-        return controls
-    months = pd.to_numeric(about.get("months", pd.Series(0, about.index)), errors="coerce")
-    visits = about.assign(months=months, later=months != 0).sort_values(["later", "months"])
-    return np.asarray(controls & ~visits["subject"].duplicated()[about.index])
-
-
-def _lasting_controls(about: pd.DataFrame, learned: Learned) -> np.ndarray:
-    """Those who never get worse, since a fit on later visits had no others for controls."""
-    labels = sites.control_labels(learned)
-    rows = _first_visit_controls(about, labels)
-    if {"subject", "diagnosis"} <= set(about):
-        ill = about["diagnosis"].notna() & ~sites.are_controls(about["diagnosis"], labels)
-        rows = rows & ~about["subject"].isin(about["subject"][ill]).to_numpy(bool)
-    return rows
-
-
 class NewRows(NamedTuple):
     """A table that has passed a saved model's checks."""
 
@@ -176,7 +155,8 @@ def read_new_rows(
         fill_constants(visits, [name for name in layout.kinds if name not in learned.names])
         table = visits.values[list(map(str, learned.columns))].set_axis(learned.columns, axis=1)
         if controls is not None:
-            if not (rows := _first_visit_controls(visits.about, controls)).any():
+            lasting = sites.fitted_visit(learned) == "worst"
+            if not (rows := sites.control_rows(visits.about, controls, lasting)).any():
                 raise InputError(
                     "A new site's offsets come from its controls, so the table needs a diagnosis "
                     f"column that holds {quoted(controls) or 'their label'}: the training table's, "
@@ -184,7 +164,7 @@ def read_new_rows(
                 )
             learned = sites.with_new_sites(learned, table, rows)
         elif check_units:
-            notes += sites.check_known(learned, table[_lasting_controls(visits.about, learned)])
+            notes += sites.check_known(learned, table, visits.about, sites.control_labels(learned))
         notes += units.blank_notes(table, learned.staging.recipes)
         set_later = sites.new_site_notes(learned.staging.recipes)
         notes += set_later or ([sites.NONE_NEW] if controls else [])

@@ -62,12 +62,12 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     stamp = " (synthetic data)" if settings.synthetic else ""
     counts = cohort.groups[members].value_counts().sort_index().rename(settings.group_name)
     sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
-    sizes = f": {sizes}" if cohort.diagnosed else ""
+    how = ", by their worst diagnosis" if cohort.sees_later_visits("paper") else ""
+    sizes = f": {sizes}{how}" if cohort.diagnosed else ""
     print(f"{settings.name}{stamp}, subgroup {subgroup}\n{members.sum()} subjects{sizes}")
     if cohort.fits_visits():
-        print(
-            f"Fitted on all {cohort.fit_arguments(None, subgroup)['subset'].sum()} of their visits."
-        )
+        n_visits = cohort.fit_arguments(subgroup=subgroup)["subset"].sum()
+        print(f"Fitted on all {n_visits} of their visits.")
     elif cohort.sees_later_visits():
         print(textwrap.fill(fitted_visits(cohort, members), 100))
     incomplete = ~cohort.measured(cohort.X[members]).all().to_numpy()
