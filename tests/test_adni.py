@@ -319,7 +319,8 @@ def test_a_study_can_choose_its_phases_and_assay(visits, tmp_path):
 
 def test_elecsys_cut_points_do_not_stand_beside_the_papers(visits, tmp_path):
     download(tmp_path, adnimerge(visits))
-    (tmp_path / "study.toml").write_text(ebm("init", tmp_path).out, encoding="utf-8")
+    text = ebm("init", tmp_path).out + "[analysis]\nresamples = 5\n"
+    (tmp_path / "study.toml").write_text(text, encoding="utf-8")
     (tmp_path / "mine").mkdir()
     shutil.copy(bundled.NOTEBOOKS / "02_mixtures.ipynb", tmp_path / "mine")
     options = ["--notebooks", tmp_path / "mine", "--subgroup", "all", "--out", tmp_path / "out"]
@@ -332,7 +333,9 @@ def test_elecsys_cut_points_do_not_stand_beside_the_papers(visits, tmp_path):
 
 
 def test_a_saved_model_needs_its_own_assay(visits, tmp_path):
-    model = download(tmp_path, adnimerge(visits) | alzbio3(visits)).fit()
+    model = download(
+        tmp_path, adnimerge(visits) | alzbio3(visits), analysis={"resamples": 20}
+    ).fit()
     assert len(ebmlib.load_cohort({"adni": {"folder": str(tmp_path)}}, model=model).X) == 325
     with pytest.raises(ebmlib.InputError, match="fitted to CSF by alzbio3"):
         ebmlib.load_cohort({"adni": {"folder": str(tmp_path), "assay": "elecsys"}}, model=model)

@@ -33,7 +33,7 @@ def check(cohort):
     (endpoint,) = outcomes.endpoints(cohort)
     people = TABLE.assign(time=12 * (TABLE["agedem"] - FIRST)).groupby("ID").first().iloc[3:]
     order = cohort.baseline["subject"][endpoint.time.index].astype(int)
-    assert endpoint.counts()["prevalent"] == 3
+    assert endpoint.n_prevalent == 3
     assert endpoint.event.tolist() == (people["dem"][order] == 1).tolist()
     assert endpoint.time.tolist() == pytest.approx(people["time"][order].tolist(), abs=0.05)
     return endpoint
@@ -131,6 +131,14 @@ def test_an_age_at_death_competes_once_it_is_put_on_the_clock():
 def test_what_stays_ambiguous_is_refused(change, message):
     with pytest.raises(InputError, match=message):
         load_population(TABLE.assign(**change))
+
+
+def test_a_grade_below_the_stated_one_is_not_taken_for_yes():
+    graded = TABLE.assign(dem=(2 * TABLE["dem"]).mask((TABLE["dem"] == 0) & (TABLE["ID"] > 200), 1))
+    with pytest.raises(InputError, match="'1' isn't yes or no"):
+        load_population(graded, diagnoses={"control": [0], "patient": [2]})
+    cohort = load_population(graded, diagnoses={"control": [0, 1], "patient": [2]})
+    assert cohort.groups.equals(load_population(TABLE).groups)
 
 
 @pytest.mark.parametrize(

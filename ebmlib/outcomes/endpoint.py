@@ -51,6 +51,10 @@ class Endpoint:
         return (self.observed_until > 0) | (self.time > 0) | self.event | self.competing
 
     @property
+    def n_prevalent(self) -> int:
+        return int((self.left_out == "prevalent").sum())
+
+    @property
     def at_risk_until(self) -> pd.Series:
         """One time for each subject: the middle of an event's interval, or when last known free."""
         return self.last_free.mask(self.event, (self.last_free + self.time) / 2)

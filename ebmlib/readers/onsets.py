@@ -87,7 +87,9 @@ def read_flags(table: RawTable, layout: Layout) -> pd.Series:
         for value in stated.get(group, [])
     }
     plain = all(ANSWERS.get(value, flag) == flag for value, flag in own.items())
-    flags = folded.map(ANSWERS | own if plain else own).astype(float)
+    graded = any(value.isdigit() and value not in ANSWERS for value in own)  # then 1 may be "mild"
+    answers = {value: flag for value, flag in ANSWERS.items() if value != "1" or not graded}
+    flags = folded.map(answers | own if plain else own).astype(float)
     cells.refuse(
         labels,
         labels.notna() & flags.isna(),
