@@ -19,15 +19,15 @@ def test_subtypes_are_auto_or_few(clinic, subtypes):
 @pytest.mark.parametrize(
     ("marker", "message"),
     [
-        ({"levels": [21, 23, 22]}, "each level once"),
-        ({"levels": [21, 21]}, "each level once"),
+        ({"levels": [21, 23, 22]}, "each of the levels"),
+        ({"levels": [21, 21]}, "each of the levels"),
         ({"levels": []}, "at least 1"),
         ({"levels": [21, math.inf]}, "finite"),
         ({"levels": [True]}, "valid number"),
         ({"z_levels": [0, 1]}, "above 0 and rise"),
         ({"z_levels": [2, 1]}, "above 0 and rise"),
         ({"levels": [21], "z_levels": [1]}, "not both"),
-        ({"levels": [21, 22], "direction": "down"}, "levels go up"),
+        ({"levels": [21, 22], "direction": "down"}, "rise, but it falls"),
     ],
 )
 def test_faulty_levels_are_refused(clinic, marker, message):

@@ -40,10 +40,6 @@ class Clock:
         # An age of 0 can be declared missing, though a visit's time of 0 never is.
         return own.mask((own == 0) & (first > 0) & (0 in layout.codes(name))), first
 
-    def months(self, name: str) -> pd.Series:
-        """The column on the scale of the visits' months."""
-        return self.times(name)["earliest"]
-
     def times(self, name: str, events: pd.Series | None = None) -> pd.DataFrame:
         """Each cell as `typed`, its `raw` value, and the `earliest` and `latest` month it allows.
 

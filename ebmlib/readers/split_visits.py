@@ -43,14 +43,6 @@ def leading_rows(visits: Visits, biomarkers: list[str], flags: Any = None) -> pd
     return pd.Series(leading, dtype=int)
 
 
-# For study/new_rows.py, until it calls `leading_rows`.
-_leading_rows = leading_rows
-
-
-def _labels(visits: Visits) -> Any:
-    return None
-
-
 def _filled(frame: pd.DataFrame, blank: pd.DataFrame, leading: pd.Series) -> pd.DataFrame:
     """Blanks take their value from another row of the same visit."""
     others = frame.mask(blank).groupby(leading).transform("first")
@@ -76,13 +68,3 @@ def join_split_visits(
         "visit: they are under 3 months apart, and share no biomarker."
     )
     return Visits(about, values, [*visits.notes, note])
-
-
-def whole_visits(visits: Visits, biomarkers: list[str]) -> pd.DataFrame:
-    """For staging: every row is kept, and one with a test gets the rest of its visit's values."""
-    values = visits.values
-    if not {"subject", "months"} <= set(visits.about):
-        return values
-    leading = leading_rows(visits, biomarkers)
-    tested = values.filter(biomarkers).notna().any(axis=1)
-    return _filled(values, values.isna().mul(tested, axis=0), leading) if len(leading) else values

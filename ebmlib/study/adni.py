@@ -20,7 +20,7 @@ def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[s
     assert study.adni is not None
     download = Download(base / Path(study.adni.folder).expanduser())
     named = [*study.biomarkers, *study.columns.covariates, *(name for name, _ in study.conditions)]
-    table, assay = read_download(download, study.adni.options, named)
+    table, assay = read_download(download, study.adni, named)
 
     study.adni.assay = assay  # type: ignore[assignment]
     for name, condition in study.conditions:

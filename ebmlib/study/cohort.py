@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
-from ebmlib.models import screening, sites, sketches, units
+from ebmlib.models import screening, sites, units
 from ebmlib.models.diagnoses import MIN_GROUP
 from ebmlib.models.histories import read_histories
 from ebmlib.models.learned import Source
 from ebmlib.models.preprocessing import Recipe, preprocess
+from ebmlib.models.sketches import sketch_of
 from ebmlib.models.training_table import TrainingTable, check_training
 from ebmlib.readers.identity import MIN_SHARING
 from ebmlib.readers.visits import Layout, Visits, stage_table
-from ebmlib.study.settings import GROUPS, Study
+from ebmlib.study.settings import GROUPS, LEVELS, Study
 
 if TYPE_CHECKING:
     from ebmlib.models.base import OrderModel
@@ -31,13 +32,15 @@ _RARE = "(rare categories)"
 
 def _steps(study: Study, levels: bool = True) -> dict[str, dict[str, Any]]:
     """The biomarkers as an estimator takes them, with what the study says of their inputs."""
-    steps = study.steps_and_levels if levels else study.steps
+    steps = study.steps
     uncoded = [
         name for name, own in (study.covariates | study.biomarkers).items() if own.missing == []
     ]
     amounts = [name for name, own in study.covariates.items() if own.type == "number" or own.bounds]
     for column, own in steps.items():
         inputs = Recipe.from_steps(column, own).inputs
+        if levels:
+            own |= study.biomarkers[column].model_dump(include=LEVELS, exclude_none=True)
         for key, names in (("no_codes", uncoded), ("amounts", amounts)):
             if stated := [name for name in inputs if name in names]:
                 own[key] = stated
@@ -303,34 +306,20 @@ class Cohort:
         n_wild = {name: count for name, count in self.n_wild.items() if name in inputs}
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
         names = {group: study.group_name(group) for group in GROUPS}
-        controls, visit, sketch = study.diagnoses.control, "baseline", None
+        controls = study.diagnoses.control
+        source = Source(
+            study.name, subgroup, study.synthetic, layout, adni, controls, n_wild, names, "baseline"
+        )
         if self.sees_later_visits(model.kind):
             visit = "all" if self.fits_visits(model.kind) else "worst"
-            sketch = sketches.sketch_of(*self._measurements)
-        source = Source(
-            study.name,
-            subgroup,
-            study.synthetic,
-            layout,
-            adni,
-            controls,
-            n_wild,
-            names,
-            visit,
-            sketch,
-        )
+            source = replace(source, fit_visit=visit, sketch=sketch_of(*self.measurements))
         return model.fit(**self.fit_arguments(model.kind, subgroup), source=source)
 
     @property
-    def _measurements(self) -> tuple[pd.DataFrame, pd.Series]:
+    def measurements(self) -> tuple[pd.DataFrame, pd.Series]:
         """The biomarkers at each measured visit from baseline on, and whose they are."""
         subject = self._followed["subject"][self._followed["measured"]]
         return self.values.loc[subject.index, list(self.study.biomarkers)], subject
-
-    def was_seen_by(self, model: OrderModel) -> bool:
-        """Whether a model was fitted on later visits of much the same subjects."""
-        sketch = model.source_ and model.source_.sketch
-        return bool(sketch and sketches.shares_subjects(sketch, *self._measurements))
 
     def staged_rows(self, subgroup: str = "all") -> pd.Series:
         """The visits of those whom the study includes. A missing diagnosis is no bar here."""

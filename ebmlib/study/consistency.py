@@ -1,24 +1,22 @@
 """Keys of a study that are each valid, but contradict one another."""
 
-from ebmlib.errors import quoted
+from ebmlib.errors import InputError, quoted
+from ebmlib.models import levels
+from ebmlib.models.preprocessing import Recipe
 from ebmlib.readers.names import fold_name, fold_text
-from ebmlib.study.settings import GROUPS, LABEL_LISTS, Study
+from ebmlib.study.settings import GROUPS, LABEL_LISTS, LEVELS, Study
 
 
 def _of_subtypes_and_levels(study: Study) -> list[str]:
     found, joint_only = [], [] if study.subtypes is None else ["subtypes"]
     for name, marker in study.biomarkers.items():
-        where = f"biomarkers.{name}"
-        joint_only += [f"{where}.{key}" for key in ("levels", "z_levels") if getattr(marker, key)]
-        if marker.levels and marker.z_levels:
-            found.append(f"{where}: give levels or z_levels, not both.")
-        if marker.levels and len(marker.levels) > 1:
-            way = "up" if marker.levels[1] > marker.levels[0] else "down"
-            if marker.direction not in (None, way):
-                found.append(
-                    f"{where}: the levels go {way}, but the direction is {marker.direction}. "
-                    "List them in the order in which the disease reaches them."
-                )
+        stated = marker.model_dump(include=LEVELS, exclude_none=True)
+        joint_only += [f"biomarkers.{name}.{key}" for key in stated]
+        try:
+            own = levels.stated_levels(Recipe(name, log=marker.log), stated)
+            levels.direction(name, own, {"up": 1, "down": -1, None: 0}[marker.direction], 0)
+        except InputError as error:
+            found.append(f"biomarkers.{name}: {error}")
     if study.model == "paper":
         found += [
             f"{key}: the paper's model has one order, and one event for each biomarker. Remove "

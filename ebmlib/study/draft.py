@@ -18,7 +18,7 @@ from ebmlib.readers.tidying import labelled, tidy
 from ebmlib.readers.visits import Layout
 from ebmlib.study import roles
 from ebmlib.study.draft_biomarkers import guess_biomarkers
-from ebmlib.study.draft_follow_up import guess_death, guess_follow_up, guess_schedule
+from ebmlib.study.draft_follow_up import answers_of, guess_death, guess_follow_up, guess_schedule
 
 
 def _toml(value: Any) -> str:
@@ -70,7 +70,8 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
             columns |= {"onset": time, "onset_flag": onsets.pop(time)}
             if not columns.pop("diagnosis", None):
                 guesses["diagnoses"] = {}
-            labels = groups = course.groups(time, survey.labels[flag]).reindex(rows.index)
+            answers = answers_of(flag, survey.labels[flag]).reindex(rows.index)
+            labels = groups = answers.map({0: "control", 1: "patient"})
         guesses["death"] = guess_death(survey, course, list(columns.values()))
         guesses |= {"schedule": guess_schedule(line), "onsets": onsets}
 

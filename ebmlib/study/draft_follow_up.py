@@ -38,12 +38,6 @@ class Course(NamedTuple):
         """Which visits belong to a subject who has any of these rows."""
         return self.line["person"].isin(self.line["person"].reindex(rows.index[rows]))
 
-    def groups(self, onset: str, flags: pd.Series) -> pd.Series:
-        months = self.line["months"]
-        reached = months - months.groupby(self.line["person"]).transform("max") >= self.after[onset]
-        reached &= self.ever(_answers(str(flags.name), flags) == 1)
-        return reached.map({False: "control", True: "patient"})
-
 
 def _clock_keys(table: pd.DataFrame) -> list[dict[str, Any]]:
     """What may time the visits: the fullest column first, and then the most exact kind."""
@@ -78,7 +72,7 @@ def _timeline(survey: Survey, layout: Layout, months: pd.Series | None) -> pd.Da
     return about.reset_index().merge(line).set_index("index").sort_values(["person", "months"])
 
 
-def _answers(name: str, labels: pd.Series) -> pd.Series:
+def answers_of(name: str, labels: pd.Series) -> pd.Series:
     """1 for yes and 0 for no, for the labels that aren't blank."""
     groups = known_groups(name, labels).map({"control": 0.0, "patient": 1.0})
     meanings = {label: ANSWERS.get(fold_text(label)) for label in labels.dropna().unique()}
@@ -89,7 +83,7 @@ def _onsets(course: Course, labels: pd.DataFrame) -> dict[str, str]:
     """Those with a yes are often seen after an onset, as the dead aren't, and the rest hardly."""
     ranked, once = [], ~course.line["person"].duplicated()
     for flag in labels:
-        answers = _answers(flag, labels[flag])
+        answers = answers_of(flag, labels[flag])
         ever = course.ever(answers == 1)
         yes, no = -course.after[once & ever], -course.after[once & ~ever]
         if answers.hasnans or min(len(yes), len(no)) < _FEWEST or named_like(flag, _DEATH):
@@ -122,7 +116,8 @@ def guess_follow_up(survey: Survey, subject: str) -> Course | None:
             last = line.groupby("subject")["months"].transform("max")
             for name in fixed:
                 with suppress(InputError):
-                    after[name] = clock.months(name).groupby(people).transform("min") - last
+                    months = clock.times(name)["earliest"]
+                    after[name] = months.groupby(people).transform("min") - last
             course = Course(keys, layout, line, pd.DataFrame(after, line.index), fixed, {})
             found.append(course._replace(onsets=_onsets(course, flags)))
     return max(found, key=lambda course: bool(course.onsets), default=None)
@@ -136,7 +131,7 @@ def guess_death(survey: Survey, course: Course, taken: list[str]) -> dict[str, A
     for name in sorted(labels, key=len):
         found = pd.Series(sorted(labels[name].dropna().unique()), dtype=object)
         dead = known_groups(name, found) == "competing"
-        if named_like(name, _DEATH) and not (answers := _answers(name, found)).hasnans:
+        if named_like(name, _DEATH) and not (answers := answers_of(name, found)).hasnans:
             dead = answers == 1
         if dead.any():
             deaths[name] = list(found[dead])

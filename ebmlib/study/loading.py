@@ -10,7 +10,7 @@ import pandas as pd
 
 from ebmlib.errors import InputError, Problems
 from ebmlib.files import checksum
-from ebmlib.models import sites, units
+from ebmlib.models import sites, sketches, units
 from ebmlib.models.diagnoses import MIN_GROUP
 from ebmlib.models.preprocessing import STEPS, preprocess
 from ebmlib.readers import cells
@@ -21,7 +21,7 @@ from ebmlib.study import bundled
 from ebmlib.study.checks import check_values
 from ebmlib.study.cohort import Cohort, screen
 from ebmlib.study.dated_events import FollowUp, prevalence_notes, read_records
-from ebmlib.study.settings import GROUPS, LABEL_LISTS, Biomarker, Study
+from ebmlib.study.settings import GROUPS, LABEL_LISTS, LEVELS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
 from ebmlib.study.timeline import check_rows_are_subjects, timeline
 
@@ -109,23 +109,21 @@ def without_wild_values(cohort: Cohort, model: OrderModel) -> Cohort:
 
 def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
     """The cohort as a saved model can stage it, without values far outside its training data."""
-    if cohort.was_seen_by(model):
+    sketch, rows = model.source_.sketch if model.source_ else None, cohort.staged_rows()
+    if sketch and sketches.shares_subjects(sketch, *cohort.measurements):
         raise InputError(
             "The saved model was fitted on later visits of these same subjects, so it has seen who "
             "got worse, and can't be validated on them. Run the study without a saved model, which "
             "holds subjects out, or use `ebm stage` for their stages."
         )
     if model.check_units:
-        staged = cohort.values[cohort.staged_rows()]
-        units.check_ranges(staged, model.ranges_, "If it is right, fit a model to this cohort.")
+        remedy = "If it is right, fit a model to this cohort."
+        units.check_ranges(cohort.values[rows], model.ranges_, remedy)
         cohort = without_wild_values(cohort, model)
         if not new_sites:
-            controls = cohort.study.diagnoses.control
-            rows = cohort.visits[cohort.staged_rows()]
-            cohort.notes += sites.check_known(
-                model._learned, cohort.values.loc[rows.index], rows, controls
-            )
-    preprocess(model.recipes_, cohort.values[cohort.staged_rows()], strict=not new_sites)
+            staged, controls = cohort.values[rows], cohort.study.diagnoses.control
+            cohort.notes += sites.check_known(model._learned, staged, cohort.visits[rows], controls)
+    preprocess(model.recipes_, cohort.values[rows], strict=not new_sites)
     return cohort
 
 
@@ -134,7 +132,7 @@ def _as_saved(study: Study, model: OrderModel, new_sites: bool) -> Study:
     markers, stated = {}, model.biomarkers if isinstance(model.biomarkers, Mapping) else {}
     for recipe in model.recipes_:
         steps = {step: getattr(recipe, step) for step in STEPS}
-        for key in ("levels", "z_levels"):
+        for key in LEVELS:
             levels = stated.get(recipe.column, {}).get(key)
             steps[key] = None if levels is None else list(levels)
         own = study.biomarkers.get(recipe.column, Biomarker())

@@ -14,7 +14,7 @@ from ebmlib.readers import cells
 from ebmlib.readers.identity import case_clash
 from ebmlib.readers.names import fold_name
 from ebmlib.readers.onsets import read_onsets
-from ebmlib.readers.split_visits import _labels, _leading_rows, whole_visits
+from ebmlib.readers.split_visits import leading_rows
 from ebmlib.readers.visits import (
     Layout,
     Visits,
@@ -57,7 +57,7 @@ def _adni_table(learned: Learned, folder: Path) -> pd.DataFrame:
     from ebmlib.study.settings import Adni
 
     saved = learned.source.adni if learned.source else None
-    options = Adni(folder=str(folder), **saved or {}).options
+    options = Adni(folder=str(folder), **saved or {})
     return read_download(Download(folder), options, learned.columns)[0]
 
 
@@ -139,9 +139,10 @@ def read_new_rows(
         visits, layout = _read(learned, source, layout, problems)
     problems.check()
     markers, visit = list(map(str, learned.names)), visits.about.index.to_series()
-    if layout.subject and layout.clock:
-        visit.update(_leading_rows(visits, markers, _labels(visits)))
-        visits = visits._replace(values=whole_visits(visits, markers))
+    if layout.subject and layout.clock and len(leading := leading_rows(visits, markers)):
+        visit.update(leading)  # a row with a test gets the rest of its visit's values
+        tested = visits.values[markers].notna().any(axis=1)
+        visits.values.loc[tested] = visits.values.groupby(visit).transform("first")[tested]
     notes = visits.notes
     if "subject" in visits.about and (clash := case_clash(visits.about["subject"])):
         notes.append(clash)

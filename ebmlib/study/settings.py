@@ -9,12 +9,12 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from ebmlib.models.preprocessing import STEPS
-from ebmlib.readers.adni.joining import Options
 from ebmlib.readers.limits import MAX_BIOMARKERS, MAX_SUBTYPES
 from ebmlib.readers.names import fold_text
 
 GROUPS = ("control", "intermediate", "patient")
 LABEL_LISTS = (*GROUPS, "ignore", "competing")  # the keys of [diagnoses] that list labels
+LEVELS = {"levels", "z_levels"}
 type Value = str | bool | int | float
 type Positive = Annotated[float, Field(gt=0)]
 type Level = Annotated[float, Field(strict=True)]
@@ -86,21 +86,6 @@ class Biomarker(Section):
     same_batch: str | None = None
     levels: list[Level] | None = Field(default=None, min_length=1)
     z_levels: list[Level] | None = Field(default=None, min_length=1)
-
-    @field_validator("levels")
-    @classmethod
-    def _run_one_way(cls, levels: list[float] | None) -> list[float] | None:
-        steps = np.diff(levels or [])
-        if not ((steps > 0).all() or (steps < 0).all()):
-            raise ValueError("list each level once, in the order in which the disease reaches them")
-        return levels
-
-    @field_validator("z_levels")
-    @classmethod
-    def _rise_from_zero(cls, levels: list[float] | None) -> list[float] | None:
-        if (np.diff([0, *(levels or [])]) <= 0).any():
-            raise ValueError("these count SDs towards disease, so they must be above 0 and rise")
-        return levels
 
     @property
     def n_events(self) -> int:
@@ -201,10 +186,6 @@ class Adni(Section):
     last_month: float = Field(default=72, ge=0)
     assay: Literal["alzbio3", "elecsys"] | None = None
 
-    @property
-    def options(self) -> Options:
-        return Options(self.phases, self.field_strength, self.assay)
-
 
 def _even_spans(n_events: int) -> list[tuple[int, int]]:
     spans = np.array_split(np.arange(1, n_events + 1), min(4, n_events))
@@ -295,14 +276,6 @@ class Study(Section):
         """The preprocessing, as the estimators take it."""
         return {
             name: marker.model_dump(include=set(STEPS), exclude_defaults=True)
-            for name, marker in self.biomarkers.items()
-        }
-
-    @property
-    def steps_and_levels(self) -> dict[str, dict[str, Any]]:
-        """The biomarkers as the joint model takes them."""
-        return {
-            name: marker.model_dump(include={*STEPS, "levels", "z_levels"}, exclude_defaults=True)
             for name, marker in self.biomarkers.items()
         }
 

@@ -1,7 +1,7 @@
 """An ADNI download folder, joined into the columns of the paper's analysis."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ from ebmlib.readers.adni import mri
 from ebmlib.readers.adni.diagnoses import read_diagnoses, without_other_dementias
 from ebmlib.readers.adni.download import KEY, Download
 
+if TYPE_CHECKING:
+    from ebmlib.study.settings import Adni
+
 CSF = ["ABETA", "PTAU", "TAU"]
 ATROPHY = ["HippocampalAtrophy", "BrainAtrophy"]
 COGNITION = ["RAVLT", "ADAS13", "MMSE"]
@@ -19,18 +22,12 @@ COLUMNS = {*CSF, *ATROPHY, *COGNITION, *VOLUMES, "ICV", "Age", "Sex", "Education
 _WORDS = {"cn": "CN", "nl": "CN", "mci": "MCI", "dementia": "AD", "ad": "AD"}
 
 
-class Options(NamedTuple):
-    phases: list[str]
-    field_strength: float
-    assay: str | None
-
-
 def _per_visit(table: pd.DataFrame) -> pd.DataFrame:
     """The first value on record for each visit; a baseline one comes before a screening one."""
     return table.groupby(KEY).first()
 
 
-def _from_adnimerge(download: Download, options: Options, extras: list[str]) -> pd.DataFrame:
+def _from_adnimerge(download: Download, options: Adni, extras: list[str]) -> pd.DataFrame:
     names = {"AGE": "Age", "PTEDUCAT": "Education", "PTGENDER": "Sex", "RAVLT_immediate": "RAVLT"}
     numbers = ["AGE", "PTEDUCAT", "APOE4", "RAVLT_immediate", "ADAS13", "MMSE", *VOLUMES, "ICV"]
     optional = ["ORIGPROT", "FLDSTRENG", *CSF]
@@ -71,7 +68,7 @@ def _demographics(download: Download, dates: pd.Series) -> pd.DataFrame:
     )
 
 
-def _from_source_tables(download: Download, options: Options, extras: list[str]) -> pd.DataFrame:
+def _from_source_tables(download: Download, options: Adni, extras: list[str]) -> pd.DataFrame:
     needed = ["DXSUM", "ADAS", "MMSE", "NEUROBAT", "UCSFFSX", "PTDEMOG", "APOERES"]
     if absent := [name for name in needed if not download.find(name)]:
         raise InputError(
@@ -126,9 +123,7 @@ def _elecsys(download: Download) -> pd.DataFrame:
     return _per_visit(table)[CSF]
 
 
-def read_download(
-    download: Download, options: Options, named: list[str]
-) -> tuple[pd.DataFrame, str]:
+def read_download(download: Download, options: Adni, named: list[str]) -> tuple[pd.DataFrame, str]:
     """One row per visit, with any further `named` columns, and the name of the CSF assay."""
     extras = [name for name in dict.fromkeys(named) if name not in COLUMNS]
     read = _from_adnimerge if download.find("ADNIMERGE") else _from_source_tables
