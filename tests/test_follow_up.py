@@ -31,26 +31,6 @@ def test_with_no_follow_up_the_notebooks_say_so(run):
         assert "here is no follow-up" in run(number, "csf").text
 
 
-def test_findings_on_a_real_cohort_claim_no_more_than_it_shows(run):
-    result = run("07", "pbc")
-    ratios = {text.split(": ")[1]: text for text in result.findings if "hazard ratio" in text}
-    assert "compatible with no effect" in ratios["Histology 3 to Histology 4"]
-    assert "adjusted for baseline diagnosis, Age and Male" in ratios["Death"]
-    assert "no effect" not in ratios["Death"]
-    assert "never saw the subject" in result.text and "in sample" not in result.text
-    assert "looks ahead to" not in result.text
-    assert "cause-specific hazard ratio" in ratios["Death"]
-    assert "Kaplan" not in result.text
-    gains = {text.split(": ")[1]: text for text in result.findings if "best single" in text}
-    assert "progress improves on Age and Male" in gains["Death"]
-    assert "not clearly different from the best single biomarker (Bilirubin" in gains["Death"]
-    assert "isn't shown to improve" in gains["Histology 3 to Histology 4"]
-    assert result.table("outcome_added_value")["n"].tolist() == [312] * 4
-    groups = result.table("outcome_calibration")
-    assert groups["predicted"].tolist() == pytest.approx(groups["observed"].tolist(), abs=0.12)
-    assert "threshold" not in result.table("outcome_conversion")
-
-
 def test_a_finding_carries_its_landmark_and_figure_4_ends_with_follow_up(run, clinic, write_study):
     table = with_visits(clinic.assign(AgeInDays=clinic["Age"] * 365))
     table = table[(table["A"] < 22.5) | (table["Month"] < 15) | (table["DX"] == "CN")]

@@ -63,6 +63,9 @@ def test_a_joint_study_gives_its_own_years_and_predicts_out_of_fold(run, tmp_pat
     assert result.names["stage"].equals(study_folds(cohort).own_stages()["stage"])
     assert not re.search("in sample|not cross-validated", result.text)
 
+    reduced = run("08", study).names["models"].values()
+    assert [own.years_.isna().all(axis=None) for own in reduced] == [True, True]
+
     model.save(tmp_path / "model.json")
     (tmp_path / "out").rename(tmp_path / "home")
     faster = write(tmp_path / "away", followed(seed=1, pace=2))

@@ -1,5 +1,6 @@
 """Every notebook on every bundled study, in kernels that take input as JupyterLab's do."""
 
+import html
 import re
 
 import nbformat
@@ -84,6 +85,27 @@ def test_the_report_says_what_was_left_out(out):
     for table in out.glob("all/tables/*conversion.csv"):
         for months in pd.read_csv(table).query("auc != auc")["months"]:
             assert re.search(rf"\b{months:g}\b.*months", skipped)
+
+
+def test_findings_on_pbc_claim_no_more_than_it_shows(out):
+    if out.name != "pbc":
+        return
+    report = html.unescape((out / "report.html").read_text(encoding="utf-8"))
+    findings = re.findall("<li>(.*)</li>", report[: report.index('id="subgroups"')])
+    assert not [text for text in findings if "no order" in text]
+    ratios = {text.split(": ")[0]: text for text in findings if "hazard ratio" in text}
+    assert "compatible with no effect" in ratios["Histology 3 to Histology 4"]
+    assert "adjusted for baseline diagnosis, Age and Male" in ratios["Death"]
+    assert "cause-specific hazard ratio per held-out stage" in ratios["Death"]
+    assert "no effect" not in ratios["Death"]
+    assert not re.search("in sample|looks ahead to|Kaplan.Meier risk", report)
+    gains = {text.split(": ")[0]: text for text in findings if "best single" in text}
+    assert "progress improves on Age and Male" in gains["Death"]
+    assert "not clearly different from the best single biomarker (Bilirubin" in gains["Death"]
+    assert "isn't shown to improve" in gains["Histology 3 to Histology 4"]
+    assert pd.read_csv(out / "all/tables/outcome_added_value.csv")["n"].tolist() == [312] * 4
+    groups = pd.read_csv(out / "all/tables/outcome_calibration.csv")
+    assert groups["predicted"].tolist() == pytest.approx(groups["observed"].tolist(), abs=0.12)
 
 
 @needs_chromium

@@ -101,7 +101,7 @@ def test_the_notebooks_take_subtypes_with_levels(tmp_path, run):
     truth = f'[truth]\nstage = "Stage"\norder = {ORDERS}'
     study = write_study(tmp_path, TWO, 'subtypes = "auto"', QUICK + truth, markers)
     assert "2, 4 SD from the controls" in run("01", study).text
-    assert "paper's model has one event for each biomarker and one order" in run("03", study).text
+    assert "paper's model has one order, one event for each biomarker" in run("03", study).text
 
     done = run("04", study)
     assert "finds 2 subtypes" in done.findings[0]

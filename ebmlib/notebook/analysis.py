@@ -24,10 +24,10 @@ from ebmlib.study.loading import load_cohort, without_wild_values
 from ebmlib.study.settings import GROUPS
 
 _BOTH_MODELS_UP_TO = 20_000  # subjects times biomarkers
-# Said of the model that isn't the study's, these warnings mustn't read as the study's verdict.
-_OF_THE_OTHER_MODEL = {
-    NO_ORDER: "The {} model's order is only a best guess. See the findings for the study's.",
-    HIDDEN_SUBTYPES: "Two subtypes fit clearly better than the {} model's one order.",
+# Said of a further fit, these warnings mustn't read as the study's verdict.
+_REWORDED = {
+    NO_ORDER: "Its order is only a best guess.",
+    HIDDEN_SUBTYPES: "Two subtypes fit clearly better than its one order.",
 }
 
 
@@ -150,14 +150,21 @@ class Analysis(Page):
         return model
 
     def warn_about(self, model: OrderModel) -> None:
-        for text in model.warnings_:
-            reworded = model.kind != self.study.model and text in _OF_THE_OTHER_MODEL
-            self.warn(_OF_THE_OTHER_MODEL[text].format(model.kind) if reworded else text)
+        if model.kind == self.study.model:
+            self.warn(*model.warnings_)
+        else:
+            self.warn_of_new(model, f"In the {model.kind} model")
 
     def warn_of_new(self, model: OrderModel, title: str) -> None:
-        """The warnings of a further fit that the study's own model doesn't share."""
-        fresh = [text for text in model.warnings_ if text not in self.model.warnings_]
-        self.warn(*(f"{title}: {text}" for text in fresh))
+        """The warnings of a further fit that neither the study's nor an earlier one has given."""
+        for text in model.warnings_:
+            if text not in {*self._own_fit.warnings_, *self._warned}:
+                self._warned.add(text)
+                self.warn(f"{title}: {_REWORDED.get(text, text)}")
+
+    @cached_property
+    def _own_fit(self) -> OrderModel:
+        return self.fit(cohort=self.cohort)
 
     @cached_property
     def model(self) -> OrderModel:
@@ -168,8 +175,10 @@ class Analysis(Page):
                 "From here on only this subgroup's subjects are used"
                 + ("." if self.saved else ", with their own order.")
             )
-        model = self.saved or self.fit()
-        if not self.saved:  # later visits weren't fitted, so they are screened as a new table's are
+        model = self.saved or self._own_fit
+        if not self.saved:
+            self.warn_about(model)
+            # Visits that weren't fitted are screened as a new table's are.
             noted, self.cohort = self.cohort.notes, without_wild_values(self.cohort, model)
             self.warn(*self.cohort.notes[len(noted) :])
         stated, self.study = self.study.analysis, self.study.on_scale(len(model.events_))

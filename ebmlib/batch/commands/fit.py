@@ -86,7 +86,7 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
         print(f"\n{textwrap.fill(sentence, 100)}")
     by = f"by the {model.kind} model{stamp}"
     if len(model.evidence_) > 2:
-        print(f"\nHeld-out log-likelihood per subject, by number of orders{stamp}")
+        print(f"\nHeld-out log-likelihood per visit, by number of orders{stamp}")
         print(model.evidence_.round(3).reset_index().to_string(index=False, na_rep=""))
     if len(model.subtypes_) > 1:
         print(f"\nSubtypes, with 90% intervals and the agreement of two random halves, {by}")

@@ -20,13 +20,13 @@ def levels(marker: Biomarker) -> str:
     return f"{stated} SD from the controls" if marker.z_levels else stated
 
 
-def cohort_size(cohort: Cohort, members: pd.Series) -> str:
+def cohort_size(cohort: Cohort, subgroup: str) -> str:
+    members = cohort.members(subgroup)
     counts = cohort.groups[members].value_counts().sort_index().rename(cohort.study.group_name)
     sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
     text = f"The analysis has {members.sum()} subjects{f' ({sizes})' if cohort.diagnosed else ''}"
     if cohort.fits_visits():
-        people = cohort.baseline["person"][members]
-        text += f", with {cohort.visits['person'].isin(people).sum()} visits,"
+        text += f", with {cohort.fit_arguments(subgroup=subgroup)['subset'].sum()} visits,"
     return f"{text} and {len(cohort.study.biomarkers)} biomarkers."
 
 

@@ -63,11 +63,18 @@ def stage_changes(
     )
 
 
-def reduced_model(title: str, row: pd.Series, full: OrderModel) -> str:
+def unless_ordered(full: OrderModel, *reduced: OrderModel) -> str:
+    """With fewer biomarkers or visits, a fit may establish no order where the study's does."""
+    if all(model.has_order_ for model in (full, *reduced)):
+        return unless_established(full)
+    return ", but at least one of these orders is only a best guess"
+
+
+def reduced_model(title: str, row: pd.Series, full: OrderModel, reduced: OrderModel) -> str:
     nearest = " from the nearest subtype" if len(full.subtypes_) > 1 else ""
     return (
         f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): stages correlate "
         f"at {row['rank_correlation_of_stages']:.2f} with the full model's, and "
         f"{row['distance_to_full_order']:.0%} of the pairs of events change places{nearest}"
-        f"{unless_established(full)}."
+        f"{unless_ordered(full, reduced)}."
     )

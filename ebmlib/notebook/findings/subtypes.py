@@ -84,7 +84,8 @@ def between_visits(
         f"Of {len(pairs)} subjects seen again, {len(twice)} show their {_subtypes(analysis)} at "
         f"both visits, a median of {twice['months'].median():.0f} months apart, and {share} of "
         f"those keep it, {judged} the {chance.mean():.0%} that chance gives ({_p(p_value)}), "
-        f"though any lasting difference between people would be kept too{unless_established(model)}."
+        f"though any lasting difference between people would be kept too"
+        f"{unless_established(model)}."
     )
 
 

@@ -121,7 +121,7 @@ def _clause(word: str, caveats: Sequence[str]) -> str:
 
 def _gain_in_words(model: OrderModel, n_orders: int) -> str:
     gain, error = model.evidence_.loc[n_orders, ["gain", "gain_se"]]
-    return f"a gain in log-likelihood of {gain:.3f} each, standard error {error:.3f}"
+    return f"a gain in log-likelihood of {gain:.3f} a visit, standard error {error:.3f}"
 
 
 def _in_full(subtype: Subtype, labels: Labels) -> str:
