@@ -285,8 +285,8 @@ def test_saving_an_opened_format_1_model_loses_nothing(kind, tmp_path):
         json.loads(path.read_text())["model"]
         for path in (FIXTURES / f"format_1_{kind}.json", tmp_path / "again.json")
     )
-    # Format 2 keeps these for each subtype.
-    new |= new["subtypes"][0]
+    # Later formats keep these for each subtype.
+    new |= new["subtypes"][0] | new["subtypes"][0]["diagnostics"]
     (new["staging"]["order"],) = new["staging"]["orders"]
     if kind == "joint":
         distributions = new["staging"]["distributions"]
