@@ -55,7 +55,8 @@ def join_split_visits(
     """The visits with one row for each. The table's cells are joined alike."""
     if "subject" not in visits.about or (layout.clock and "months" not in visits.about):
         return visits
-    flags = table.cells.filter([layout.onset_flag]).apply(cells.read_labels, missing=layout.missing)
+    flags = table.cells.filter(items=[layout.onset_flag])
+    flags = flags.apply(cells.read_labels, missing=layout.missing)
     leading = leading_rows(visits, biomarkers, flags)
     if leading.empty:
         return visits
