@@ -1,3 +1,4 @@
+from . import plots as plots
 from .core.likelihood import log_likelihood as log_likelihood
 from .core.mcmc import sample_orders as sample_orders
 from .core.orders import kendall_distance as kendall_distance

@@ -137,6 +137,7 @@ LAYERS = [
     "study",
     "outcomes",
     "evaluate",
+    "plots",
     "notebook",
     "batch",
 ]

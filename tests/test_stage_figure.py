@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import ebmlib
-from ebmlib.notebook import marker_plots
+from ebmlib.notebook import describing
 
 
 @pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")
@@ -14,6 +14,6 @@ def test_a_value_at_a_z_level_is_coloured_as_that_level(clinic, write_study, tmp
     analysis = ebmlib.Analysis(study, output_dir=tmp_path / "out")
     model = analysis.model
     levels = pd.DataFrame({"Tau": model.events_["level"].dropna()})
-    scores, whose = marker_plots.in_sds(analysis, levels, model.preprocess(analysis.X))
+    scores, whose = describing.in_sds(analysis.cohort, model, levels, model.preprocess(analysis.X))
     assert scores["Tau"].tolist() == pytest.approx([1, 3], abs=1e-3)
     assert whose == "controls'"

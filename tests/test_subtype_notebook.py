@@ -12,8 +12,9 @@ from lifelines import CoxPHFitter
 from running import OPENING, contents, ebm, write_notebooks
 
 import ebmlib
-from ebmlib.notebook import order_plots, per_subtype, subtyping
-from ebmlib.notebook.labels import event_labels
+from ebmlib.notebook import per_subtype, subtyping
+from ebmlib.plots import orders
+from ebmlib.plots.style import event_labels
 from ebmlib.study import bundled
 
 ALL_VISITS = "[analysis]\nmax_draws = 8\nfolds = 2\n"
@@ -167,7 +168,7 @@ def test_a_share_alone_shows_no_subtype(two_subtypes):
 
 
 def test_the_diagrams_keep_levels_together_and_mark_each_order(two_subtypes):
-    figure = order_plots.subtypes(two_subtypes, {})
+    figure = orders.subtypes(two_subtypes, {})
     rows = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert rows[:3] == ["A", "MMSE ≤ 26", "MMSE ≤ 20"]
     labels = event_labels(two_subtypes, {})

@@ -21,7 +21,7 @@ from ebmlib.models.levels import FEWEST_REACHING
 from ebmlib.models.model_file import read_model
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.findings.verdict import unless_established
-from ebmlib.notebook.labels import event_labels
+from ebmlib.plots.labels import event_labels
 from ebmlib.study.cohort import Cohort
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "numba", "scikit-learn", "lifelines", "matplotlib"]

@@ -1,1 +1,1 @@
-"""What the notebooks share: opening a study, showing and saving results, and plots."""
+"""What the notebooks share: opening a study, and showing and saving results."""

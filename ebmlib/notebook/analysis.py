@@ -14,10 +14,11 @@ from ebmlib.models.base import OrderModel
 from ebmlib.models.cautions import HIDDEN_SUBTYPES, NO_ORDER
 from ebmlib.models.kinds import load
 from ebmlib.models.sites import new_site_notes
-from ebmlib.notebook import origin, per_subtype, plots
+from ebmlib.notebook import origin, per_subtype
 from ebmlib.notebook.fits import cached_fit, cached_folds
-from ebmlib.notebook.labels import event_labels
 from ebmlib.notebook.page import Page, show_fit_warnings
+from ebmlib.plots.labels import event_labels
+from ebmlib.plots.style import use_style
 from ebmlib.study import bundled
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.loading import load_cohort, without_wild_values
@@ -85,7 +86,7 @@ class Analysis(Page):
         synthetic = self.study.synthetic or bool(self.saved and self.saved.synthetic_)
         scope = "" if subgroup == "all" else f"subgroup {subgroup}"
         super().__init__(self.output_dir / folder_name(subgroup), synthetic, scope)
-        plots.use_style()
+        use_style()
         show_fit_warnings()
         note = " The data are synthetic." if self.study.synthetic else ""
         self.say(

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from ebmlib.core.scaling import typical
+from ebmlib.models.base import OrderModel
+from ebmlib.plots.labels import MIN_SHOWN
 from ebmlib.study.cohort import RANKS, Cohort
-
-MIN_SHOWN = 3  # a summary of fewer people would describe individuals
 
 
 def summarise(covariates: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:
@@ -71,3 +72,21 @@ def by_stage(values: pd.DataFrame, stage: pd.Series) -> pd.DataFrame:
     """Each biomarker's median at each stage, where enough subjects have it."""
     grouped = values.groupby(stage.rename("stage"))
     return grouped.median().where(grouped.count() >= MIN_SHOWN)
+
+
+def in_sds(
+    cohort: Cohort, model: OrderModel, medians: pd.DataFrame, values: pd.DataFrame
+) -> tuple[pd.DataFrame, str]:
+    """The medians in SDs, and whose: the controls' if any level counts those, else the cohort's."""
+    centre, sd = values.mean(), values.std()
+    controls = model.preprocess(cohort.X[cohort.groups == "control"])
+    counted = any(marker.z_levels for marker in cohort.study.biomarkers.values())
+    if not counted or len(controls) < MIN_SHOWN:
+        return (medians - centre) / sd, "cohort's"
+    for name in controls.columns[controls.notna().any()]:
+        healthy = controls[name].dropna()
+        healthy = healthy[typical(healthy.to_numpy())]
+        centre[name] = healthy.mean()
+        if healthy.nunique() > 1:  # all may share a rating
+            sd[name] = healthy.std()
+    return (medians - centre) / sd, "controls'"

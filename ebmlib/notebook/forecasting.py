@@ -1,22 +1,17 @@
 """Added value and calibration: which endpoints can support them, and the figure."""
 
-import math
-import textwrap
-
-import matplotlib.pyplot as plt
 import pandas as pd
 from lifelines.exceptions import ConvergenceError
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from ebmlib.errors import quoted
 from ebmlib.evaluate import added_value
 from ebmlib.evaluate.added_value import Forecasts
-from ebmlib.evaluate.calibration import EVERYONE, MIN_EACH_WAY, best_horizon
+from ebmlib.evaluate.calibration import MIN_EACH_WAY, best_horizon
 from ebmlib.evaluate.folds import Folds
-from ebmlib.notebook import plots
 from ebmlib.notebook.analysis import Analysis
 from ebmlib.outcomes import MIN_EVENTS, Endpoint
+from ebmlib.plots import follow_up
 
 _NEITHER = "neither added value nor calibration is assessed"
 
@@ -83,32 +78,8 @@ def with_horizons(analysis: Analysis, forecasts: list[Forecasts]) -> list[tuple[
 
 def calibration_figure(tables: list[tuple[Endpoint, pd.DataFrame]]) -> tuple[Figure, str]:
     """One panel for each endpoint, and the caption."""
-    columns = min(len(tables), 3)
-    rows, side = math.ceil(len(tables) / columns), min(plots.COLUMN, plots.PAGE / columns)
-    figure = plt.figure(figsize=(side * columns, (side + 0.2) * rows))
-    for index, (endpoint, table) in enumerate(tables):
-        ax = figure.add_subplot(rows, columns, index + 1)
-        groups = table[table["risk_group"] != EVERYONE]
-        top = min(1.1 * table[["predicted", "observed_high"]].max().max(), 1.02)
-        ax.plot([0, top], [0, top], color="0.6", linewidth=0.8, linestyle="--")
-        ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], plots.BLUE)
-        ax.plot(groups["predicted"], groups["observed"], "o", color=plots.BLUE, markersize=4)
-        what = "risk" if endpoint.competed is None else "incidence"
-        title = textwrap.fill(
-            f"{plots.short(endpoint.title, 44)}, by {table['months'].iloc[0]:g} months", 30
-        )
-        ax.set(
-            title=title,
-            xlabel=f"Predicted {what}",
-            ylabel=f"Observed {what}",
-            xlim=(-0.02 * top, top),
-            ylim=(-0.02 * top, top),
-        )
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_locator(plt.MaxNLocator(5, steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(PercentFormatter(1, decimals=0))
     caption = (
         "Calibration. Subjects are grouped by the risk that the covariates and progress predict "
         "out of fold. Bars are 95% intervals, and right risks would lie on the dashed line."
     )
-    return figure, caption
+    return follow_up.calibration(tables), caption

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ebmlib.models.preprocessing import Recipe
-from ebmlib.notebook import plots
 from ebmlib.notebook.analysis import Analysis
+from ebmlib.plots.style import short
 
 _MAX_SLIDERS, _STEPS = 20, 100
 _NO_KERNEL = "The sliders need a running kernel. Run the notebook to use them."
@@ -61,7 +61,7 @@ def _control(analysis: Analysis, recipe: Recipe, person: dict[str, Any]) -> _Con
     worse = "higher" if rises else "lower"
     about = ", ".join(filter(None, [analysis.study.biomarkers[name].unit, f"{worse} is worse"]))
     label = widgets.HTML(
-        f'<span class="tex2jax_ignore mathjax_ignore">{escape(plots.short(analysis.labels[name]))}'
+        f'<span class="tex2jax_ignore mathjax_ignore">{escape(short(analysis.labels[name]))}'
         f" <small>({escape(about)})</small></span>",
         layout={"width": "23em"},
     )

@@ -47,8 +47,8 @@ def main(study: str, out: Path | None, subgroup: str) -> None:
     from ebmlib.notebook import per_subtype
     from ebmlib.notebook.describing import fitted_visit_name, fitted_visits, missing_by_group
     from ebmlib.notebook.findings.verdict import verdict
-    from ebmlib.notebook.labels import event_labels
     from ebmlib.outcomes import endpoints, follow_up_counts
+    from ebmlib.plots.labels import event_labels
     from ebmlib.study.loading import load_cohort
 
     if out and not may_overwrite(out):

@@ -11,7 +11,7 @@ from ebmlib.models.base import OrderModel
 from ebmlib.models.cautions import LEAST_AGREEMENT, MANY_MISFITS, hides_subtypes, shows_its_subtypes
 from ebmlib.models.subtype import Subtype
 from ebmlib.notebook import per_subtype
-from ebmlib.notebook.labels import event_labels
+from ebmlib.plots.labels import event_labels
 
 SURE = 0.95
 type Labels = Mapping[Any, str]

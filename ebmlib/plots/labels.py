@@ -1,9 +1,11 @@
-"""What figures and findings call an event."""
+"""What figures share with tables and findings. Nothing here loads matplotlib."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from ebmlib.models.base import OrderModel
+
+MIN_SHOWN = 3  # a summary of fewer people would describe individuals
 
 
 def event_labels(model: OrderModel, labels: Mapping[Any, str]) -> dict[Any, str]:
