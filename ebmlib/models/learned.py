@@ -48,6 +48,7 @@ class Source:
     group_names: dict[str, str] = field(default_factory=dict)  # for the fit only
     fit_visit: str | None = None  # "baseline", "worst" or "all"; older files lack it
     sketch: str | None = None  # of the cohort as a whole, if the fit saw later visits
+    biomarkers: dict[str, dict[str, Any]] = field(default_factory=dict)  # label, unit and region
 
 
 @dataclass(frozen=True)

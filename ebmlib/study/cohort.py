@@ -310,6 +310,9 @@ class Cohort:
         source = Source(
             study.name, subgroup, study.synthetic, layout, adni, controls, n_wild, names, "baseline"
         )
+        for name, marker in study.biomarkers.items():
+            shown = marker.model_dump(include={"label", "unit", "region"}, exclude_defaults=True)
+            source.biomarkers[name] = shown
         if self.sees_later_visits(model.kind):
             visit = "all" if self.fits_visits(model.kind) else "worst"
             source = replace(source, fit_visit=visit, sketch=sketch_of(*self.measurements))

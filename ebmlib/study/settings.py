@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from ebmlib.models.preprocessing import STEPS
 from ebmlib.readers.limits import MAX_BIOMARKERS, MAX_SUBTYPES
 from ebmlib.readers.names import fold_text
+from ebmlib.study import regions
 
 GROUPS = ("control", "intermediate", "patient")
 LABEL_LISTS = (*GROUPS, "ignore", "competing")  # the keys of [diagnoses] that list labels
@@ -76,6 +77,7 @@ class Biomarker(Section):
     label: str | None = None
     unit: str = ""
     modality: str | None = None
+    region: list[str] | None = None
     divide_by: str | None = None
     multiply_by: Positive = 1.0
     log: bool = False
@@ -86,6 +88,13 @@ class Biomarker(Section):
     same_batch: str | None = None
     levels: list[Level] | None = Field(default=None, min_length=1)
     z_levels: list[Level] | None = Field(default=None, min_length=1)
+
+    @field_validator("region", mode="before")
+    @classmethod
+    def _known_regions(cls, region: Any) -> list[Any]:
+        names = region if isinstance(region, list) else [region]
+        regions.stated([str(name) for name in names])
+        return names
 
     @property
     def n_events(self) -> int:

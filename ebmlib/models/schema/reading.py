@@ -11,7 +11,7 @@ from ebmlib.readers.visits import Layout
 
 KEYS[Source] = [
     *plain("name subgroup synthetic adni"),
-    *(Key(name, optional=True) for name in ("controls", "fit_visit", "sketch")),
+    *(Key(name, optional=True) for name in ("controls", "fit_visit", "sketch", "biomarkers")),
     Key("layout", lambda part: restore(Layout, part)),
 ]
 KEYS[Layout] = [

@@ -1,0 +1,85 @@
+"""FreeSurfer's Desikan-Killiany and aseg regions, and the ways in which tables name them."""
+
+import difflib
+import re
+from typing import NamedTuple
+
+from ebmlib.errors import InputError, quoted
+
+CORTEX = """
+    bankssts caudalanteriorcingulate caudalmiddlefrontal cuneus entorhinal frontalpole fusiform
+    inferiorparietal inferiortemporal insula isthmuscingulate lateraloccipital lateralorbitofrontal
+    lingual medialorbitofrontal middletemporal paracentral parahippocampal parsopercularis
+    parsorbitalis parstriangularis pericalcarine postcentral posteriorcingulate precentral precuneus
+    rostralanteriorcingulate rostralmiddlefrontal superiorfrontal superiorparietal superiortemporal
+    supramarginal temporalpole transversetemporal
+""".split()  # noqa: SIM905
+SUBCORTEX = """
+    Accumbens-area Amygdala Caudate Cerebellum-Cortex Cerebellum-White-Matter Hippocampus
+    Inf-Lat-Vent Lateral-Ventricle Pallidum Putamen Thalamus-Proper VentralDC
+""".split()  # noqa: SIM905
+MIDLINE = """
+    3rd-Ventricle 4th-Ventricle Brain-Stem
+    CC_Anterior CC_Mid_Anterior CC_Central CC_Mid_Posterior CC_Posterior
+""".split()  # noqa: SIM905
+
+_SIDES = dict.fromkeys(["l", "lh", "left"], "Left") | dict.fromkeys(["r", "rh", "right"], "Right")
+# Words that say what is measured, and not where.
+_MEASURE = re.compile(
+    r"ctx|thick(ness|avg|nessstd)?|vol(ume)?|mm3?|area|surfavg|(mean|gaus)curv|(fold|curv)ind|suvr"
+)
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\b[LR])(?=[A-Z][a-z])")
+# ENIGMA's short forms count only after their side: alone, PAL is a memory test and Thal a phase.
+_ENIGMA = re.compile(r"([lr])_?(thal|caud|put|pal|hippo|amyg|accumb)", re.IGNORECASE)
+
+
+class Region(NamedTuple):
+    side: str  # "Left" or "Right", and empty on the midline
+    name: str
+
+
+def _words(text: str) -> list[str]:
+    words = (word.lower() for word in _BETWEEN_WORDS.split(text) if word)
+    return [word for word in words if not _MEASURE.fullmatch(word)]
+
+
+_NAMES = {"".join(_words(name)): name for name in CORTEX + SUBCORTEX + MIDLINE} | {
+    "thalamus": "Thalamus-Proper",  # since FreeSurfer 7
+    "midtemp": "middletemporal",  # ADNIMERGE
+    "ventricles": "Lateral-Ventricle",
+    "latvent": "Lateral-Ventricle",  # ENIGMA
+    "x3rdventricle": "3rd-Ventricle",  # as R writes them
+    "x4thventricle": "4th-Ventricle",
+}
+
+
+def recognised(text: object) -> list[Region]:
+    """The region that a column's name stands for, on both sides unless it names one."""
+    words = _words(str(text))
+    if short := _ENIGMA.fullmatch(str(text)):
+        whole = next(name for name in SUBCORTEX if name.lower().startswith(short[2].lower()))
+        words = [short[1].lower(), *_words(whole)]
+    sides = [_SIDES[word] for word in words if word in _SIDES]
+    name = _NAMES.get("".join(word for word in words if word not in _SIDES))
+    if name is None:
+        return []
+    return [
+        Region(side, name) for side in ([""] if name in MIDLINE else sides or ["Left", "Right"])
+    ]
+
+
+def stated(region: str | list[str]) -> list[Region]:
+    """The regions that a user has named, each of which must be known."""
+    found = []
+    for text in [region] if isinstance(region, str) else region:
+        if not recognised(text):
+            typed = "".join(word for word in _words(text) if word not in _SIDES)
+            near = [key for key in _NAMES if typed in key] or difflib.get_close_matches(
+                typed, _NAMES, cutoff=0.5
+            )
+            raise InputError(
+                f"{text!r} is no Desikan-Killiany or aseg region. The nearest names are "
+                + quoted(dict.fromkeys(_NAMES[key] for key in near or _NAMES), 6)
+            )
+        found += recognised(text)
+    return found
