@@ -119,6 +119,9 @@ def test_a_users_table_stays_out_of_git_and_the_wheel(tmp_path):
     assert {
         "ebmlib/_bundled/data/pbc/table.csv",
         "ebmlib/_bundled/data/pbc/LICENSE",
+        "ebmlib/_bundled/data/brain/outlines.json",
+        "ebmlib/_bundled/data/brain/LICENSE",
+        "ebmlib/plots/__init__.pyi",
         "ebmlib/batch/report.html.j2",
     } < set(packed)
     if shutil.which("git"):

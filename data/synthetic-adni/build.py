@@ -230,10 +230,14 @@ def study_text() -> str:
     """The settings of an ADNI study, written out so that the file is a whole example."""
     settings = ADNI_SETTINGS.read_text(encoding="utf-8").partition("\n")[2]
     settings = settings.replace('mixture = "published"\n', "")  # the example shows the default
+    orders = [
+        [list(MARKERS)[index] for index in np.argsort(onsets)]
+        for onsets in (ONSETS, TAU_FIRST_ONSETS)
+    ]
     return (
         "# Written by build.py: the settings of an ADNI study, on a simulated cohort.\n"
         'name = "Synthetic ADNI-style cohort"\ntable = "table.csv"\nsynthetic = true\n'
-        f'{settings}\n[truth]\nstage = "TrueStage"\norder = {json.dumps(list(MARKERS), indent=4)}\n'
+        f'{settings}\n[truth]\nstage = "TrueStage"\norder = {json.dumps(orders, indent=4)}\n'
     )
 
 

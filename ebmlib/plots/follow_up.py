@@ -23,7 +23,6 @@ from ebmlib.plots.style import (
     BLUE,
     COLUMN,
     PAGE,
-    month_ticks,
     short,
 )
 
@@ -122,7 +121,8 @@ def _survival_row(
             _step(modelled, endpoint.among(within.index[within]), curve, colour)
 
     end, title = endpoint.time.max(), short(endpoint.title, 44)
-    ticks = month_ticks(end)
+    unit = 12 if end >= 36 else 3 if end >= 9 else 1  # whole years, where follow-up is long enough
+    ticks = np.arange(0, end + 1e-9, unit * math.ceil(end / unit / 6.99))
     _numbers_at_risk(counts, at_risk, ticks)
     *kinds, height = _SURVIVAL if endpoint.competed is None else _INCIDENCE
     for ax, kind in zip((observed, modelled), kinds, strict=True):

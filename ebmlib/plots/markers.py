@@ -1,7 +1,7 @@
 """Figures of the biomarkers' values. None has a mark for any one subject."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -11,17 +11,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
+from ebmlib.errors import InputError, quoted
 from ebmlib.models.base import OrderModel
-from ebmlib.plots.labels import MIN_SHOWN
+from ebmlib.plots.labels import MIN_SHOWN, Labels, event_labels, from_study
 from ebmlib.plots.style import (
     BLUE,
     GROUP_COLOURS,
+    MARKS,
     PAGE,
     RED,
+    canvas,
+    chosen_subtypes,
+    grid_size,
     height_for,
     intervals,
     label_events,
+    legend_below,
+    panels,
     short,
+    spaced,
     whole_numbers,
 )
 from ebmlib.study.cohort import Cohort
@@ -38,7 +46,7 @@ def _group_names(cohort: Cohort) -> dict[str, str]:
 
 def which(names: list[Any]) -> str:
     """For a caption: the biomarkers that have a panel."""
-    return "each biomarker" if len(names) <= MAX_PANELS else f"the first {MAX_PANELS} biomarkers"
+    return "each biomarker" if len(names) <= MAX_PANELS else f"{MAX_PANELS} of the biomarkers"
 
 
 def _panels(study: Study, figure: Figure, names: list[Any]) -> Iterator[tuple[Axes, Any, str]]:
@@ -67,9 +75,9 @@ def quartiles(cohort: Cohort, values: pd.DataFrame) -> Figure:
     for index, (group, name) in enumerate(_group_names(cohort).items()):
         rows = values[cohort.groups[values.index] == group]
         if len(rows) >= MIN_SHOWN:
-            middle, low, high = rows.quantile([0.5, 0.25, 0.75]).to_numpy()
+            spread = rows.quantile([0.5, 0.25, 0.75]).T
             style = {"color": GROUP_COLOURS[group], "marker": "os^"[index]}
-            dots.append(intervals(ax, middle, low, high, 0.24 * (index - 1), **style))
+            dots.append(intervals(ax, spread, 0.24 * (index - 1), **style))
             names.append(short(name, 20))
     label_events(ax, list(values), {name: cohort.study.label(name) for name in values})
     ax.set_xlabel("SDs from the cohort's mean")
@@ -113,36 +121,82 @@ def mixtures(cohort: Cohort, values: pd.DataFrame, fitted: pd.DataFrame) -> Figu
     return figure
 
 
-def curves(
-    study: Study, model: OrderModel, values: pd.DataFrame, progress: pd.Series, fitted: pd.DataFrame
-) -> Figure:
-    """The model's curves and bands, over shading that counts the subjects. A line marks a level.
+def with_panels(model: OrderModel, biomarkers: Sequence[Any] | None, most: int) -> list[Any]:
+    """The biomarkers asked for, or else up to `most` that are evenly spaced along the order."""
+    known = model.subtypes_[0].biomarkers_
+    if biomarkers is None:
+        return spaced(known, most)
+    names = [biomarkers] if isinstance(biomarkers, str) else list(biomarkers)
+    if not names or set(names) - set(known):
+        raise InputError(f"biomarkers is a list from {quoted(known)}, not {quoted(names)}.")
+    return names
 
-    Subjects with no `progress` only set the axes, so that every subtype's figure has the same.
+
+def _shade(ax: Axes, values: pd.Series, progress: pd.Series, n_events: int) -> None:
+    seen = values.notna() & progress.notna()
+    if seen.sum() >= MIN_SHOWN:
+        low, high = values.quantile([0.005, 0.995], interpolation="nearest")
+        edges, across = _edges(values, low, high, 16), np.linspace(0, n_events, 15)
+        counts = np.histogram2d(values[seen], progress[seen].clip(0, n_events), [edges, across])[0]
+        ax.pcolormesh(across, edges, counts**0.5, cmap="Greys", vmax=2.2 * counts.max() ** 0.5)
+
+
+def curves(
+    model: OrderModel,
+    X: Any = None,
+    ax: Axes | None = None,
+    *,
+    biomarkers: Sequence[Any] | None = None,
+    subtype: int | None = None,
+    labels: Labels = None,
+) -> Axes:
+    """Each biomarker's course, after preprocessing, with its 5-95% band. A line marks a level.
+
+    Parameters
+    ----------
+    model, ax, subtype, labels : as for `order`.
+    X : raw values. Grey shading then counts their rows.
+    biomarkers : those to give a panel. By default all, or some that are spread along the order.
+
+    Returns
+    -------
+    The axes. Several panels are its `child_axes`.
+
+    Examples
+    --------
+    >>> ebmlib.plots.curves(model, X, biomarkers=["MMSE"])
     """
-    events = model.events_
-    figure, n_events = plt.figure(), len(events)
-    across = np.linspace(0, n_events, 15)
-    for ax, name, unit in _panels(study, figure, list(values)):
-        curve, seen = fitted[fitted["biomarker"] == name], values[name].notna() & progress.notna()
-        if seen.sum() >= MIN_SHOWN:
-            low, high = values[name].quantile([0.005, 0.995], interpolation="nearest")
-            edges = _edges(values[name], low, high, 16)
-            counts = np.histogram2d(
-                values[name][seen], progress[seen].clip(0, n_events), [edges, across]
-            )[0]
-            ax.pcolormesh(
-                across, edges, np.sqrt(counts), cmap="Blues", vmax=1.3 * np.sqrt(counts.max())
-            )
-            ax.set_ylim(edges[0] - 0.05 * np.ptp(edges), edges[-1] + 0.05 * np.ptp(edges))
-        for level in events["level"][events["biomarker"] == name].dropna():
-            ax.axhline(level, color="0.4", linewidth=0.5)
-        ax.plot(curve["progress"], curve["value"], color=RED)
-        ax.plot(curve["progress"], curve[["value_low", "value_high"]], ":", color=RED, lw=0.9)
-        ax.set(ylabel=unit, xlim=(0, n_events))
-        whole_numbers(ax.xaxis, 4)
-    figure.supxlabel("Progress", size=8)
-    return figure
+    subtypes, names = chosen_subtypes(model, subtype), with_panels(model, biomarkers, MAX_PANELS)
+    events, named, units = model.events_, event_labels(model, labels), from_study(model, "unit")
+    logged = [recipe.column for recipe in model.recipes_ if recipe.log]
+    points = np.linspace(0, len(events), 201)
+    courses: list[Any] = list(subtypes.values()) if any(subtypes) else [model]
+    fitted = [own.curves(points).set_index("biomarker") for own in courses]
+    if X is not None:
+        values, staged = model.preprocess(X), model.stage(X)
+        progress = staged["progress"].astype(float)
+        if subtype and any(subtypes):
+            progress = progress.where(staged["subtype"].astype(float) == subtype)
+    with canvas(model, ax, grid_size(len(names))) as ax:
+        axes = panels(ax, [named[name] for name in names], "Progress, in stages")
+        for panel, name in zip(axes, names, strict=True):
+            if X is not None:
+                _shade(panel, values[name], progress, len(events))
+            for level in events["level"][events["biomarker"] == name].dropna():
+                panel.axhline(level, color="0.4", linewidth=0.5)
+            lines = []
+            for table, (colour, _) in zip(fitted, MARKS, strict=False):
+                value, low, high = (
+                    table.loc[name, ["value", "value_low", "value_high"]].to_numpy().T
+                )
+                lines += panel.plot(points, value, color=colour)
+                panel.fill_between(points, low, high, color=colour, alpha=0.16, linewidth=0)
+            unit = f"{'log ' * (name in logged)}{units.get(name, '')}"
+            panel.set(ylabel=short(unit, 20), xlim=(0, len(events)))
+            whole_numbers(panel.xaxis, 4)
+        if any(subtypes):
+            legend_below(ax, lines, list(subtypes))
+    return ax
 
 
 def by_stage(medians: pd.DataFrame, labels: Mapping[Any, str], whose: str = "cohort's") -> Figure:

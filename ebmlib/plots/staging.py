@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,48 +10,67 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ebmlib.errors import InputError
 from ebmlib.models.base import OrderModel
+from ebmlib.models.inputs import per_row
 from ebmlib.plots.style import (
+    BLACK,
     BLUE,
     GREEN,
-    GROUP_COLOURS,
+    MARKS,
     ORANGE,
     PAGE,
     PURPLE,
     RED,
     SKY,
+    canvas,
+    legend_below,
     short,
     whole_numbers,
 )
 from ebmlib.study.cohort import Cohort
 
+_FEW_COLOURS = {1: [BLUE], 2: [SKY, ORANGE], 3: [SKY, BLACK, ORANGE]}
 
-def stage_shares(
-    ax: Axes, stage: pd.Series, groups: pd.Series, names: Mapping[str, str], n_events: int
-) -> None:
-    """The share of each diagnostic group at each stage, or at each span of a long order."""
+
+def stages(model: OrderModel, X: Any, diagnosis: Any = None, ax: Axes | None = None) -> Axes:
+    """The proportion of each group at each stage, or at each span of a long order.
+
+    Parameters
+    ----------
+    model, ax : as for `order`.
+    X : raw values, with a row for each subject. Or a Series of their stages, such as held-out ones.
+    diagnosis : each row's group: a diagnosis, a subtype or any other. By default, all are one.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> ebmlib.plots.stages(model, X, diagnosis).figure.savefig("stages.pdf")
+    """
+    stage = X if isinstance(X, pd.Series) else model.stage(X)["stage"]
+    labels = ["All"] * len(X) if diagnosis is None else per_row(diagnosis, X, "diagnosis")
+    rows = pd.DataFrame({"stage": stage.to_numpy(float, na_value=np.nan), "group": labels})
+    groups = rows.dropna(subset="stage").fillna("Unknown").groupby("group", sort=False)["stage"]
+    names, n_events = groups.mean().sort_values().index, len(model.events_)  # mildest first
+    if not 0 < len(names) <= len(MARKS):
+        raise InputError(f"The staged rows must be in 1 to {len(MARKS)} groups, not {len(names)}.")
+    colours = _FEW_COLOURS.get(len(names), [colour for colour, _ in MARKS])
     span = math.ceil((n_events + 1) / 41)
-    present = [group for group in names if (groups == group).any()]
-    width, bars = 0.84 * span / len(present), []
-    for index, group in enumerate(present):
-        shares = (stage[groups == group] // span).value_counts(normalize=True)
-        centres = (
-            shares.index.to_numpy(float) * span
-            + (span - 1) / 2
-            + (index - (len(present) - 1) / 2) * width
-        )
-        bars.append(ax.bar(centres, shares.to_numpy(float), width, color=GROUP_COLOURS[group]))
-    ax.legend(
-        bars,
-        [f"{short(names[group])} (n = {(groups == group).sum()})" for group in present],
-        loc="upper center",
-        ncols=1,
-    )
-    ax.set(
-        xlabel="Stage", ylabel="Proportion of the group", xlim=(-0.7 * span, n_events + 0.7 * span)
-    )
-    ax.set_ylim(0, ax.get_ylim()[1] * 1.4)  # room for the legend
-    whole_numbers(ax.xaxis)
+    width = 0.84 * span / len(names)
+    with canvas(model, ax, (4.5, 2.8)) as ax:
+        bars = []
+        for index, (name, colour) in enumerate(zip(names, colours, strict=False)):
+            shares = (groups.get_group(name) // span).value_counts(normalize=True).sort_index()
+            shift = (span - 1) / 2 + (index - (len(names) - 1) / 2) * width
+            bars.append(ax.bar(shares.index * span + shift, shares, width, color=colour))
+        legend_below(ax, bars, [f"{short(name)} (n = {groups.size().loc[name]})" for name in names])
+        limits = (-0.7, n_events + span - 0.3)
+        ax.set(xlabel="Stage", ylabel="Proportion of the group", xlim=limits)
+        whole_numbers(ax.xaxis)
+    return ax
 
 
 def stage_posterior(
@@ -86,18 +106,18 @@ def stage_against_stage(
 
 
 def reduced_stages(
-    stages: Mapping[str, pd.Series],
+    staged: Mapping[str, pd.Series],
     full: pd.Series,
     cohorts: Mapping[str, Cohort],
     names: Mapping[str, str],
     models: Mapping[str, OrderModel],
 ) -> Figure:
     """For each reduced model: its stages by diagnosis, and against the full model's."""
-    size = (PAGE, 2.3 * len(stages) + 0.3)
-    figure, axes = plt.subplots(len(stages), 2, figsize=size, width_ratios=[3, 2], squeeze=False)
-    for (left, right), (title, stage) in zip(axes, stages.items(), strict=True):
+    size = (PAGE, 2.3 * len(staged) + 0.3)
+    figure, axes = plt.subplots(len(staged), 2, figsize=size, width_ratios=[3, 2], squeeze=False)
+    for (left, right), (title, stage) in zip(axes, staged.items(), strict=True):
         groups = cohorts[title].groups[stage.index]
-        stage_shares(left, stage, groups, names, len(models[title].events_))
+        stages(models[title], stage, groups.map(names), left)
         left.set_title(short(title, 44))
         stage_against_stage(right, *full.align(stage, join="inner"))
         right.set(xlabel="Stage by the full model", ylabel="Stage by this model")

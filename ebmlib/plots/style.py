@@ -1,63 +1,146 @@
-"""What the figures share: colours, sizes and labels."""
+"""What the figures share: colours, sizes, panels and labels."""
 
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
+
+from ebmlib.errors import InputError
+from ebmlib.models.base import OrderModel
+from ebmlib.models.subtype import Subtype
 
 COLUMN, PAGE = 3.5, 7.2  # a journal's two widths, in inches
 # Okabe and Ito's colours, which stay apart in every common kind of colour blindness
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
-RED, PURPLE, SKY = "#D55E00", "#CC79A7", "#56B4E9"
-GROUP_COLOURS = {"control": SKY, "intermediate": "#222222", "patient": ORANGE}
+RED, PURPLE, SKY, BLACK = "#D55E00", "#CC79A7", "#56B4E9", "#222222"
+GROUP_COLOURS = {"control": SKY, "intermediate": BLACK, "patient": ORANGE}
+MARKS = list(zip([BLUE, ORANGE, GREEN, PURPLE, SKY, RED, BLACK, "0.6"], "os^DvPX*", strict=True))
 _BEFORE_CONDITION = re.compile(r" (?=[≤≥] \S{1,16}(?: SD)?$)")
+_SYNTHETIC = "Synthetic data"
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=[colour for colour, _ in MARKS]),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.linewidth": 0.6,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 8.5,
+    "font.size": 8,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.5,
+    "legend.title_fontsize": 7,
+    "legend.fontsize": 7.5,
+    "lines.linewidth": 1.3,
+    "text.parse_math": False,  # a name with dollar signs stays a name
+}
 
 
 def use_style() -> None:
-    plt.rcParams.update(
-        {
-            "axes.prop_cycle": cycler(color=[BLUE, GREEN, ORANGE, SKY, PURPLE, RED, "#222222"]),
-            "axes.spines.right": False,
-            "axes.spines.top": False,
-            "axes.linewidth": 0.6,
-            "axes.titlelocation": "left",
-            "axes.titlesize": 8.5,
-            "axes.titley": 1.0,  # a fixed place spares measuring every tick label once more
-            "figure.constrained_layout.use": True,
-            "figure.figsize": (PAGE, 2.8),
-            "font.size": 8,
-            "legend.frameon": False,
-            "legend.fontsize": 7.5,
-            "lines.linewidth": 1.3,
-            "pdf.fonttype": 42,
-            "text.parse_math": False,  # a name with dollar signs stays a name
-        }
-    )
+    """For a notebook: the same style for all its figures, with fonts that journals accept."""
+    plt.rcParams.update(_STYLE | {"figure.constrained_layout.use": True, "pdf.fonttype": 42})
     warnings.filterwarnings("ignore", "Glyph .* missing from")
+
+
+@contextmanager
+def canvas(model: OrderModel, ax: Axes | None, size: tuple[float, float]) -> Iterator[Axes]:
+    """`ax`, or a new figure's, with the style in force for this block only."""
+    # A first figure starts the backend, whose settings must outlast the block.
+    figure = ax.figure if ax else plt.figure(figsize=size, layout="constrained")
+    with plt.rc_context(_STYLE):
+        ax = ax or figure.add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.tick_params(labelsize=8)
+        plt.setp([ax.xaxis.label, ax.yaxis.label], size=8, parse_math=False)
+        yield ax
+        if model.synthetic_:
+            ax.set_title(_SYNTHETIC, loc="right", size=7, color="0.35")
+
+
+def stamp(figure: Figure, text: str) -> None:
+    """Say where a figure comes from, once, in place of each panel's own note."""
+    for ax in figure.axes:
+        if ax.get_title("right") == _SYNTHETIC:
+            ax.set_title("", loc="right")
+    figure.suptitle(text, x=0.995, ha="right", size=7, color="0.35")
+
+
+def grid_size(count: int) -> tuple[float, float]:
+    """Inches for `count` panels."""
+    rows = math.ceil(count / 4)
+    return (min(PAGE, 2.4 * math.ceil(count / rows) + 1), max(2.3, 1.45 * rows + 0.5))
+
+
+def panels(ax: Axes, titles: Sequence[str], xlabel: str) -> list[Axes]:
+    """A titled panel for each title, inside `ax`. A single one is `ax` itself."""
+    width, height = np.divide(ax.bbox.size, ax.figure.dpi)
+    rows = math.ceil(len(titles) / np.clip(width // 1.35, 1, 4))
+    columns, axes = math.ceil(len(titles) / rows), [ax]
+    if len(titles) > 1:
+        ax.set_axis_off()
+        left, top, bottom = 0.45 / width, 0.2 / height, 0.2 / height  # for labels, from inches
+        size = max(1 / columns - left, 0.4 / columns), max(1 / rows - top - bottom, 0.4 / rows)
+        axes = [
+            ax.inset_axes(((column + 1) / columns - size[0], 1 - row / rows - top - size[1], *size))
+            for row, column in (divmod(index, columns) for index in range(len(titles)))
+        ]
+    for panel, title in zip(axes, titles, strict=True):
+        panel.set_title(
+            short(title, int(15 * width / columns)), size=8, pad=3, y=1, parse_math=False
+        )
+        panel.tick_params(labelsize=7)
+        panel.locator_params(nbins=4, steps=[1, 2, 5, 10])
+    for panel in axes[-columns:]:
+        panel.set_xlabel(xlabel)
+    return axes
+
+
+def legend_below(ax: Axes, handles: Sequence[Any], texts: Sequence[str]) -> None:
+    """Under the axis label, and so clear of the data."""
+    drop = 0.2 if ax.child_axes else 0.4 + 0.13 * ax.get_xlabel().count("\n")  # inches
+    below = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
+    columns = max(1, int(18 * ax.bbox.width / ax.figure.dpi / (max(map(len, texts)) + 6)))
+    legend = ax.legend(handles, texts, loc="upper center", ncols=columns, borderaxespad=0)
+    legend.set_bbox_to_anchor((0.5, 0), below)
+
+
+def chosen_subtypes(model: OrderModel, number: int | None) -> dict[str, Subtype]:
+    """All subtypes or the one asked for, under their titles. A single order has no title."""
+    numbers = range(1, len(model.subtypes_) + 1)
+    if number is not None and number not in numbers:
+        raise InputError(f"subtype is a number from 1 to {len(numbers)}, not {number!r}.")
+    return {
+        f"Subtype {own} ({subtype.share_:.0%})" if len(numbers) > 1 else "": subtype
+        for own, subtype in zip(numbers, model.subtypes_, strict=True)
+        if number in (None, own)
+    }
+
+
+def spaced[T](items: Sequence[T], most: int | None) -> list[T]:
+    """At most `most` items, evenly spaced from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), most or len(items)))
+    return [items[round(place)] for place in places]
 
 
 def short(label: object, width: int = 28) -> str:
     """Cut out the middle of a long name. A level's condition, such as "≤ 26", stays whole."""
     text, *condition = _BEFORE_CONDITION.split(str(label))
-    cut = text if len(text) <= width else f"{text[: width - 9]}…{text[-8:]}"
+    kept = width // 2
+    cut = text if len(text) <= width else f"{text[:kept]}…{text[kept - width + 1 :]}"
     return " ".join([cut, *condition])
 
 
 def whole_numbers(axis: Any, most: int = 8) -> None:
-    axis.set_major_locator(MaxNLocator(nbins=most, integer=True))
-
-
-def month_ticks(end: float) -> np.ndarray:
-    """At most seven ticks from 0 to `end`, on whole years where follow-up is long enough."""
-    unit = 12 if end >= 36 else 3 if end >= 9 else 1
-    return np.arange(0, end + 1e-9, unit * math.ceil(end / unit / 6.99))
+    axis.set_major_locator(MaxNLocator(nbins=most, integer=True, steps=[1, 2, 5, 10]))
 
 
 def height_for(n_events: int) -> float:
@@ -65,22 +148,19 @@ def height_for(n_events: int) -> float:
     return 1.0 + min(0.135 * max(n_events, 8), max(5.4, 0.075 * min(n_events, 200)))
 
 
-def label_events(ax: Axes, names: list[Any], labels: Mapping[Any, str], offset: float = 0) -> None:
-    """One row per event, first at the top. Past 200 events only every few are named."""
-    rows = range(0, len(names), math.ceil(len(names) / 200))
-    texts = [short(labels.get(names[row], names[row])) for row in rows]
-    ax.set_yticks(
-        np.add(rows, offset),
-        texts,
-        size=7.5 if len(names) <= 40 else 6 if len(names) <= 60 else 4.5,
-    )
-    ax.set_ylim(len(names) - 0.5 + offset, offset - 0.5)
+def label_events(ax: Axes, names: list[Any], labels: Mapping[Any, str], width: int = 36) -> None:
+    """One row per event, first at the top. Where the axes are short, only every few are named."""
+    points = 72 * ax.bbox.height / ax.figure.dpi / len(names)
+    rows = range(0, len(names), math.ceil(4 / points))
+    texts = [short(labels.get(names[row], names[row]), width) for row in rows]
+    ax.set_yticks(rows, texts, size=np.clip(points, 4.5, 7.5), parse_math=False)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 
 
-def intervals(ax: Axes, middle: Any, low: Any, high: Any, shift: float = 0, **style: Any) -> Any:
-    """One row for each estimate, with its interval."""
+def intervals(ax: Axes, table: Any, shift: float, **style: Any) -> Any:
+    """A row for each of the table's, which holds an estimate and its interval's ends."""
+    middle, low, high = np.asarray(table, float).T
     rows = np.arange(len(middle)) + shift
-    colour = style.pop("color", BLUE)
-    ax.hlines(rows, low, high, color=colour, linewidth=1.2)
-    return ax.plot(middle, rows, style.pop("marker", "o"), color=colour, markersize=3.5, **style)[0]
+    ax.hlines(rows, low, high, color=style["color"], linewidth=1.2)
+    return ax.plot(middle, rows, linestyle="", markersize=3.5, **style)[0]

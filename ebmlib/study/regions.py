@@ -2,7 +2,6 @@
 
 import difflib
 import re
-from typing import NamedTuple
 
 from ebmlib.errors import InputError, quoted
 
@@ -33,11 +32,6 @@ _BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\b[LR])(?=[A-Z][a-z
 _ENIGMA = re.compile(r"([lr])_?(thal|caud|put|pal|hippo|amyg|accumb)", re.IGNORECASE)
 
 
-class Region(NamedTuple):
-    side: str  # "Left" or "Right", and empty on the midline
-    name: str
-
-
 def _words(text: str) -> list[str]:
     words = (word.lower() for word in _BETWEEN_WORDS.split(text) if word)
     return [word for word in words if not _MEASURE.fullmatch(word)]
@@ -53,22 +47,20 @@ _NAMES = {"".join(_words(name)): name for name in CORTEX + SUBCORTEX + MIDLINE} 
 }
 
 
-def recognised(text: object) -> list[Region]:
-    """The region that a column's name stands for, on both sides unless it names one."""
+def recognised(text: object) -> list[str]:
+    """The region in a column's name, such as "Left-insula": both sides, unless it names one."""
     words = _words(str(text))
     if short := _ENIGMA.fullmatch(str(text)):
         whole = next(name for name in SUBCORTEX if name.lower().startswith(short[2].lower()))
         words = [short[1].lower(), *_words(whole)]
     sides = [_SIDES[word] for word in words if word in _SIDES]
     name = _NAMES.get("".join(word for word in words if word not in _SIDES))
-    if name is None:
-        return []
-    return [
-        Region(side, name) for side in ([""] if name in MIDLINE else sides or ["Left", "Right"])
-    ]
+    if name is None or name in MIDLINE:
+        return [name] if name else []
+    return [f"{side}-{name}" for side in sides or ["Left", "Right"]]
 
 
-def stated(region: str | list[str]) -> list[Region]:
+def stated(region: str | list[str]) -> list[str]:
     """The regions that a user has named, each of which must be known."""
     found = []
     for text in [region] if isinstance(region, str) else region:
