@@ -7,6 +7,10 @@ from contextlib import contextmanager
 class InputError(ValueError):
     """A file, table or setting that can't be used. The message says where, and what to do."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback through the library."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class SeveralOrdersError(InputError, AttributeError):
     """One order was asked of a model that has subtypes. `hasattr` takes it for a no."""

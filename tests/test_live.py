@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import nbformat
+import papermill
 from nbclient import NotebookClient
 from running import write_notebooks
 
@@ -17,23 +18,26 @@ class LiveClient(NotebookClient):
 
 def run_all(sources, folder):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-    LiveClient(notebook, kernel_name="python3", resources={"metadata": {"path": folder}}).execute()
+    place = {"metadata": {"path": folder}}
+    LiveClient(notebook, kernel_name="python3", resources=place, allow_errors=True).execute()
     return [cell.outputs for cell in notebook.cells]
 
 
 def text(outputs):
-    return "".join(each.get("text") or each["data"].get("text/plain", "") for each in outputs)
+    return "".join(
+        "".join(each.get("text") or each.get("traceback") or each["data"].get("text/plain", ""))
+        for each in outputs
+    )
 
 
-def test_a_stopped_notebook_shows_no_error_and_can_be_run_again(tmp_path):
+def test_after_a_stop_no_cell_runs_until_a_study_is_opened(tmp_path):
     def notebook(study):
         return [
             f"study = '{study}'",
             "import ebmlib\nanalysis = ebmlib.Analysis(study)",
             "try:\n    if study == 'csf': analysis.stop('No.')\nexcept Exception:\n    pass\n"
-            "print(1)",
-            "print('later')",
-            "print('last')",
+            "table = analysis.groups.value_counts().to_frame()",
+            "analysis.write_table(table, 'counts.csv')\nprint(len(table))",
         ]
 
     slow = """
@@ -44,15 +48,19 @@ with progress(None, "Converging", total=100) as bar:
     bar.update(10)
     print(bar.fp.handle is not None)
 """
-    cells = [*notebook("csf"), *notebook("pbc"), *notebook("csf"), "print('last')", slow]
-    outputs = run_all(cells, tmp_path)
-    texts = list(map(text, outputs))
-    for stopped in (texts[:5], texts[10:15]):
-        assert stopped[2] == "Skipped: No."
-        assert all(later.startswith("Not run") for later in stopped[3:])
-    assert texts[7:10] == ["1\n", "later\n", "last\n"]
-    assert texts[15] == "last\n"
-    assert texts[16] == "True\n"  # the line was shown, and has gone
+    parameters, opening, _, saving = csf = notebook("csf")
+    mistyped = ["study = 'pcb'", opening, saving]
+    cells = [*csf, saving, *notebook("pbc"), *csf, saving, parameters, saving, *mistyped]
+    *outputs, shown = run_all([*cells, *notebook("pbc"), slow], tmp_path)
+    saved = [text(own) for cell, own in zip(cells, outputs, strict=False) if cell == saving]
+    assert [own[:7] for own in saved] == ["Not run"] * 2 + ["3\n"] + ["Not run"] * 4
+    assert text(outputs[2]) == "Skipped: No."
+    assert text(outputs[-1]) == "3\n"
+    assert [path.parts[-3] for path in tmp_path.rglob("counts.csv")] == ["pbc"]
+    (error,) = (each for own in outputs for each in own if each.output_type == "error")
+    assert len(error.traceback) == 1
+    assert error.traceback[0].startswith("InputError: ") and "pcb" in error.traceback[0]
+    assert text(shown) == "True\n"  # the line was shown, and has gone
 
 
 def test_sliders_have_units_and_directions_and_a_cells_warnings_are_not_red(tmp_path):
@@ -68,18 +76,25 @@ made = ipywidgets.widgets.widget._instances.values()
 rows = [box.children for box in made if isinstance(box, ipywidgets.HBox)]
 label, slider = next(row for row in rows if "Hippocampus <" in row[0].value)
 slider.value = 0.4
+mmse = next(row[1] for row in rows if "MMSE <" in row[0].value)
+print(mmse.min, mmse.max, mmse.step)
 print(label.value, round(100 * drawn[-1]["Hippocampus"] / person["ICV"], 6))
 """
     warn = "import warnings; warnings.warn('Mind this.', ebmlib.FitWarning)"
     _, moved, warned = run_all([sliders, move, warn], tmp_path)
     assert "(% of ICV, lower is worse)" in text(moved)
+    assert text(moved).startswith("0.0 30.0 1.0\n")
     assert text(moved).endswith(" 0.4\n")
     assert [output.output_type for output in warned] == ["display_data"]
     assert text(warned) == "Warning: Mind this."
 
 
-def test_nbval_passes_a_stopped_notebook(tmp_path):
+def test_nbval_and_papermill_pass_a_stopped_notebook(tmp_path):
     opening = "import ebmlib\nanalysis = ebmlib.Analysis('csf')"
     write_notebooks(tmp_path, stops=[opening, "analysis.stop('No.')", "1 / 0"])
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "stops.ipynb"]
     assert "4 passed" in subprocess.check_output(command, cwd=tmp_path, text=True)
+    done = papermill.execute_notebook(
+        tmp_path / "stops.ipynb", None, kernel_name="python3", cwd=tmp_path, progress_bar=False
+    )
+    assert [text(cell.outputs) for cell in done.cells[-2:]] == ["Skipped: No.", ""]

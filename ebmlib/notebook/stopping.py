@@ -1,10 +1,9 @@
 """Ending a notebook early, with no error to show for it.
 
-A kernel is sent one cell after another, and can't decline the rest. So the cell that stops counts
-as a success, and later cells are emptied, until the notebook is run again.
+The cell that stops counts as a success. The kernel then passes over all cells but those that open
+a study, until one is open. Any other would find its names missing, or left by another study.
 """
 
-import ast
 import re
 from typing import Any, NoReturn
 
@@ -13,63 +12,48 @@ from IPython.display import display
 
 from ebmlib.parallel import in_live_notebook
 
-# A notebook's parameters, or the cell that opens its study.
-_OPENING = re.compile(r"^study\s*=(?!.*analysis\.)|\bAnalysis\(", re.MULTILINE)
-_NOTE = "Not run, since the notebook stopped above. To go on regardless, run this cell again."
+_PARAMETERS = re.compile(r"^(study|subgroup|output_dir|model_file) *=(?!.*analysis\.)", re.M)
+_OPENING = re.compile(r"^[^#\n]*\bAnalysis\(", re.M)
+_NOTE = "Not run, since the notebook stopped above. To start afresh, run it from its first cell."
 
 
 class _Stopped(BaseException):
     """Not an Exception, so that no `except Exception` in a cell can catch it."""
 
 
-class _PassOver(ast.NodeTransformer):
-    def __init__(self, shell: Any) -> None:
-        self.shell = shell
-        self.seen: set[str] = set()
-        self.passing = False
-        self.handlers = shell.custom_exceptions, shell.CustomTB
-        shell.set_custom_exc((_Stopped,), lambda *error, **options: [])
-        shell.ast_transformers.append(self)
-        shell.events.register("pre_run_cell", self.before_cell)
-        shell.events.register("post_run_cell", self.after_cell)
+async def _run_nothing(*statements: Any, **options: Any) -> bool:
+    return False  # nothing was raised
 
-    def before_cell(self, cell: Any) -> None:
-        live = in_live_notebook()
-        if _OPENING.search(cell.raw_cell) or (live and cell.raw_cell in self.seen):
-            self.remove()
-        elif cell.raw_cell.strip():
-            self.passing = True
-            if live:
-                note = f'<small style="color: #777">{_NOTE}</small>'
-                display({"text/plain": _NOTE, "text/html": note}, raw=True)
 
-    def visit_Module(self, node: ast.Module) -> ast.Module:
-        return ast.Module([], []) if self.passing else node
+def _before(cell: Any) -> None:
+    if not (_PARAMETERS.search(cell.raw_cell) or _OPENING.search(cell.raw_cell)):
+        vars(get_ipython())["run_ast_nodes"] = _run_nothing  # for this cell only
+        if in_live_notebook():
+            note = f'<small style="color: #777">{_NOTE}</small>'
+            display({"text/plain": _NOTE, "text/html": note}, raw=True)
 
-    def after_cell(self, result: Any) -> None:
-        self.passing = False
-        if result.info.raw_cell.strip():
-            self.seen.add(result.info.raw_cell)
-        if isinstance(result.error_in_exec, _Stopped):
-            result.error_in_exec = None
 
-    def remove(self) -> None:
-        self.shell.custom_exceptions, self.shell.CustomTB = self.handlers
-        self.shell.ast_transformers.remove(self)
-        self.shell.events.unregister("pre_run_cell", self.before_cell)
-        self.shell.events.unregister("post_run_cell", self.after_cell)
+def _after(result: Any) -> None:
+    vars(get_ipython()).pop("run_ast_nodes", None)
+    if isinstance(result.error_in_exec, _Stopped):
+        result.error_in_exec = None
+    elif result.success and _OPENING.search(result.info.raw_cell):
+        resume()
 
 
 def stop() -> NoReturn:
-    shell = get_ipython()
+    shell: Any = get_ipython()
     if not hasattr(shell, "kernel"):  # a script
         raise SystemExit(0)
-    _PassOver(shell)
+    shell.set_custom_exc((_Stopped,), lambda *error, **options: [])
+    shell.events.register("pre_run_cell", _before)
+    shell.events.register("post_run_cell", _after)
     raise _Stopped
 
 
 def resume() -> None:
     """Run cells again, if this kernel's notebook has stopped."""
-    for transformer in list(getattr(get_ipython(), "ast_transformers", [])):
-        if isinstance(transformer, _PassOver):
-            transformer.remove()
+    shell: Any = get_ipython()
+    if _before in shell.events.callbacks["pre_run_cell"]:
+        shell.events.unregister("pre_run_cell", _before)
+        shell.events.unregister("post_run_cell", _after)

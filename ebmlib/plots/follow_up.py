@@ -18,13 +18,8 @@ from ebmlib.outcomes.change import Pairs
 from ebmlib.outcomes.forecast import Cause, Forecast
 from ebmlib.outcomes.hazards import STRATUM, Hazards
 from ebmlib.outcomes.incidence import incidence_curve
+from ebmlib.plots import style
 from ebmlib.plots.staging import stage_against_stage
-from ebmlib.plots.style import (
-    BLUE,
-    COLUMN,
-    PAGE,
-    short,
-)
 
 _SURVIVAL = "Observed (Kaplan-Meier)", "Predicted (Cox model)", "Probability of no event"
 _INCIDENCE = (
@@ -59,7 +54,7 @@ def consistency(
     """A panel for each follow-up visit. A ring marks a `watched` event that was undone."""
     columns = min(len(visits), 2)
     rows = math.ceil(len(visits) / columns)
-    figure = plt.figure(figsize=(COLUMN * columns, COLUMN * rows))
+    figure = plt.figure(figsize=(style.COLUMN * columns, style.COLUMN * rows))
     for index, (months, pairs) in enumerate(visits.items()):
         ax = figure.add_subplot(rows, columns, index + 1)
         ringed = pairs.reverted.filter(items=watched).any(axis=1)
@@ -120,7 +115,7 @@ def _survival_row(
             curve = _cox_curve(forecast, reference, result.data[within])
             _step(modelled, endpoint.among(within.index[within]), curve, colour)
 
-    end, title = endpoint.time.max(), short(endpoint.title, 44)
+    end, title = endpoint.time.max(), style.short(endpoint.title, 44)
     unit = 12 if end >= 36 else 3 if end >= 9 else 1  # whole years, where follow-up is long enough
     ticks = np.arange(0, end + 1e-9, unit * math.ceil(end / unit / 6.99))
     _numbers_at_risk(counts, at_risk, ticks)
@@ -146,7 +141,7 @@ def survival(
     figure, axes = plt.subplots(
         2 * len(rows),
         2,
-        figsize=(PAGE, 3.1 * len(rows) + 0.2),
+        figsize=(style.PAGE, 3.1 * len(rows) + 0.2),
         height_ratios=[2.6, 1] * len(rows),
     )
     for (endpoint, result), row in zip(rows, axes.reshape(-1, 2, 2), strict=True):
@@ -157,18 +152,18 @@ def survival(
 def calibration(tables: list[tuple[Endpoint, pd.DataFrame]]) -> Figure:
     """One panel for each endpoint."""
     columns = min(len(tables), 3)
-    rows, side = math.ceil(len(tables) / columns), min(COLUMN, PAGE / columns)
+    rows, side = math.ceil(len(tables) / columns), min(style.COLUMN, style.PAGE / columns)
     figure = plt.figure(figsize=(side * columns, (side + 0.2) * rows))
     for index, (endpoint, table) in enumerate(tables):
         ax = figure.add_subplot(rows, columns, index + 1)
         groups = table[table["risk_group"] != EVERYONE]
         top = min(1.1 * table[["predicted", "observed_high"]].max().max(), 1.02)
         ax.plot([0, top], [0, top], color="0.6", linewidth=0.8, linestyle="--")
-        ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], BLUE)
-        ax.plot(groups["predicted"], groups["observed"], "o", color=BLUE, markersize=4)
+        ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], style.BLUE)
+        ax.plot(groups["predicted"], groups["observed"], "o", color=style.BLUE, markersize=4)
         what = "risk" if endpoint.competed is None else "incidence"
         title = textwrap.fill(
-            f"{short(endpoint.title, 44)}, by {table['months'].iloc[0]:g} months", 30
+            f"{style.short(endpoint.title, 44)}, by {table['months'].iloc[0]:g} months", 30
         )
         ax.set(
             title=title,

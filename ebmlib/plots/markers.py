@@ -1,7 +1,6 @@
 """Figures of the biomarkers' values. None has a mark for any one subject."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -13,27 +12,10 @@ from scipy.stats import norm
 
 from ebmlib.errors import InputError, quoted
 from ebmlib.models.base import OrderModel
+from ebmlib.plots import style
 from ebmlib.plots.labels import MIN_SHOWN, Labels, event_labels, from_study
-from ebmlib.plots.style import (
-    BLUE,
-    GROUP_COLOURS,
-    MARKS,
-    PAGE,
-    RED,
-    canvas,
-    chosen_subtypes,
-    grid_size,
-    height_for,
-    intervals,
-    label_events,
-    legend_below,
-    panels,
-    short,
-    spaced,
-    whole_numbers,
-)
 from ebmlib.study.cohort import Cohort
-from ebmlib.study.settings import GROUPS, Study
+from ebmlib.study.settings import GROUPS
 
 MAX_PANELS = 20
 
@@ -49,19 +31,6 @@ def which(names: list[Any]) -> str:
     return "each biomarker" if len(names) <= MAX_PANELS else f"{MAX_PANELS} of the biomarkers"
 
 
-def _panels(study: Study, figure: Figure, names: list[Any]) -> Iterator[tuple[Axes, Any, str]]:
-    """An axes for each biomarker, with its name and its unit."""
-    names = names[:MAX_PANELS]
-    rows = math.ceil(len(names) / 4)
-    figure.set_size_inches(PAGE, 1.35 * rows + 0.65)
-    for index, name in enumerate(names):
-        marker = study.biomarkers[name]
-        ax = figure.add_subplot(rows, min(4, len(names)), index + 1)
-        ax.set_title(short(study.label(name), 22))
-        ax.locator_params(nbins=3)
-        yield ax, name, short(f"log {marker.unit}" if marker.log else marker.unit, 22)
-
-
 def _edges(values: pd.Series, low: float, high: float, count: int) -> np.ndarray:
     """About `count` bins, which hold equally many of a score's steps."""
     whole = (values.dropna() % 1 == 0).all()
@@ -70,16 +39,16 @@ def _edges(values: pd.Series, low: float, high: float, count: int) -> np.ndarray
 
 
 def quartiles(cohort: Cohort, values: pd.DataFrame) -> Figure:
-    figure, ax = plt.subplots(figsize=(4.8, height_for(values.shape[1]) * 1.25))
+    figure, ax = plt.subplots(figsize=(4.8, style.height_for(values.shape[1]) * 1.25))
     dots, names = [], []
     for index, (group, name) in enumerate(_group_names(cohort).items()):
         rows = values[cohort.groups[values.index] == group]
         if len(rows) >= MIN_SHOWN:
             spread = rows.quantile([0.5, 0.25, 0.75]).T
-            style = {"color": GROUP_COLOURS[group], "marker": "os^"[index]}
-            dots.append(intervals(ax, spread, 0.24 * (index - 1), **style))
-            names.append(short(name, 20))
-    label_events(ax, list(values), {name: cohort.study.label(name) for name in values})
+            look = {"color": style.GROUP_COLOURS[group], "marker": "os^"[index]}
+            dots.append(style.intervals(ax, spread, 0.24 * (index - 1), **look))
+            names.append(style.short(name, 20))
+    style.label_events(ax, list(values), {name: cohort.study.label(name) for name in values})
     ax.set_xlabel("SDs from the cohort's mean")
     ax.legend(dots, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return figure
@@ -87,37 +56,26 @@ def quartiles(cohort: Cohort, values: pd.DataFrame) -> Figure:
 
 def mixtures(cohort: Cohort, values: pd.DataFrame, fitted: pd.DataFrame) -> Figure:
     """Stacked histograms by diagnosis, under the two components."""
-    figure = plt.figure()
-    for ax, name, unit in _panels(cohort.study, figure, list(cohort.study.biomarkers)):
-        means = fitted.loc[name, ["normal_mean", "abnormal_mean"]]
-        sds, share = (
-            fitted.loc[name, ["normal_sd", "abnormal_sd"]],
-            fitted.at[name, "abnormal_share"],
-        )
-        low, high = values[name].quantile([0.002, 0.998], interpolation="nearest")
-        reach = 5 * sds.max()
-        edges = _edges(
-            values[name], max(low, means.min() - reach), min(high, means.max() + reach), 24
-        )
-        stacked = np.zeros(len(edges) - 1)
-        for group in _group_names(cohort):
-            counts = np.histogram(values[name][cohort.groups == group].dropna(), edges)[0]
-            colour = GROUP_COLOURS[group]
-            ax.stairs(
-                stacked + counts, edges, baseline=stacked, fill=True, color=colour, alpha=0.55
-            )
-            stacked = stacked + counts
-        grid, area = np.linspace(edges[0], edges[-1], 200), values[name].count() * np.diff(edges)[0]
-        normal, abnormal = area * norm.pdf(
-            grid, means.to_numpy(float)[:, None], sds.to_numpy(float)[:, None]
-        )
-        ax.plot(grid, (1 - share) * normal, color=BLUE)
-        ax.plot(grid, share * abnormal, "--", color=RED)
-        ax.set(xlabel=unit, yticks=[])
+    names, groups = style.spaced(list(cohort.study.biomarkers), MAX_PANELS), _group_names(cohort)
+    figure, frame = plt.subplots(figsize=style.grid_size(len(names)))
+    axes = style.panels(frame, [cohort.study.label(name) for name in names], "")
+    for ax, name in zip(axes, names, strict=True):
+        own, marker, row = values[name].dropna(), cohort.study.biomarkers[name], fitted.loc[name]
+        means, sds = ([[row[f"normal_{key}"]], [row[f"abnormal_{key}"]]] for key in ("mean", "sd"))
+        low, high = own.quantile([0.002, 0.998], interpolation="nearest")
+        reach = 5 * np.max(sds)
+        edges = _edges(own, max(low, np.min(means) - reach), min(high, np.max(means) + reach), 24)
+        parts = [own[cohort.groups == group] for group in groups]
+        colours = [style.GROUP_COLOURS[group] for group in groups]
+        ax.hist(parts, [*edges], stacked=True, histtype="stepfilled", color=colours, alpha=0.55)
+        grid, area = np.linspace(edges[0], edges[-1], 200), len(own) * np.diff(edges)[0]
+        normal, abnormal = area * norm.pdf(grid, means, sds)
+        ax.plot(grid, (1 - row["abnormal_share"]) * normal, color=style.BLUE)
+        ax.plot(grid, row["abnormal_share"] * abnormal, "--", color=style.RED)
+        ax.set(xlabel=style.short(f"{'log ' * marker.log}{marker.unit}", 22), yticks=[])
         ax.spines["left"].set_visible(False)
-    keys = [*map(short, _group_names(cohort).values()), "normal", "abnormal"]
-    first = figure.axes[0]
-    figure.legend([*first.patches, *first.lines], keys, loc="outside lower center", ncols=5)
+    keys = [*map(style.short, groups.values()), "normal", "abnormal"]
+    figure.legend([*ax.patches[::-1], *ax.lines], keys, loc="outside lower center", ncols=5)
     return figure
 
 
@@ -125,7 +83,7 @@ def with_panels(model: OrderModel, biomarkers: Sequence[Any] | None, most: int) 
     """The biomarkers asked for, or else up to `most` that are evenly spaced along the order."""
     known = model.subtypes_[0].biomarkers_
     if biomarkers is None:
-        return spaced(known, most)
+        return style.spaced(known, most)
     names = [biomarkers] if isinstance(biomarkers, str) else list(biomarkers)
     if not names or set(names) - set(known):
         raise InputError(f"biomarkers is a list from {quoted(known)}, not {quoted(names)}.")
@@ -166,7 +124,10 @@ def curves(
     --------
     >>> ebmlib.plots.curves(model, X, biomarkers=["MMSE"])
     """
-    subtypes, names = chosen_subtypes(model, subtype), with_panels(model, biomarkers, MAX_PANELS)
+    subtypes, names = (
+        style.chosen_subtypes(model, subtype),
+        with_panels(model, biomarkers, MAX_PANELS),
+    )
     events, named, units = model.events_, event_labels(model, labels), from_study(model, "unit")
     logged = [recipe.column for recipe in model.recipes_ if recipe.log]
     points = np.linspace(0, len(events), 201)
@@ -177,32 +138,32 @@ def curves(
         progress = staged["progress"].astype(float)
         if subtype and any(subtypes):
             progress = progress.where(staged["subtype"].astype(float) == subtype)
-    with canvas(model, ax, grid_size(len(names))) as ax:
-        axes = panels(ax, [named[name] for name in names], "Progress, in stages")
+    with style.canvas(model, ax, style.grid_size(len(names))) as ax:
+        axes = style.panels(ax, [named[name] for name in names], "Progress, in stages")
         for panel, name in zip(axes, names, strict=True):
             if X is not None:
                 _shade(panel, values[name], progress, len(events))
             for level in events["level"][events["biomarker"] == name].dropna():
                 panel.axhline(level, color="0.4", linewidth=0.5)
             lines = []
-            for table, (colour, _) in zip(fitted, MARKS, strict=False):
+            for table, (colour, _) in zip(fitted, style.MARKS, strict=False):
                 value, low, high = (
                     table.loc[name, ["value", "value_low", "value_high"]].to_numpy().T
                 )
                 lines += panel.plot(points, value, color=colour)
                 panel.fill_between(points, low, high, color=colour, alpha=0.16, linewidth=0)
             unit = f"{'log ' * (name in logged)}{units.get(name, '')}"
-            panel.set(ylabel=short(unit, 20), xlim=(0, len(events)))
-            whole_numbers(panel.xaxis, 4)
+            panel.set(ylabel=style.short(unit, 20), xlim=(0, len(events)))
+            style.whole_numbers(panel.xaxis, 4)
         if any(subtypes):
-            legend_below(ax, lines, list(subtypes))
+            style.legend_below(ax, lines, list(subtypes))
     return ax
 
 
 def by_stage(medians: pd.DataFrame, labels: Mapping[Any, str], whose: str = "cohort's") -> Figure:
     """A heat map of (stages, events), in SDs. A step marks where each event has happened."""
     n_events = medians.shape[1]
-    figure, ax = plt.subplots(figsize=(5.2, height_for(n_events) + 0.2))
+    figure, ax = plt.subplots(figsize=(5.2, style.height_for(n_events) + 0.2))
     table = medians.reindex(range(n_events + 1)).T.to_numpy(float)
     reach = np.nanmax(np.abs(table), initial=1)
     colours = plt.get_cmap("PuOr_r").with_extremes(bad="0.8")
@@ -211,8 +172,8 @@ def by_stage(medians: pd.DataFrame, labels: Mapping[Any, str], whose: str = "coh
     )
     steps = np.arange(n_events + 1)
     ax.step(np.minimum(steps, n_events - 1) + 0.5, steps - 0.5, where="pre", color="black", lw=0.7)
-    label_events(ax, list(medians), labels)
-    whole_numbers(ax.xaxis)
+    style.label_events(ax, list(medians), labels)
+    style.whole_numbers(ax.xaxis)
     ax.set_xlabel("Stage")
     figure.colorbar(image, label=f"SDs from the {whose} mean,\ntowards abnormal", aspect=18)
     return figure

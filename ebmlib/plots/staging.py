@@ -13,24 +13,14 @@ from matplotlib.figure import Figure
 from ebmlib.errors import InputError
 from ebmlib.models.base import OrderModel
 from ebmlib.models.inputs import per_row
-from ebmlib.plots.style import (
-    BLACK,
-    BLUE,
-    GREEN,
-    MARKS,
-    ORANGE,
-    PAGE,
-    PURPLE,
-    RED,
-    SKY,
-    canvas,
-    legend_below,
-    short,
-    whole_numbers,
-)
+from ebmlib.plots import style
 from ebmlib.study.cohort import Cohort
 
-_FEW_COLOURS = {1: [BLUE], 2: [SKY, ORANGE], 3: [SKY, BLACK, ORANGE]}
+_FEW_COLOURS = {
+    1: [style.BLUE],
+    2: [style.SKY, style.ORANGE],
+    3: [style.SKY, style.BLACK, style.ORANGE],
+}
 
 
 def stages(model: OrderModel, X: Any, diagnosis: Any = None, ax: Axes | None = None) -> Axes:
@@ -55,28 +45,32 @@ def stages(model: OrderModel, X: Any, diagnosis: Any = None, ax: Axes | None = N
     rows = pd.DataFrame({"stage": stage.to_numpy(float, na_value=np.nan), "group": labels})
     groups = rows.dropna(subset="stage").fillna("Unknown").groupby("group", sort=False)["stage"]
     names, n_events = groups.mean().sort_values().index, len(model.events_)  # mildest first
-    if not 0 < len(names) <= len(MARKS):
-        raise InputError(f"The staged rows must be in 1 to {len(MARKS)} groups, not {len(names)}.")
-    colours = _FEW_COLOURS.get(len(names), [colour for colour, _ in MARKS])
+    if not 0 < len(names) <= len(style.MARKS):
+        raise InputError(
+            f"The staged rows must be in 1 to {len(style.MARKS)} groups, not {len(names)}."
+        )
+    colours = _FEW_COLOURS.get(len(names), [colour for colour, _ in style.MARKS])
     span = math.ceil((n_events + 1) / 41)
     width = 0.84 * span / len(names)
-    with canvas(model, ax, (4.5, 2.8)) as ax:
+    with style.canvas(model, ax, (4.5, 2.8)) as ax:
         bars = []
         for index, (name, colour) in enumerate(zip(names, colours, strict=False)):
             shares = (groups.get_group(name) // span).value_counts(normalize=True).sort_index()
             shift = (span - 1) / 2 + (index - (len(names) - 1) / 2) * width
             bars.append(ax.bar(shares.index * span + shift, shares, width, color=colour))
-        legend_below(ax, bars, [f"{short(name)} (n = {groups.size().loc[name]})" for name in names])
+        style.legend_below(
+            ax, bars, [f"{style.short(name)} (n = {groups.size().loc[name]})" for name in names]
+        )
         limits = (-0.7, n_events + span - 0.3)
         ax.set(xlabel="Stage", ylabel="Proportion of the group", xlim=limits)
-        whole_numbers(ax.xaxis)
+        style.whole_numbers(ax.xaxis)
     return ax
 
 
 def stage_posterior(
     ax: Axes, probability: np.ndarray, staged: pd.Series, title: str, n_subtypes: int = 1
 ) -> None:
-    ax.bar(range(len(probability)), probability, color=BLUE)
+    ax.bar(range(len(probability)), probability, color=style.BLUE)
     if staged["n_observed"]:
         title += ": stage {stage:.0f} (90%: {stage_low:.0f} to {stage_high:.0f})".format(**staged)
         if n_subtypes > 1:
@@ -84,7 +78,7 @@ def stage_posterior(
             ax.text(0.02, 0.98, note.format(**staged), va="top", transform=ax.transAxes)
     limits = (-0.7, len(probability) - 0.3)
     ax.set(title=title, xlabel="Stage", ylabel="Probability", xlim=limits, ylim=(0, 1))
-    whole_numbers(ax.xaxis)
+    style.whole_numbers(ax.xaxis)
 
 
 def stage_against_stage(
@@ -95,13 +89,15 @@ def stage_against_stage(
     counts = pairs.value_counts().rename("n").reset_index()
     largest = min(130, 30_000 / (pairs.to_numpy().max() + 1) ** 2 + 12)
     unit = min(14, largest / counts["n"].max())
-    ax.scatter(counts.x, counts.y, np.maximum(counts.n * unit, 1.5), BLUE, lw=0.3, zorder=3)
+    ax.scatter(counts.x, counts.y, np.maximum(counts.n * unit, 1.5), style.BLUE, lw=0.3, zorder=3)
     if ringed is not None:
         rings = counts.merge(pairs[ringed].drop_duplicates())
         sizes = (np.sqrt(rings.n * unit) + 4) ** 2
-        ax.scatter(rings.x, rings.y, sizes, facecolors="none", edgecolors=RED, lw=0.9, zorder=4)
-    whole_numbers(ax.xaxis)
-    whole_numbers(ax.yaxis)
+        ax.scatter(
+            rings.x, rings.y, sizes, facecolors="none", edgecolors=style.RED, lw=0.9, zorder=4
+        )
+    style.whole_numbers(ax.xaxis)
+    style.whole_numbers(ax.yaxis)
     return int(counts["n"].max())
 
 
@@ -113,12 +109,12 @@ def reduced_stages(
     models: Mapping[str, OrderModel],
 ) -> Figure:
     """For each reduced model: its stages by diagnosis, and against the full model's."""
-    size = (PAGE, 2.3 * len(staged) + 0.3)
+    size = (style.PAGE, 2.3 * len(staged) + 0.3)
     figure, axes = plt.subplots(len(staged), 2, figsize=size, width_ratios=[3, 2], squeeze=False)
     for (left, right), (title, stage) in zip(axes, staged.items(), strict=True):
         groups = cohorts[title].groups[stage.index]
         stages(models[title], stage, groups.map(names), left)
-        left.set_title(short(title, 44))
+        left.set_title(style.short(title, 44))
         stage_against_stage(right, *full.align(stage, join="inner"))
         right.set(xlabel="Stage by the full model", ylabel="Stage by this model")
     return figure
@@ -129,7 +125,7 @@ def subtypes_by_stage(model: OrderModel, stage: pd.Series, shown: pd.Series) -> 
     figure, ax = plt.subplots(figsize=(5.2, 2.6))
     stages = np.arange(len(model.events_) + 1)
     titles = {number: f"Subtype {number}" for number in range(1, len(model.subtypes_) + 1)}
-    colours = [BLUE, ORANGE, GREEN, PURPLE, SKY, RED]
+    colours = [style.BLUE, style.ORANGE, style.GREEN, style.PURPLE, style.SKY, style.RED]
     colours += ["#F0E442", "#222222"]
     ax.hist(
         [stage[shown.fillna(0) == number].dropna().to_numpy(float) for number in [*titles, 0]],
@@ -140,7 +136,7 @@ def subtypes_by_stage(model: OrderModel, stage: pd.Series, shown: pd.Series) -> 
         label=[*titles.values(), "Shows none"],
     )
     ax.set(xlabel="Stage", ylabel="Subjects", xlim=(-0.5, len(stages) - 0.5))
-    whole_numbers(ax.xaxis)
-    whole_numbers(ax.yaxis, 5)
+    style.whole_numbers(ax.xaxis)
+    style.whole_numbers(ax.yaxis, 5)
     figure.legend(loc="outside right center")
     return figure
