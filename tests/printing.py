@@ -19,9 +19,7 @@ OFFLINE = "gpu quic background-networking component-update sync dev-shm-usage"
 def printed_pages(report):
     """The text of each page."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        page, pdf = Path(folder, "a4.html"), Path(folder, "a4.pdf")
-        a4 = "<style>@page { size: A4 }</style></head>"  # as chosen in the print dialog
-        page.write_text(report.read_text(encoding="utf-8").replace("</head>", a4), encoding="utf-8")
+        pdf = Path(folder, "report.pdf")
         options = [
             "--headless",
             "--no-first-run",
@@ -30,7 +28,7 @@ def printed_pages(report):
         if hasattr(os, "geteuid") and os.geteuid() == 0:
             options.append("--no-sandbox")
         options += [f"--user-data-dir={folder}", "--no-pdf-header-footer", f"--print-to-pdf={pdf}"]
-        subprocess.run(["chromium", *options, page.as_uri()], check=True, capture_output=True)
+        subprocess.run(["chromium", *options, report.as_uri()], check=True, capture_output=True)
         return subprocess.check_output(["pdftotext", "-raw", pdf, "-"], encoding="utf-8").split(
             "\f"
         )

@@ -326,7 +326,8 @@ def test_elecsys_cut_points_do_not_stand_beside_the_papers(visits, tmp_path):
     options = ["--notebooks", tmp_path / "mine", "--subgroup", "all", "--out", tmp_path / "out"]
     assert ebm("run", tmp_path / "study.toml", *options).status == 0
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    beside = re.search(r"<th[^>]*>published cut point.*?</table>", report, re.DOTALL)[0]
+    notebook = (tmp_path / "out/all/notebooks/02_mixtures.ipynb").read_text(encoding="utf-8")
+    beside = re.search(r"Published cut point.*?</table>", notebook, re.DOTALL)[0]
     assert "MMSE" in beside
     assert "<td>189</td>" not in beside
     assert "pg/ml by Elecsys" in report

@@ -66,7 +66,7 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
     ):
         assert expected in report
     assert re.search(
-        r"\b999\b.*months", report[report.index("<h3>Skipped") : report.index('id="results"')]
+        r"\b999\b.*months", report[report.index("<h3>Skipped") : report.index('id="methods"')]
     )
     assert pd.read_csv(out / "all/tables/outcome_cox.csv")["hazard_ratio"][0] > 1
     notebooks = list(out.glob("*/notebooks/*.ipynb"))

@@ -31,13 +31,14 @@ def test_with_no_follow_up_the_notebooks_say_so(run):
         assert "here is no follow-up" in run(number, "csf").text
 
 
-def test_a_finding_carries_its_landmark_and_figure_4_ends_with_follow_up(run, clinic, write_study):
+def test_looking_ahead_is_flagged_and_figure_4_ends_with_follow_up(run, clinic, write_study):
     table = with_visits(clinic.assign(AgeInDays=clinic["Age"] * 365))
     table = table[(table["A"] < 22.5) | (table["Month"] < 15) | (table["DX"] == "CN")]
     columns = MONTHS + 'covariates = ["Age", "AgeInDays"]'
     result = run("07", write_study(table, columns=columns, more=f"needs_follow_up = true\n{QUICK}"))
-    (finding,) = (text for text in result.findings if "hazard ratio" in text)
-    assert re.search(r"from \d+ events.*looks ahead to a later visit", finding)
+    (finding,) = (text for text in result.findings if "adjusted for" in text)
+    assert re.search(r"from \d+ events", finding)
+    assert "Warning: Some biomarkers need a later visit" in result.text
     assert "'AgeInDays' is collinear with 'Age'" in result.text
     assert "CN to MCI or AD: 0 events" in result.text
     assert "Age = " in result.text
@@ -50,14 +51,13 @@ def test_a_finding_carries_its_landmark_and_figure_4_ends_with_follow_up(run, cl
         assert [line.get_xdata()[-1] for line in ax.lines] == ends
 
 
-def test_the_landmark_ratio_stands_in_the_same_sentence(run):
+def test_the_landmark_ratio_stands_beside_that_from_baseline(run):
     result = run("07", "synthetic-adni")
     later = result.table("cox_landmark")["adjusted_hazard_ratio"]
     findings = [text for text in result.findings if "hazard ratio" in text]
-    for finding, ratio in zip(findings, later, strict=True):
-        assert f"from month 12 the ratio is {ratio:.2f} (95% interval" in finding
-        assert ". " not in finding
-    from_baseline = [finding.partition("; but")[0] for finding in findings]
+    from_baseline = findings[:2]
+    for finding, ratio in zip(findings[2:], later, strict=True):
+        assert f"from month 12, the hazard ratio per stage is {ratio:.2f} (95% interval" in finding
     assert ["too few for a stable" in text for text in from_baseline] == [False, True]
     assert "thresholds chosen in sample" in result.text
     chosen = result.table("conversion").query("baseline == 'intermediate'").dropna(subset="auc")
@@ -146,4 +146,4 @@ def test_a_saved_model_with_no_threshold_gets_aucs_only(run, clinic, write_study
     assert "neither added value nor calibration" in result.text
     result = run("05", study, path)
     assert list(result.table("accuracy")) == ["auc", "auc_low", "auc_high"]
-    assert "holds no threshold" in result.findings[-1]
+    assert "holds no threshold" in result.text

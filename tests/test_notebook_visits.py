@@ -1,11 +1,11 @@
 """The notebooks and the report on studies with repeat visits, and on those with no diagnoses."""
 
-import html
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from reading import Report
 from running import ebm
 from scipy.special import expit
 
@@ -77,14 +77,14 @@ def test_a_paper_study_takes_only_its_years_from_all_visits(run, tmp_path):
     study = write(tmp_path, followed(), 'model = "paper"')
     result = run("06", study)
     assert result.table("years")["years"].tolist() == pytest.approx([0, 3, 6], abs=1)
-    assert "joint model" in result.findings[-1]
+    assert "last, by a further model" in result.findings[-1]
     assert result.names["analysis"].fit("joint").years_.isna().all(axis=None)
 
 
 @pytest.mark.parametrize(
     ("table", "more", "reason"),
     [
-        (followed(), 'fit_visit = "baseline"', "fit_visit"),
+        (followed(), 'fit_visit = "baseline"', "only baseline"),
         (followed(pace=0), "", "too little change"),
         (followed(years=dict.fromkeys(YEARS, 3)), "", "no order"),
     ],
@@ -108,9 +108,10 @@ def test_a_study_with_no_diagnoses_gets_a_whole_report(tmp_path, rated):
     done = ebm("run", study, "--subgroup", "all", "--out", tmp_path / "out", "--jobs", 1)
     assert done.status == 0, done.err
 
-    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    words = html.unescape(re.sub(r"<[^>]*>", " ", report))
-    assert not re.findall(r"(?i).*\b(?:controls?|patients?|intermediate|nan)\b.*", words)
+    report = Report(tmp_path / "out")
+    report.check_summary()
+    words = report.text
+    assert not re.findall(r"(?i).{40}\b(?:controls?|patients?|intermediate|nan)\b", words)
     assert "needs diagnoses" in words
     order = pd.read_csv(tmp_path / "out/all/order.csv")["biomarker"]
     assert order.str[0].tolist() == list(YEARS)

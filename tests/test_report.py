@@ -5,15 +5,20 @@ import shutil
 import tempfile
 
 import nbformat
+import numpy as np
+import pandas as pd
 import pytest
 from printing import needs_chromium, printed_pages, words
+from reading import Report
 from running import OPENING, contents, ebm, write_notebooks
 
 import ebmlib
+from ebmlib.notebook.table_text import as_text
 from ebmlib.study import bundled
 
 N_TABLES, N_COLUMNS = 5, 16
 TABLES = f"""
+import matplotlib.pyplot as plt
 import pandas as pd
 analysis.model_name = "joint model"
 for table in range({N_TABLES}):
@@ -26,6 +31,10 @@ for table in range({N_TABLES}):
     caption = f"Caption {{subgroup}} {{table}}."
     analysis.show_table(pd.DataFrame(cells), caption, report=True, by="paper model")
 analysis.finding("Second.")
+analysis.warn(f"Mind {{subgroup}}.")
+analysis.figure(plt.subplots()[0], "Mine.", "mine")
+analysis.finding(f"Of {{subgroup}}.", report="Order", compared={{"Mine": subgroup.upper()}})
+analysis.finding("For the notebook.", report=False)
 """
 SECRET = "int(analysis.cohort.visits['subject'].iloc[0])"
 
@@ -74,13 +83,23 @@ def test_an_errors_text_is_printed_and_not_kept(run):
 def test_a_stop_passes_over_the_later_cells(run):
     cells = nbformat.read(run.folder / "all/notebooks/b_stops.ipynb", 4).cells
     assert [len(cell.outputs) for cell in cells[-3:]] == [1, 0, 0]
-    assert "b_stops: No data." in run.report
+    assert "<li>No data.</li>" in run.report
 
 
-def test_the_lead_finding_is_first_and_tables_name_their_model(run):
-    assert re.findall(r"<li>(First|Second)", run.report) == ["First", "Second"] * 2
+def test_a_users_own_results_reach_the_report_from_each_subgroup(run):
+    report = Report(run.folder)
+    assert report.answers == {"Also": "First."}
+    assert re.findall(r"<li>(First|Second)", run.report) == ["Second", "First", "Second"]
     assert "Caption apoe 0. [Synthetic data, subgroup apoe, paper model]" in run.report
-    assert "How to read a positional variance diagram" in run.report
+    assert "Mind all. (whole cohort) Mind apoe. (apoe)" in report.cautions
+    assert run.report.count('download="mine.pdf"') == 2
+    assert "For the notebook." not in report.text
+
+
+def test_subgroups_are_compared_in_one_table_and_not_in_the_chapters(run):
+    text = Report(run.folder).text
+    assert "Of all." in text and "Of apoe." not in text
+    assert "Whole cohort apoe Subjects 285 139 Mine ALL APOE" in text
 
 
 @needs_chromium
@@ -105,4 +124,48 @@ def test_a_saved_models_warnings_are_in_the_report(clinic, write_study, tmp_path
     options = ["--model", tmp_path / "model.json", "--out", tmp_path / "out"]
     assert ebm("run", study, "--notebooks", notebooks, *options).status == 0
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert report.count("When the saved model was fitted") == len(caught)
+    summary, _, rest = report.partition("</section>")
+    assert rest.count("When the saved model was fitted") == len(caught)
+    assert "does not clearly separate patients from controls: B." in summary
+
+
+def test_a_column_has_one_rounding_and_a_heading_in_words():
+    table = pd.DataFrame({"auc": [0.5, 0.987], "auc_low": [0.4321, 0.9], "auc_high": [0.6, 1.0]})
+    table = table.assign(p=[1e-37, 0.04], n_events=[3.0, np.nan], cut_point=[189.4, 0.4512])
+    assert as_text(table).to_dict("list") == {
+        "AUC": ["0.50 (0.43\u20130.60)", "0.99 (0.90\u20131.00)"],
+        "p-value": ["< 0.001", "0.040"],
+        "Events": ["3", ""],
+        "Cut point": ["189", "0.451"],
+    }
+
+
+CROWD = """
+from ebmlib.notebook.findings import order, verdict
+analysis.finding(verdict.order(analysis.model, analysis.labels), lead=True, report="Order")
+order.show_order(analysis)
+for number in range(40):
+    analysis.warn(f"Warning {number} is about {'something grave, ' * 5}and more.", lead=True)
+    for section in ("Cohort", "Subtypes", "Stages", "Time course", "Prediction"):
+        analysis.finding(f"{section} {number}: {'Immunohistochemically ' * 9}.", True, section)
+"""
+
+
+@needs_chromium
+def test_the_summary_keeps_to_its_page_whatever_is_offered(tmp_path):
+    X, diagnosis, _ = ebmlib.toy_cohort(150, 200, effect=5)
+    X.assign(DX=diagnosis).to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "study.toml").write_text(
+        'table = "table.csv"\nmodel = "paper"\nsynthetic = true\n[columns]\ndiagnosis = "DX"\n'
+        '[diagnoses]\ncontrol = ["CN"]\nintermediate = ["MCI"]\npatient = ["AD"]\n'
+        "[analysis]\nresamples = 4\nmax_draws = 20\n"
+        + "".join(f'[biomarkers.{name}]\nlabel = "Mean thickness of {name}"\n' for name in X)
+    )
+    notebooks = write_notebooks(tmp_path / "mine", crowd=[OPENING, CROWD])
+    done = ebm("run", tmp_path / "study.toml", "--notebooks", notebooks, "--out", tmp_path / "out")
+    assert done.status == 0, done.err
+    report = Report(tmp_path / "out")
+    report.check_summary()
+    assert len(report.answers) == 7 and "first Mean thickness of" in report.answers["Order"]
+    assert all(f"Prediction {number}:" in report.text for number in range(40))
+    assert "not a medical device" in printed_pages(tmp_path / "out/report.html")[0]

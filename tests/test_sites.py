@@ -228,8 +228,8 @@ def test_run_says_that_it_set_offsets_and_whether_the_order_holds(saved, write_s
     report = (out / "report.html").read_text(encoding="utf-8")
     for text in (done.err, report):
         assert "of its own controls" in text
-    assert "or above; a new site&#39;s controls set its offsets" in report
-    assert "own order agrees with the saved one" in report
+    assert "A new site&#39;s controls set its offsets" in report
+    assert "this cohort alone agrees with the saved model" in report
     assert ".cache" not in (out / "all/notebooks/05_staging.ipynb").read_text(encoding="utf-8")
     assert saved.read_bytes() == before
     later = ebmlib.load(out / "all/model.json").predict(new[:1])

@@ -1,16 +1,20 @@
 """Every notebook on every bundled study, in kernels that take input as JupyterLab's do."""
 
-import html
+import base64
+import io
 import re
+from urllib.parse import unquote
 
 import nbformat
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
 from printing import needs_chromium, printed_pages, words
+from reading import Report, text_of
 from running import ebm
 
 import ebmlib
+from ebmlib.batch.report import SECTIONS
 from ebmlib.study import bundled
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -61,8 +65,8 @@ def test_the_results_are_whole_and_agree_with_the_saved_model(out):
     assert list(out.glob("all/figures/*.pdf")) and list(out.glob("all/tables/*.csv"))
     assert len(notebooks(out)) == 10
     if cohort.study.analysis.beside_paper:
-        report = (out / "report.html").read_text(encoding="utf-8")
-        assert "<td>189</td>" in re.search(r"published cut point.*?</table>", report, re.DOTALL)[0]
+        mixtures = (out / "all/notebooks/02_mixtures.ipynb").read_text(encoding="utf-8")
+        assert "<td>189</td>" in re.search(r"Published cut point.*?</table>", mixtures, re.S)[0]
 
 
 def test_links_lead_somewhere(out):
@@ -72,15 +76,63 @@ def test_links_lead_somewhere(out):
         assert [link for link in links if not (path.parent / link).exists()] == []
     report = (out / "report.html").read_text(encoding="utf-8")
     targets = set(re.findall(r'href="#([^"]+)"', report))
-    assert "chapter-5" in targets
-    assert targets <= set(re.findall(r'id="([^"]+)"', report))
-    assert not re.search(r'(src|href)="(?!#|data:)', report)
+    assert {"chapter-1", "methods"} <= targets <= set(re.findall(r'id="([^"]+)"', report))
+    files = set(re.findall(r'(?:src|href)="(?!#|data:)([^"]+)"', report))
+    assert {"all/tables/", "all/notebooks/03_ordering.ipynb"} <= files
+    assert [file for file in files if not (out / unquote(file)).exists()] == []
+
+
+def test_the_report_is_short_and_answers_first(out):
+    report = Report(out)
+    report.check_summary()
+    assert list(report.answers)[:6] == SECTIONS[:6]
+    assert len(report.text.split()) <= 5000  # which leaves 1,000 for the subgroups
+    assert report.html.count("<img") <= 30
+    has_order = ebmlib.load(out / "all/model.json").has_order_
+    assert bool(re.search(r"\d years", report.summary)) == (has_order and out.name != "csf")
+    assert ("establish no order" in report.answers["Order"]) != has_order
+    if out.name == "synthetic-adni":
+        assert "Two subtypes fit clearly better than this one order" in report.answers["Order"]
+        assert "need a later visit" in report.answers["Cautions"]
+
+
+def test_each_figure_and_table_is_numbered_once_and_can_be_downloaded(out):
+    report, pictures = Report(out), []
+    for kind in ("Figure", "Table"):
+        numbers = re.findall(rf"<b>{kind} (\d+)\.", report.html)
+        assert numbers == [str(number + 1) for number in range(len(numbers))]
+    for figure in re.findall(r'<figure(?! class="on-paper").*?</figure>', report.html, re.S):
+        files = re.findall(r'download="([^"]+)" href="data:[^,]+,([^"]+)"', figure)
+        if "<img" in figure:
+            saved = [(out / "all/figures" / name).read_bytes() for name, _ in files]
+            assert [base64.b64decode(data) for _, data in files] == saved and len(saved) == 2
+            pictures.append(saved[0])
+        else:
+            ((_, data),) = files
+            assert len(pd.read_csv(io.StringIO(unquote(data)))) == figure.count("<tr>") - 1
+    assert len(set(pictures)) == len(pictures)
+
+
+def test_tables_are_in_words_and_terms_are_defined_once(out):
+    report = Report(out)
+    assert not [text for text in re.findall("<th[^>]*>(.*?)</th>", report.html) if "_" in text]
+    assert not re.search(r"\de-\d|\bnan\b|\d\.\d{5}", text_of(report.html.split('id="files"')[0]))
+    assert report.html.count("<dfn>AUC</dfn>") == 1
+
+
+def test_the_methods_describe_just_what_was_run(out):
+    methods, cohort = Report(out).methods, ebmlib.load_cohort(out.name)
+    assert f"{(cohort.groups == 'patient').sum()} were patients" in methods
+    made = {"Cox models": "cox", "Years": "years", "Holm": "subtype_covariates"}
+    made |= {"landmark": "cox_landmark", "Turnbull": "conversion"}
+    for words_used, table in made.items():
+        assert (words_used in methods) == (out / f"all/tables/{table}.csv").exists()
+    assert ("transplant as a competing event" in methods) == (out.name == "pbc")
+    assert ("mixture of two normal" in methods) == (cohort.study.model == "paper")
 
 
 def test_the_report_says_what_was_left_out(out):
-    report = (out / "report.html").read_text(encoding="utf-8")
-    skipped = report[report.index("<h3>Skipped") : report.index('id="results"')]
-    assert "In an exploratory search with the joint model" in report
+    skipped = Report(out).cautions.partition("Skipped")[2]
     assert ("follow-up" in skipped) or out.name != "csf"
     for table in out.glob("all/tables/*conversion.csv"):
         for months in pd.read_csv(table).query("auc != auc")["months"]:
@@ -90,27 +142,27 @@ def test_the_report_says_what_was_left_out(out):
 def test_findings_on_pbc_claim_no_more_than_it_shows(out):
     if out.name != "pbc":
         return
-    report = html.unescape((out / "report.html").read_text(encoding="utf-8"))
-    findings = re.findall("<li>(.*)</li>", report[: report.index('id="subgroups"')])
-    assert not [text for text in findings if "no order" in text]
+    report = Report(out)
+    findings = list(map(text_of, re.findall("<li>(.*)</li>", report.html)))
     ratios = {text.split(": ")[0]: text for text in findings if "hazard ratio" in text}
     assert "compatible with no effect" in ratios["Histology 3 to Histology 4"]
     assert "adjusted for baseline diagnosis, Age and Male" in ratios["Death"]
-    assert "cause-specific hazard ratio per held-out stage" in ratios["Death"]
+    assert "cause-specific hazard ratio" in ratios["Death"]
     assert "no effect" not in ratios["Death"]
-    assert not re.search("in sample|looks ahead to|Kaplan.Meier risk", report)
-    gains = {text.split(": ")[0]: text for text in findings if "best single" in text}
-    assert "progress improves on Age and Male" in gains["Death"]
-    assert "not clearly different from the best single biomarker (Bilirubin" in gains["Death"]
-    assert "isn't shown to improve" in gains["Histology 3 to Histology 4"]
+    assert not re.search("in sample|later visit, which|Kaplan.Meier", report.text)
+    assert re.match(r"Stage predicts death \(.*?\), but not clearly", report.answers["Prediction"])
+    assert "isn't shown to predict who moves from Histology 3" in report.text
+    assert "Death: the best single biomarker was most often Bilirubin." in findings
     assert pd.read_csv(out / "all/tables/outcome_added_value.csv")["n"].tolist() == [312] * 4
     groups = pd.read_csv(out / "all/tables/outcome_calibration.csv")
     assert groups["predicted"].tolist() == pytest.approx(groups["observed"].tolist(), abs=0.12)
 
 
 @needs_chromium
-def test_every_table_is_printed_whole(out):
-    printed = words("".join(printed_pages(out / "report.html")))
+def test_the_summary_is_printed_on_one_page_and_every_table_whole(out):
+    pages = list(map(words, printed_pages(out / "report.html")))
+    assert "notamedicaldevice" in pages[0] and pages[1].startswith("Cohort")
+    printed = "".join(pages)
     for notebook in notebooks(out).values():
         for output in (each for cell in notebook.cells for each in cell.get("outputs", [])):
             marks = output.get("metadata", {}).get("ebmlib", {})

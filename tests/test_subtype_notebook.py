@@ -2,7 +2,6 @@
 
 import re
 
-import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pandas as pd
@@ -13,8 +12,6 @@ from running import OPENING, contents, ebm, write_notebooks
 
 import ebmlib
 from ebmlib.notebook import per_subtype, subtyping
-from ebmlib.plots import orders
-from ebmlib.plots.style import event_labels
 from ebmlib.study import bundled
 
 ALL_VISITS = "[analysis]\nmax_draws = 8\nfolds = 2\n"
@@ -53,8 +50,9 @@ def finding(result, words):
 def test_the_tau_first_minority_is_found_and_the_study_keeps_its_answer(run, synthetic, tmp_path):
     result = run("09", "synthetic-adni")
     found = finding(result, "exploratory search")
-    assert "finds 2 subtypes" in found and "Amyloid-β clearly later" in result.text
-    assert "answer and stages remain those of one order" in found
+    assert "show 2 subtypes" in found and "Amyloid-β later" in finding(result, "Compared")
+    assert "Stages rest on one order" in result.text
+    assert "APOE4 carrier (p" in finding(result, "The subtypes differ in")
     assert "[Synthetic data, exploratory joint model]" in result.text
 
     shown, analysis = result.names["shown"].dropna(), result.names["analysis"]
@@ -64,7 +62,6 @@ def test_the_tau_first_minority_is_found_and_the_study_keeps_its_answer(run, syn
     assert result.table("subtype_members").iloc[0, 1:4].astype(int).sum() == 285
     assert result.table("subtype_evidence")["orders"].tolist() == [0, 1, 2, 3]
     assert result.table("subtype_orders").groupby("subtype").size().tolist() == [14, 14]
-    assert all("looks ahead" in text for text in result.findings if "hazard ratio" in text)
 
     files = contents(tmp_path / "out/all")
     assert all(re.match(r"(tables|figures)/subtype_", name) for name in files)
@@ -84,7 +81,7 @@ def test_a_studys_own_fit_is_reused_and_a_real_effect_is_found(run, tmp_path):
     assert len(list((tmp_path / "out/.cache").iterdir())) == 1
     assert "exploratory" not in result.text
     assert ", more than the" in finding(result, "keep it")
-    assert "subtype adds to stage and baseline diagnosis" in finding(result, "cause-specific")
+    assert "subtype adds to" in finding(result, "Death")
 
     # The same model from the raw table, with the rival's victims censored.
     raw = table.query("Month == 0").set_axis(result.names["staged"].index)
@@ -108,14 +105,14 @@ def test_chance_and_stage_do_not_pass_for_subtype(run, tmp_path):
 def test_subtypes_that_are_not_there_qualify_every_finding(run, tmp_path):
     table = seen_twice().query("Subtype == 1")
     result = run("09", followed_study(tmp_path, table, "subtypes = 2"))
-    assert "don't establish the 2 subtypes" in result.text
-    assert all("these subtypes are not established" in text for text in result.findings)
+    assert "2 subtypes don't fit new subjects clearly better" in result.findings[0]
+    assert all("these subtypes are not established" in text for text in result.findings[1:])
 
 
 def test_after_a_fit_on_later_visits_only_held_out_subtypes_predict(run, tmp_path):
     more = ALL_VISITS + DEATH
     result = run("09", followed_study(tmp_path, seen_twice(ratio=3), "subtypes = 2", more))
-    assert "the held-out subtype adds to" in finding(result, "Death")
+    assert "subtype adds to" in finding(result, "Death")
     cohort, data = result.names["analysis"].cohort, result.names["data"]
     folds = ebmlib.cross_validate(cohort.model(), **cohort.fit_arguments(), n_folds=2)
     assert data["progress"].tolist() == pytest.approx(folds.held_out()["progress"][data.index])
@@ -128,7 +125,7 @@ def test_a_saved_models_subtypes_are_applied_to_another_cohort(run, tmp_path):
     result = run("09", away, tmp_path / "model.json")
     assert not (tmp_path / "out/.cache").exists()
     assert "in the saved model's own cohort" in result.text
-    assert "the subtype adds to" in finding(result, "Death")
+    assert "subtype adds to" in finding(result, "Death")
 
 
 def test_with_no_follow_up_the_rest_is_skipped(run, tmp_path):
@@ -162,20 +159,27 @@ def test_a_share_alone_shows_no_subtype(two_subtypes):
         {
             "subtype": pd.array([1, 1, 1, 2, 2, None], "Int64"),
             "subtype_probability": [share, tripled - 0.01, tripled + 0.01, 0.74, 0.76, np.nan],
+            "stage": 3,
         }
     )
     assert per_subtype.shown(staged, two_subtypes).fillna(0).tolist() == [0, 0, 1, 0, 2, 0]
+    assert per_subtype.shown(staged.assign(stage=0), two_subtypes).isna().all()
 
 
-def test_the_diagrams_keep_levels_together_and_mark_each_order(two_subtypes):
-    figure = orders.subtypes(two_subtypes, {})
-    rows = [label.get_text() for label in figure.axes[0].get_yticklabels()]
-    assert rows[:3] == ["A", "MMSE ≤ 26", "MMSE ≤ 20"]
-    labels = event_labels(two_subtypes, {})
-    for ax, subtype in zip(figure.axes, two_subtypes.subtypes_, strict=False):
-        drawn = [rows[row] for row in np.argsort(ax.lines[-1].get_xdata())]
-        assert drawn == [labels[event] for event in subtype.order_]
-    plt.close(figure)
+def test_covariates_are_tested_among_those_who_show_a_subtype_and_corrected_for_their_number():
+    rng = np.random.default_rng(0)
+    subtype = pd.Series([1, 2, None] * 60, dtype="Int64")
+    second = subtype.eq(2).fillna(False).to_numpy(bool)
+    covariates = pd.DataFrame(rng.normal(size=(180, 20))).assign(
+        age=rng.normal(size=180) + second,
+        site=np.where(second, rng.choice(["b", "c"], 180), rng.choice(["a", "b"], 180)),
+        only_in_the_rest=rng.normal(size=180) + 9 * subtype.isna(),
+        constant=1,
+    )
+    tests = subtyping.covariate_tests(covariates, subtype)
+    assert set(tests.index[tests["corrected_p"] < 0.05]) == {"age", "site"}
+    assert (len(tests), set(tests["n"])) == (23, {120})
+    assert tests["corrected_p"][:2].tolist() == pytest.approx(tests["p"][:2] * [23, 22])
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 from courses import LEVELS, ORDERS, clinic_with, write_study
+from reading import Report
 from running import ebm
 
 import ebmlib
@@ -30,9 +31,9 @@ def staged(folder):
 
 def test_fit_and_stage_with_subtypes(tmp_path):
     done = fit(tmp_path, TWO, 'subtypes = "auto"')
-    assert "finds 2 subtypes" in done.out
+    assert "The data show 2 subtypes" in done.out
     assert "halves of the cohort agree" in done.out
-    assert "compared with subtype 1, has B" in done.out
+    assert "Compared with subtype 1, subtype 2 has B" in done.out
     assert "Order, subtype 2 (3" in done.out
     assert ("MMSE ≤ 26" in done.out, "MMSE:1" in done.out) == (True, False)
     assert "'MMSE:3' (MMSE ≤ 2) is dropped" in done.err
@@ -44,10 +45,21 @@ def test_fit_and_stage_with_subtypes(tmp_path):
         assert list(rows[column][shown]) == pytest.approx(list(expected[column][shown]), abs=6e-4)
 
 
+def test_nobody_gets_a_subtype_before_the_orders_part_or_after_they_meet(tmp_path):
+    shared = ["A", "MMSE:1"], ["MMSE:2", "CDR:2"]
+    middles = ["B", "CDR:1", "Vol:1", "Vol:2"], ["Vol:1", "Vol:2", "CDR:1", "B"]
+    table = clinic_with(2, 400, orders=[[*shared[0], *own, *shared[1]] for own in middles])
+    fit(tmp_path, table, "subtypes = 2", "[analysis]\nmax_draws = 5")
+    rows = staged(tmp_path)
+    assert set(rows["stage"]) == set(range(9))
+    assert set(rows["stage"][rows["subtype"].notna()]) == {3, 4, 5}
+
+
 def test_the_columns_of_stages_follow_the_study_not_its_result(tmp_path):
     done = fit(tmp_path, ONE, 'subtypes = "auto"')
     assert "No subtypes were found" in done.out
-    assert "of the 25 pairs of events of different biomarkers: first A" in done.out
+    assert "Of the 25 pairs of events of different biomarkers" in done.out
+    assert "sure: first A" in done.out
     assert (staged(tmp_path)[["subtype", "subtype_probability"]] == 1).all(axis=None)
     assert "subtype" not in fit(tmp_path, ONE).out
     assert list(staged(tmp_path))[-2:] == ["conformity", "progress"]
@@ -56,8 +68,8 @@ def test_the_columns_of_stages_follow_the_study_not_its_result(tmp_path):
 @pytest.mark.parametrize(("table", "count", "held"), [(ONE, 2, "one order"), (TWO, 3, "2")])
 def test_subtypes_that_are_not_there_are_no_finding(tmp_path, table, count, held):
     done = fit(tmp_path, table, f"subtypes = {count}", "[analysis]\nmax_draws = 8")
-    assert f"don't establish the {count} subtypes that were asked for, only {held}:" in done.out
-    assert "sure of" not in done.out
+    assert f"don't establish the {count} subtypes that were asked for, only {held}." in done.out
+    assert "steps" not in done.out
 
 
 @pytest.mark.parametrize("command", ["fit", "run"])
@@ -104,14 +116,14 @@ def test_the_notebooks_take_subtypes_with_levels(tmp_path, run):
     assert "paper's model has one order, one event for each biomarker" in run("03", study).text
 
     done = run("04", study)
-    assert "finds 2 subtypes" in done.findings[0]
-    assert "aren't compared, since the paper's has no subtypes or levels" in done.text
+    assert "There are 2 subtypes" in done.findings[0]
+    assert "As a check" not in done.text
     assert ("MMSE ≤ 20" in done.text, "MMSE:" in done.text) == (True, False)
     assert done.table("recovery")["kendall_distance"].tolist() == pytest.approx([0, 0], abs=0.1)
     assert done.table("subtype_shares")["share"].tolist() == pytest.approx([0.65, 0.35], abs=0.06)
 
     done = run("05", study)
-    assert "On a scale from 0 to 8" in done.text
+    assert "from 0 to 8" in done.text
     assert "2 of 2 folds chose 2 subtypes" in done.text
     order = pd.read_csv(tmp_path / "out/all/order.csv").set_index(["subtype", "biomarker"])
     assert order.loc[(2, "MMSE:1"), "label"] == "MMSE ≤ 26"
@@ -129,9 +141,9 @@ def test_the_notebooks_take_a_dropped_level_and_auto_that_finds_one_order(tmp_pa
     more = f"{QUICK}stage_groups = [[0, 4], [5, 9]]\n[subgroups.old]\nAge = {{ at_least = 72 }}\n"
     more += f'[truth]\nstage = "Stage"\norder = {[*ORDERS[0], "MMSE:3"]}'
     done = run("04", write_study(tmp_path, ONE, 'subtypes = "auto"', more))
-    assert "'MMSE:3' (MMSE ≤ 2) is dropped" in done.text
+    assert "The level MMSE ≤ 2 is dropped" in done.text
     assert "Nothing is marked against the truth" in done.text
-    assert "subgroup old differ on" in done.findings[-1]
+    assert "The order in old" in done.findings[-1]
     assert "stage_groups don't fit the 8 events" in done.text
     assert done.names["analysis"].study.stage_groups == [(0, 0), (1, 2), (3, 4), (5, 6), (7, 8)]
 
@@ -169,9 +181,11 @@ def test_saved_subtypes_and_levels_are_validated_at_a_new_site(tmp_path):
     done = ebm("run", study, *options, "--notebooks", tmp_path / "mine", "--jobs", 1)
     assert done.status == 0, done.err
 
-    report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    for text in ("own subtypes agree with", "subtype 2 (3", "MMSE ≤ 26", "MMSE, 26, 20, 2;"):
-        assert text in report
+    report = Report(tmp_path / "out")
+    report.check_summary()
+    assert "this cohort alone agrees with the saved model" in report.answers["Order"]
+    for text in ("subtype 2 (3", "MMSE ≤ 26", "MMSE, 26, 20 and 2;"):
+        assert text in report.text
     shares = pd.read_csv(tmp_path / "out/all/tables/subtype_replication.csv")
     assert shares["own_share"].tolist() == pytest.approx([0.35, 0.65], abs=0.1)
     stages = pd.read_csv(tmp_path / "out/all/stages.csv").set_index("subject").loc[table["ID"]]

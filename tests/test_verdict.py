@@ -7,7 +7,7 @@ import pytest
 
 import ebmlib
 from ebmlib.batch.cli import main
-from ebmlib.notebook.findings import verdict
+from ebmlib.notebook.findings import order, verdict
 
 pytestmark = pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")  # doubtful fits, on purpose
 
@@ -37,35 +37,46 @@ def test_it_leads_with_what_is_sure_and_names_what_is_open(said, model):
     X, diagnosis, stage = ebmlib.toy_cohort(500, 3, effect=3)
     X["twin"] = 3 * (stage >= 2) + np.random.default_rng(1).normal(size=500)
     text = said(X, diagnosis, model)
-    assert f"The {model} model is at least 95% sure of 5 of the 6 pairs" in text
+    assert "Of the 6 pairs of events, 5 have an order that is at least 95% sure" in text
     assert any(
-        f"first marker_1; then {one}, {other}; then marker_3. "
-        f"Which comes first is open for: {one} and {other}." in text
-        for one, other in [("marker_2", "twin"), ("twin", "marker_2")]
+        f"not the order within a step: first marker_1; then {both}; then marker_3." in text
+        for both in ("marker_2 and twin", "twin and marker_2")
     )
+
+
+def test_an_event_that_could_be_anywhere_does_not_blur_the_steps(said, toy):
+    noise = np.random.default_rng(0).normal(size=len(toy.X))
+    text = said(toy.X.iloc[:, :3].assign(noise=noise), toy.diagnosis)
+    assert "sure: marker_1; then marker_2; then marker_3. Not placed: noise." in text
+
+
+def test_sure_pairs_are_named_even_where_no_order_is_established(toy, monkeypatch):
+    model = ebmlib.EventBasedModel().fit(toy.X, toy.diagnosis)
+    monkeypatch.setattr(ebmlib.EventBasedModel, "has_order_", False)
+    assert re.search(r"no order.*10 of the 10 pairs.*marker_\d before", verdict.order(model, {}))
 
 
 @pytest.mark.parametrize("model", ["paper", "joint"])
 def test_it_says_so_when_all_change_together(said, model):
     X, diagnosis, stage = ebmlib.toy_cohort(400, 6, effect=0)
     text = said(X + np.outer(stage / 6, np.linspace(1.5, 4, 6)), diagnosis, model)
-    assert "The data establish no order: one order fits held-out subjects no better" in text
-    assert "sure of" not in text
+    assert "The data establish no order: they fit about as well" in text
+    assert "steps" not in text
 
 
 def test_a_claim_carries_its_caveats(said):
     X, diagnosis, _ = ebmlib.toy_cohort(600, 6, effect=3)
     text = said(X, diagnosis, more="[subgroups.s]\nmarker_2 = { above = 1.5 }")
-    assert "pairs of events, though selecting on marker_2 sets its place by construction:" in text
+    assert "Selecting on marker_2 sets its place in the order by construction." in text
     X.iloc[::3] = X.iloc[::3, ::-1].to_numpy()
-    assert "though two subtypes fit clearly better" in said(X, diagnosis)
+    assert verdict.BLEND in said(X, diagnosis)
 
 
 def test_one_event_that_is_surely_first_is_named(said):
     X, diagnosis, stage = ebmlib.toy_cohort(400, 5, effect=0)
     X += 3 * (stage[:, None] >= [1, 3, 3, 3, 3])
     text = said(X, diagnosis, "joint")
-    assert re.search("first marker_1; then|marker_1 before all the others", text)
+    assert "first marker_1; then" in text
     assert "no order" not in text
 
 
@@ -74,10 +85,11 @@ def test_two_opposite_orders_are_no_lack_of_order_and_qualify_each_statement(sai
     X.iloc[::2] = X.iloc[::2, ::-1].to_numpy()
     text = said(X, diagnosis, "joint")
     assert "establish no order" not in text
-    stated = re.findall(r"(?:The joint model|With those doubts)[^.]*", text)
-    assert stated and all("two subtypes fit clearly better" in sentence for sentence in stated)
+    assert verdict.BLEND in text
     lines = run("03", tmp_path / "study.toml").text.splitlines()
-    stated = [line for line in lines if line.startswith(("The most likely order", "Figure 1"))]
+    stated = [
+        line for line in lines if line.startswith(("The most likely order", "The order by MCMC"))
+    ]
     assert ["two subtypes fit clearly better" in line for line in stated] == [True, True]
 
 
@@ -88,10 +100,16 @@ def test_missing_values_are_shown_by_diagnosis(said, toy):
     assert "Missing values depend on the diagnosis for 'marker_2'" in text
 
 
-def test_a_disagreement_names_the_events(toy):
+def test_two_models_agree_only_on_what_both_are_sure_of(toy):
     labels = dict(zip(toy.X, "ABCDE", strict=True))
     model = ebmlib.JointEventBasedModel().fit(toy.X, toy.diagnosis)
-    swapped = toy.X.rename(columns={"marker_1": "marker_4", "marker_4": "marker_1"})
-    same, other = (ebmlib.EventBasedModel().fit(X, toy.diagnosis) for X in (toy.X, swapped))
-    assert verdict.disagreement(model, same, labels).startswith("The paper model agrees")
-    assert "A at 4 against 1; D at 1 against 4." in verdict.disagreement(model, other, labels)
+    swapped = toy.X.rename(columns={"marker_1": "marker_2", "marker_2": "marker_1"})
+    vague = toy.X + np.random.default_rng(0).normal(0, 12, toy.X.shape)
+    same, other, unsure = (
+        order.agreement(ebmlib.compare_orders(model, fit), labels, "It", "ours")
+        for X in (toy.X, swapped, vague)
+        for fit in [ebmlib.EventBasedModel().fit(X, toy.diagnosis)]
+    )
+    assert same.startswith("It agrees with ours")
+    assert other.startswith("It disagrees") and "B before A" in other
+    assert unsure.startswith("It neither confirms nor refutes")

@@ -1,5 +1,6 @@
 """A notebook's view of one study and one subgroup."""
 
+import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,11 @@ _REWORDED = {
     NO_ORDER: "Its order is only a best guess.",
     HIDDEN_SUBTYPES: "Two subtypes fit clearly better than its one order.",
 }
+# The warnings that change how a study's results are read, and so belong in its summary.
+_GRAVE = re.compile(
+    "reached its cap|There are only|says little about a biomarker|Missing values depend"
+    "|Many subjects fit"
+)
 
 
 def _as_typed(subgroup: object, names: list[str]) -> str:
@@ -96,20 +102,18 @@ class Analysis(Page):
         if not output_dir and self.output_dir.name != name:
             self.say(f"Results go to {self.output_dir}, since {name} there holds other results.")
         if self.saved:
-            self.warn(
-                *(f"When the saved model was fitted: {text}" for text in self.saved.warnings_)
-            )
-            self.warn(*self.site_notes)
+            self._warn_of(self.saved.warnings_, "When the saved model was fitted: ", lead=True)
+            self.warn(*self.site_notes, lead=True)
 
     def needs_fitting(self) -> None:
         """Stop here if the run applies a saved model."""
         if self.saved:
-            self.stop("This run applies a saved model, so nothing is fitted.")
+            self.stop("This run applies a saved model, so nothing is fitted.", report=False)
 
     def needs_subjects(self) -> None:
         """Stop here if the subgroup is too small."""
         if reason := self.cohort.too_small(self.subgroup):
-            self.stop(reason)
+            self.stop(reason, "Order")
 
     @cached_property
     def why_no_paper_model(self) -> str | None:
@@ -150,18 +154,26 @@ class Analysis(Page):
             self.warn_about(model)
         return model
 
+    def _warn_of(
+        self, texts: list[str], opening: str = "", lead: bool = False, report: bool = True
+    ) -> None:
+        """A fit's warnings, with the study's labels for the columns and levels that they quote."""
+        for text in texts:
+            text = re.sub(r"'(.+):\d+' \(\1 (.*?)\)", r"'\1' \2", text)  # 'X:1' (X ≤ 2) is 'X' ≤ 2
+            for name in [*self.study.biomarkers, *self.study.covariates]:
+                text = text.replace(repr(name), self.study.label(name))
+            self.warn(opening + text, lead=lead and bool(_GRAVE.search(text)), report=report)
+
     def warn_about(self, model: OrderModel) -> None:
         if model.kind == self.study.model:
-            self.warn(*model.warnings_)
+            self._warn_of(model.warnings_, lead=True)
         else:
             self.warn_of_new(model, f"In the {model.kind} model")
 
-    def warn_of_new(self, model: OrderModel, title: str) -> None:
-        """The warnings of a further fit that neither the study's nor an earlier one has given."""
-        for text in model.warnings_:
-            if text not in {*self._own_fit.warnings_, *self._warned}:
-                self._warned.add(text)
-                self.warn(f"{title}: {_REWORDED.get(text, text)}")
+    def warn_of_new(self, model: OrderModel, title: str, report: bool = False) -> None:
+        """The warnings of a further fit that the study's own hasn't given."""
+        new = [text for text in model.warnings_ if text not in self._own_fit.warnings_]
+        self._warn_of([_REWORDED.get(text, text) for text in new], f"{title}: ", report=report)
 
     @cached_property
     def _own_fit(self) -> OrderModel:
@@ -213,19 +225,16 @@ class Analysis(Page):
         return self._folds[key]
 
     def cross_validations(self, at_baseline: bool = True) -> dict[str, Folds]:
-        """The folds of each model, the study's first. Empty if that can't be done."""
+        """The folds of the study's model, and in the whole cohort the other's. May be empty."""
         if self.saved:
             self.say("Nothing is cross-validated, since the saved model is not fitted again.")
             return {}
         kinds = [self.study.model]
-        if self.study.model == "joint":
-            kinds += [] if self.why_no_paper_model else ["paper"]
-        elif len(self.X) * len(self.labels) <= _BOTH_MODELS_UP_TO:
-            kinds.append("joint")
-        else:
-            self.skip(
-                'A cohort this large cross-validates the joint model only if model = "joint".'
-            )
+        if self.subgroup == "all" and not self.why_no_paper_model:
+            if self.study.model == "joint":
+                kinds.append("paper")
+            elif len(self.X) * len(self.labels) <= _BOTH_MODELS_UP_TO:
+                kinds.append("joint")
         try:
             return {kind: self.folds(kind, at_baseline) for kind in kinds}
         except InputError as error:
@@ -242,7 +251,7 @@ class Analysis(Page):
         try:
             return self.folds(model.kind, at_baseline, cohort).own_stages()
         except InputError as error:
-            self.stop(f"This fit can be judged only by cross-validation. {error}")
+            self.stop(f"This fit can be judged only by cross-validation. {error}", "Prediction")
 
     def _positions(self, model: OrderModel) -> pd.DataFrame:
         table = per_subtype.stacked(

@@ -6,6 +6,28 @@ from ebmlib.core.scaling import typical
 from ebmlib.models.base import OrderModel
 from ebmlib.plots.labels import MIN_SHOWN
 from ebmlib.study.cohort import RANKS, Cohort
+from ebmlib.study.settings import Biomarker, Study
+
+
+def steps(marker: Biomarker) -> str:
+    done = [f"divided by {marker.divide_by}"] if marker.divide_by else []
+    done += ["log-transformed"] if marker.log else []
+    done += [f"adjusted for {' and '.join(marker.adjust_for)}"] if marker.adjust_for else []
+    return ", then ".join(done)
+
+
+def by_preprocessing(study: Study) -> dict[str, list[str]]:
+    """The labels of the biomarkers that have each kind of preprocessing."""
+    found: dict[str, list[str]] = {}
+    for name, marker in study.biomarkers.items():
+        if done := steps(marker):
+            found.setdefault(done, []).append(study.label(name))
+    return found
+
+
+def levels(marker: Biomarker) -> str:
+    stated = ", ".join(f"{level:.10g}" for level in marker.levels or marker.z_levels or [])
+    return f"{stated} SD from the controls" if marker.z_levels else stated
 
 
 def summarise(covariates: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:

@@ -1,22 +1,10 @@
-"""Tables of accuracy and concordance for an endpoint, over each model's folds."""
+"""Tables of accuracy and concordance for an endpoint, and what its folds can support."""
 
 import pandas as pd
 
 from ebmlib.evaluate.folds import Folds
 from ebmlib.notebook.analysis import Analysis, side_by_side
 from ebmlib.outcomes import MIN_EVENTS, Endpoint, ranking
-
-
-def models_in(validations: dict[str, Folds]) -> str | None:
-    """The stamp of a table that holds more than the study's own model."""
-    return f"{' and '.join(validations)} models" if len(validations) > 1 else None
-
-
-def without_accuracies(table: pd.DataFrame) -> pd.DataFrame:
-    """Table 2 without the columns that need a threshold."""
-    return table.drop(
-        columns=table.filter(regex="threshold|accuracy|sensitivity|specificity").columns
-    )
 
 
 def conversion(
@@ -35,7 +23,8 @@ def conversion(
     if thin:
         analysis.skip(
             f"{endpoint.title}: nothing is cross-validated at {', '.join(thin)} months, since that "
-            f"needs {MIN_EVENTS} converters and as many stable subjects."
+            f"needs {MIN_EVENTS} converters and as many stable subjects.",
+            report=False,
         )
     return pd.concat(tables, names=["months"]).reset_index() if tables else pd.DataFrame()
 
@@ -60,3 +49,21 @@ def concordance(
         tables = {kind: folds.concordance(times, events) for kind, folds in validations.items()}
         rows += side_by_side(tables).reset_index().to_dict("records")
     return pd.DataFrame(rows).dropna(subset="concordance") if rows else pd.DataFrame()
+
+
+def has_pairs(data: pd.DataFrame) -> bool:
+    """Whether anyone outlasted another's event, without which there is no concordance."""
+    first = data["_time"][data["_event"]].min()
+    return bool(((data["_time"] > first) | ((data["_time"] == first) & ~data["_event"])).any())
+
+
+def obstacle(data: pd.DataFrame, fold: pd.Series) -> str | None:
+    """Why Cox models of this frame can't be cross-validated, if so."""
+    n_events = data["_event"].sum()
+    if n_events < 2 * MIN_EVENTS:
+        return f"they need {2 * MIN_EVENTS} events, and there are {n_events}"
+    if n_events - data["_event"].groupby(fold).sum().max() < MIN_EVENTS:
+        return "nearly all the events fall in one fold"
+    if not any(has_pairs(part) for _, part in data.groupby(fold)):
+        return "nobody outlasts another's event"
+    return None

@@ -72,9 +72,11 @@ def shares(model: Any) -> pd.DataFrame:
 def shown(staged: pd.DataFrame, model: OrderModel) -> pd.Series:
     """Each row's subtype, where its own measurements clearly point to it, and else missing.
 
-    A high probability isn't enough, since a row that says nothing gets the subtype's share.
+    A high probability isn't enough, since a row that says nothing gets the subtype's share. Nor
+    does anyone show a subtype at a stage that all the orders share.
     """
     shares = {number: subtype.share_ for number, subtype in enumerate(model.subtypes_, 1)}
     share = staged["subtype"].astype(float).map(shares)
     needed = CLEAR_ODDS * np.maximum(share / (1 - share), 1)
-    return staged["subtype"].where(staged["subtype_probability"] >= needed / (1 + needed))
+    clear = staged["subtype_probability"] >= needed / (1 + needed)
+    return staged["subtype"].where(clear & staged["stage"].between(1, len(model.events_) - 1))

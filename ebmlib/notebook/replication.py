@@ -6,23 +6,10 @@ import pandas as pd
 
 from ebmlib.errors import InputError
 from ebmlib.evaluate.matching import match_orders, orders_of
-from ebmlib.evaluate.replication import OrderComparison
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook import per_subtype
 from ebmlib.notebook.analysis import Analysis
-from ebmlib.notebook.findings.verdict import listed, unless_established
 from ebmlib.study.cohort import Cohort
-
-_OPENINGS = {
-    "agrees": "This cohort's own order agrees with the saved one",
-    "disagrees": "This cohort's own order disagrees with the saved one",
-    "unclear": "This cohort neither confirms nor refutes the saved order",
-}
-_OPENINGS_FOR_SEVERAL = {
-    "agrees": "This cohort's own subtypes agree with the saved ones",
-    "disagrees": "This cohort's own subtypes disagree with the saved ones",
-    "unclear": "This cohort neither confirms nor refutes the saved subtypes",
-}
 
 
 def _on_the_saved_scale(cohort: Cohort, saved: OrderModel) -> Cohort:
@@ -88,45 +75,3 @@ def subtypes(analysis: Analysis, own: OrderModel) -> pd.DataFrame:
     theirs = theirs.iloc[list(matched)].set_axis(ours.index)
     table = ours.add_prefix("saved_").join(theirs.add_prefix("own_"))
     return table.assign(kendall_distance=distances)
-
-
-def _caveats(saved: OrderModel, own: OrderModel) -> list[str]:
-    found = []
-    for whose, model in (("the saved model's cohort", saved), ("this cohort", own)):
-        if doubt := unless_established(model):
-            found.append(f"in {whose}, {doubt.removeprefix(', but ').removesuffix(' here')}")
-        elif not model.converged_:
-            found.append(f"the fit to {whose} did not converge")
-    if saved.evidence_.empty:
-        found.append("the saved model's intervals rest on no resamples, and so are too sure")
-    return found
-
-
-def finding(analysis: Analysis, own: OrderModel, result: OrderComparison) -> str:
-    labels, several = analysis.event_labels(analysis.model), len(own.subtypes_) > 1
-    pairs, named = result.pairs, lambda event: str(labels.get(event, event))
-    against = pairs[pairs["contradicted"]].sort_values("second_probability")
-    counts = "the saved model is 95% sure of no pair of events"
-    if len(pairs):
-        counts = (
-            f"of the {len(pairs)} pairs of events that the saved model is 95% sure of, a fit to "
-            f"this cohort alone is as sure of {pairs['confirmed'].sum()}, and of the opposite for "
-            f"{len(against)}"
-        )
-    if len(against):
-        swaps = [
-            f"{named(row.later)} before {named(row.earlier)}"
-            + (f" in subtype {row.first_subtype}" if several else "")
-            for row in against.itertuples()
-        ]
-        chance = "" if against["beyond_chance"].any() else ", which chance could give"
-        counts += f" ({listed(swaps, 4, '; ')}{chance})"
-    remarks = _caveats(analysis.model, own)
-    if result.opposite:
-        remarks.insert(0, f"the direction is reversed for {listed([*map(named, result.opposite)])}")
-    if several and len(pairs):
-        each = pairs.groupby("first_subtype")["confirmed"].agg(["sum", "size"]).itertuples()
-        shares = [f"{confirmed} of {size} in subtype {number}" for number, confirmed, size in each]
-        remarks.insert(0, f"it confirms {listed(shares)}")
-    opening = (_OPENINGS_FOR_SEVERAL if several else _OPENINGS)[result.verdict]
-    return f"{opening}: {'; '.join([counts, *remarks])}."

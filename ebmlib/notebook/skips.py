@@ -1,16 +1,16 @@
 """What a cohort can support. Each function gives that much, and says what it leaves out."""
 
+from typing import NoReturn
+
 import pandas as pd
 
-from ebmlib import outcomes
-from ebmlib.evaluate.folds import Folds
+from ebmlib.errors import InputError
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook.analysis import Analysis
-from ebmlib.notebook.findings.prediction import looks_ahead
-from ebmlib.outcomes import MIN_EVENTS, Endpoint, hazards
+from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.change import MIN_PAIRS, Pairs
 from ebmlib.outcomes.risk import risk_name
-from ebmlib.study.cohort import Cohort
+from ebmlib.study.cohort import MIN_SUBGROUP, Cohort
 from ebmlib.study.settings import Truth
 
 
@@ -21,34 +21,11 @@ def needs_both_groups(analysis: Analysis, is_patient: pd.Series) -> None:
         analysis.stop("Patients can't be compared with controls, since one of the two is absent.")
 
 
-def saved_threshold(analysis: Analysis) -> int | None:
-    """The saved model's threshold for patients against controls."""
-    threshold = analysis.model.thresholds_.get(outcomes.PATIENTS)
-    if threshold is None:
-        analysis.skip(
-            "The saved model holds no threshold for patients against controls, so only the AUC is "
-            "given. To store one, fit the model again on its own cohort."
-        )
-    return threshold
-
-
-def group_validations(analysis: Analysis, is_patient: pd.Series) -> dict[str, Folds]:
-    if analysis.saved or is_patient.value_counts().min() >= MIN_EVENTS:
-        return analysis.cross_validations(at_baseline=False)
-    analysis.skip(
-        f"Accuracy isn't cross-validated: that needs {MIN_EVENTS} controls and as many patients."
-    )
-    return {}
-
-
 def needs_follow_up(analysis: Analysis) -> None:
     visits = analysis.cohort.visits
     people = visits.loc[analysis.X.index[analysis.members], "person"]
     if not (visits["person"].isin(people) & (visits["elapsed"] > 0)).any():
-        analysis.stop(
-            "There is no follow-up: with one visit each, stages can't be compared over time, and "
-            "no years are given."
-        )
+        analysis.stop("There is no follow-up, so no years are given.", "Time course")
 
 
 def enough_pairs(analysis: Analysis, visits: dict[float, Pairs]) -> dict[float, Pairs]:
@@ -71,10 +48,7 @@ def followed(analysis: Analysis, endpoints: list[Endpoint]) -> list[Endpoint]:
         if name not in found:
             analysis.skip(f"The outcome {name!r} is left out, since nobody was followed for it.")
     if not endpoints:
-        analysis.stop(
-            "Nothing can be predicted: there is no follow-up, neither a later diagnosis nor "
-            "a time to an outcome."
-        )
+        analysis.stop("There is no follow-up for an outcome, so none is predicted.", "Prediction")
     return endpoints
 
 
@@ -97,31 +71,49 @@ def explain_blanks(analysis: Analysis, tables: list[tuple[Endpoint, pd.DataFrame
                 analysis.skip(f"{endpoint.title}: {reason.format(months)}")
 
 
-def cox_models(
-    analysis: Analysis, endpoints: list[Endpoint], predictors: pd.DataFrame, prefix: str = ""
-) -> list[tuple[Endpoint, hazards.Hazards]]:
-    groups = analysis.cohort.baseline["group"]
-    results = [
-        (endpoint, hazards.cox_table(endpoint, predictors, diagnosis=groups))
-        for endpoint in endpoints
-    ]
-    for endpoint, result in results:
-        for note in result.notes:
-            (analysis.warn if len(result.table) else analysis.skip)(
-                f"{prefix}{endpoint.title}: {note}"
-            )
-    return [(endpoint, result) for endpoint, result in results if len(result.table)]
+def dated_model(analysis: Analysis) -> OrderModel:
+    """The model whose years are shown. Where there are none, the notebook stops and says why."""
+
+    def stop(why: str) -> NoReturn:
+        analysis.stop(f"No years are given, since {why}.", "Time course")
+
+    model = analysis.model
+    if not model.has_order_:
+        stop("no order is established")
+    if not analysis.saved and not analysis.cohort.fits_visits("joint"):
+        stop("only baseline visits are fitted")
+    if not analysis.saved and model.kind == "paper":
+        if analysis.subgroup != "all":
+            stop("with the paper's model only the whole cohort has them")
+        try:
+            model = analysis.fit("joint", analysis.cohort)
+        except InputError as error:
+            analysis.warn(f"The joint model can't be fitted to all visits. {error}")
+            stop("the model of all visits can't be fitted")
+        analysis.warn_of_new(model, "In the fit to all visits that gives the years", report=True)
+        analysis.model_name = "joint model, on all visits"
+        if not model.has_order_:
+            stop("the model of all visits can't place the events in time")
+    if all(subtype.years_["years"].isna().all() for subtype in model.subtypes_):
+        stop(
+            "the saved model holds none" if analysis.saved else "follow-up shows too little change"
+        )
+    return model
 
 
-def landmark_models(
-    analysis: Analysis, endpoints: list[Endpoint], predictors: pd.DataFrame
-) -> list[tuple[Endpoint, hazards.Hazards]]:
-    """Cox models with the clock restarted, if any biomarker needs a later visit."""
-    if not looks_ahead(analysis.study):
-        analysis.say("No biomarker in this study needs a later visit, so nothing looks ahead.")
-        return []
-    restarted = [endpoint.after(analysis.study.analysis.landmark) for endpoint in endpoints]
-    return cox_models(analysis, restarted, predictors, "Landmark analysis, ")
+def subgroup_to_compare(analysis: Analysis) -> str | None:
+    """This run's subgroup. For the whole cohort, one that no biomarker selects, if there is one."""
+    cohort = analysis.cohort
+    names = cohort.subgroups[1:] if analysis.subgroup == "all" else [analysis.subgroup]
+    if names and len(analysis.model.subtypes_) > 1:
+        analysis.skip("No subgroups are tested: the test takes one order, and there are subtypes.")
+        return None
+    for name in sorted(names, key=lambda name: bool(analysis.study.selectors(name))):
+        if not cohort.too_small(name) and (~cohort.members(name)).sum() >= MIN_SUBGROUP:
+            return name
+    reason = f"No subgroups are compared: that needs one with {MIN_SUBGROUP} subjects in and out."
+    analysis.skip(reason, report=bool(names))
+    return None
 
 
 def reduced_cohorts(analysis: Analysis, whole: Cohort) -> dict[str, Cohort]:
@@ -143,26 +135,16 @@ def reduced_cohorts(analysis: Analysis, whole: Cohort) -> dict[str, Cohort]:
             cohorts[title] = cohort
     if not cohorts:
         analysis.stop(
-            "There is nothing to leave out. Give biomarkers a modality, or needs_follow_up."
+            "There is nothing to leave out. Give biomarkers a modality, or needs_follow_up.",
+            report=False,
         )
     return cohorts
-
-
-def like_for_like(analysis: Analysis, paper: OrderModel, joint: OrderModel) -> bool:
-    """Whether the two models have one order each, of the same events."""
-    extras = ["subtypes"] if len(joint.subtypes_) > 1 else []
-    extras += ["levels"] if set(joint.events_.index) != set(paper.order_) else []
-    if extras:
-        analysis.skip(
-            f"The two models aren't compared, since the paper's has no {' or '.join(extras)}."
-        )
-    return not extras
 
 
 def known_truth(analysis: Analysis) -> Truth | None:
     """The study's true order and stages, if it has them and they count the model's events."""
     truth = analysis.study.truth
     if truth and set(truth.orders[0]) != set(analysis.model.events_.index):
-        analysis.skip("Nothing is marked against the truth, whose events aren't the model's.")
+        analysis.say("Nothing is marked against the truth, whose events aren't the model's.")
         return None
     return truth

@@ -1,8 +1,10 @@
-"""What a cohort can say about subtypes: which model, who shows one, and what follow-up allows."""
+"""What a cohort can say about subtypes: who shows one, and what follow-up allows."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
+from scipy.stats import MonteCarloMethod, fisher_exact, kruskal
 from sklearn.base import clone
 
 from ebmlib import outcomes
@@ -11,52 +13,12 @@ from ebmlib.evaluate.folds import cross_validate
 from ebmlib.models.base import OrderModel
 from ebmlib.notebook import describing
 from ebmlib.notebook.analysis import Analysis
-from ebmlib.notebook.findings.verdict import blends_subtypes
 from ebmlib.notebook.per_subtype import shown
 from ebmlib.outcomes import MIN_EVENTS, Endpoint
 from ebmlib.outcomes.change import MIN_PAIRS, later_visits, on_shared_biomarkers
 
 FEWEST_FOLLOWED = 5  # in a subtype, for it to have a hazard ratio
 SEARCH_UP_TO = 50_000  # subjects times biomarkers, for a search that the study didn't ask for
-
-
-def needs_whole_cohort(analysis: Analysis) -> None:
-    if analysis.subgroup != "all":
-        analysis.stop(
-            "Subtypes are sought in the whole cohort only, since selecting a subgroup can make "
-            "or hide them."
-        )
-
-
-def is_exploratory(analysis: Analysis) -> bool:
-    """Whether the subtypes are the notebook's own, and not those of the study's model."""
-    return not analysis.saved and analysis.study.subtypes is None
-
-
-def model_for(analysis: Analysis, search: OrderModel) -> OrderModel:
-    """The saved model, or the study's if that settles the number, or else `search`, fitted."""
-    if analysis.saved and len(analysis.saved.subtypes_) == 1:
-        analysis.stop("The saved model has one order, and a run that applies it fits no subtypes.")
-    if not analysis.saved and analysis.study.subtypes == 1:
-        analysis.stop("The study sets subtypes = 1, so none are sought.")
-    if is_exploratory(analysis) and len(analysis.X) * len(analysis.labels) > SEARCH_UP_TO:
-        analysis.stop(
-            'On a cohort this large, subtypes are sought only if the study sets subtypes = "auto".'
-        )
-    own = analysis.model
-    # A joint fit of one order has tried two already, on the halves that a search would draw.
-    if not is_exploratory(analysis) or (own.kind == "joint" and not blends_subtypes(own)):
-        return own
-    model = analysis.fit(search, subgroup="all")
-    analysis.model_name = "exploratory joint model"
-    if len(model.subtypes_) > 1:
-        analysis.warn_of_new(model, "In the exploratory search for subtypes")
-    return model
-
-
-def needs_subtypes(analysis: Analysis, model: OrderModel) -> None:
-    if len(model.subtypes_) == 1:
-        analysis.stop("With no subtypes, there are none to describe or to follow over time.")
 
 
 def who_is_in(analysis: Analysis, model: OrderModel, staged: pd.DataFrame) -> pd.DataFrame:
@@ -76,6 +38,29 @@ def who_is_in(analysis: Analysis, model: OrderModel, staged: pd.DataFrame) -> pd
     }
     rows = describing.summarise(about, about).index
     return pd.DataFrame(columns, rows).fillna("").rename_axis("characteristic")
+
+
+def covariate_tests(covariates: pd.DataFrame, subtype: pd.Series, seed: int = 0) -> pd.DataFrame:
+    """Whether the subtypes differ in each covariate. Rows with no `subtype` aren't counted.
+
+    Holm's correction keeps the chance of any false alarm among all the tests at 5%.
+    """
+    rows = {}
+    for name, column in covariates[subtype.notna()].items():
+        known = column.dropna()
+        if known.nunique() < 2 or subtype[known.index].nunique() < 2:
+            continue
+        if pd.api.types.is_numeric_dtype(known) and known.nunique() > 2:
+            test, result = "Kruskal-Wallis", kruskal(*(own for _, own in known.groupby(subtype)))
+        else:
+            counts = pd.crosstab(known, subtype[known.index])
+            sampled = MonteCarloMethod(n_resamples=99_999, rng=np.random.default_rng(seed))
+            method = None if counts.shape == (2, 2) else sampled
+            test, result = "Fisher's exact", fisher_exact(counts, method=method)
+        rows[name] = test, len(known), result.pvalue
+    table = pd.DataFrame.from_dict(rows, "index", columns=["test", "n", "p"]).sort_values("p")
+    holm = (table["p"] * np.arange(len(table), 0, -1)).cummax().clip(upper=1)
+    return table.assign(corrected_p=holm).rename_axis("covariate")
 
 
 def at_two_visits(analysis: Analysis, model: OrderModel) -> pd.DataFrame:
@@ -143,7 +128,7 @@ def followed(analysis: Analysis, model: OrderModel) -> Iterator[tuple[Endpoint, 
     It has `_time`, `_event`, `progress`, `subtype`, and the baseline diagnosis as `group`.
     """
     if not (endpoints := outcomes.endpoints(analysis.cohort)):
-        analysis.skip("Subtype can't be set against conversion, since there is no follow-up.")
+        analysis.say("Subtype can't be set against an outcome, since there is no follow-up.")
         return
     try:
         staged = _for_prediction(analysis, model)

@@ -1,48 +1,82 @@
 """A table's numbers and headings as a journal would print them."""
 
+import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 MAX_ROWS = 200
+_HEADINGS = {
+    "n": "Subjects",
+    "n_events": "Events",
+    "n_converters": "With the outcome",
+    "n_stable": "Without it",
+    "endpoint": "Outcome",
+    "threshold": "Positive from stage",
+    "separates": "Clearly changes",
+    "gain_se": "Its standard error",
+    "adjusted_n": "Subjects when adjusted",
+    "p": "p-value",
+    "adjusted_p": "Adjusted p-value",
+    "corrected_p": "Corrected p-value",
+    "p_for_subtypes": "p-value for subtypes",
+    "halves_kendall_distance": "Kendall distance between halves",
+    "halves_correlation": "Correlation between halves",
+}
+_SPELT = {"auc": "AUC", "ess": "ESS", "rhat": "R-hat", "sd": "SD", "meier": "Meier"}
 
 
-def _number(value: Any) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
-def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
-    """Fold `x_low` and `x_high` into `x`, as a journal would print them."""
-    table = table.copy()
-    for name in list(table):
-        ends = [f"{name}_low", f"{name}_high"]
-        if set(ends) <= set(table):
-            middle, low, high = (
-                table[column].astype(object).map(_number) for column in (name, *ends)
-            )
-            to = " to " if low.astype(str).str.startswith("-").any() else "\u2013"
-            table[name] = middle.mask(low != "", middle + " (" + low + to + high + ")")
-            table = table.drop(columns=ends)
-    return table
+def _rounding(name: Any, numbers: pd.Series) -> Callable[[float], str]:
+    """One number of decimals for a whole column, unless its values differ too much in size."""
+    if re.fullmatch(r"(?i)(\w+_)?p([_ -]value|_for_\w+)?", str(name)):
+        return lambda value: p_value(value).removeprefix("p ").removeprefix("= ")
+    sizes = numbers.abs()[lambda own: (own > 0) & (own < math.inf)]
+    if (sizes % 1 == 0).all():
+        return "{:z.0f}".format
+    if name == "years":
+        return "{:z.1f}".format
+    if sizes.max() > min(100, max(10, 200 * sizes.min())):
+        return lambda value: f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    decimals = 1 if sizes.median() >= 10 else 2
+    return f"{{:z.{max(decimals, 1 - math.floor(math.log10(sizes.max())))}f}}".format
+
+
+def _text(column: pd.Series, like: pd.Series) -> pd.Series:
+    """The `column`, rounded as the column `like` is."""
+    if pd.api.types.is_bool_dtype(like):
+        form: Callable[[Any], str] = {True: "yes", False: "no"}.__getitem__
+    else:
+        form = _rounding(like.name, like.dropna()) if pd.api.types.is_float_dtype(like) else str
+    return column.astype(object).map(lambda value: "" if pd.isna(value) else form(value))
+
+
+def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """As text, with `x_low` and `x_high` folded into `x`."""
+    table = table.infer_objects()
+    text = table.apply(lambda column: _text(column, column)).astype(object)
+    for name in table:
+        if {*(ends := [f"{name}_low", f"{name}_high"])} <= {*table}:
+            low, high = (_text(table[end], table[name]) for end in ends)
+            to = " to " if (table[ends[0]] < 0).any() else "\u2013"
+            text[name] = text[name].mask(low != "", text[name] + " (" + low + to + high + ")")
+            text = text.drop(columns=ends)
+    return text
 
 
 def heading(column: Any) -> str:
-    """Our own column names in words. Any other name is a user's, and stays as it is."""
-    if not re.fullmatch("[a-z_]+", str(column)):
-        return str(column)
-    spelt = {"auc": "AUC", "ess": "ESS", "rhat": "R-hat", "sd": "SD"}
-    spelt |= {"kaplan": "Kaplan", "meier": "Meier"}
-    return " ".join(spelt.get(word, word) for word in column.split("_"))
+    """A name in code, in words. Any other stays as it is."""
+    if not re.fullmatch("[a-z][a-z_ :-]*", name := str(column)):
+        return name
+    words = _HEADINGS.get(name) or " ".join(_SPELT.get(word, word) for word in name.split("_"))
+    return words if words.startswith("p-") else words[0].upper() + words[1:]
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """The first MAX_ROWS rows, with any named index as columns."""
-    flat = _with_intervals(table.reset_index() if any(table.index.names) else table)
-    return flat.head(MAX_ROWS).astype(object).map(_number).rename_axis(columns=None)
+    """The first MAX_ROWS rows, under headings in words."""
+    return with_intervals(table.head(MAX_ROWS)).rename(columns=heading).rename_axis(columns=None)

@@ -1,46 +1,59 @@
-"""The cohort and its order, in words."""
+"""Showing an order, and saying how it compares with another and whether its fit converged."""
 
 import pandas as pd
 
+from ebmlib import plots
 from ebmlib.evaluate.comparisons import SubgroupComparison
+from ebmlib.evaluate.replication import OrderComparison
 from ebmlib.models.base import OrderModel
-from ebmlib.notebook.findings.verdict import unless_established
-from ebmlib.study.cohort import Cohort
-from ebmlib.study.settings import Biomarker
+from ebmlib.notebook.analysis import Analysis
+from ebmlib.notebook.findings.verdict import Labels, unless_established
+from ebmlib.notebook.findings.words import listed
+from ebmlib.notebook.table_text import p_value
+
+_VERBS = {"agrees": "agrees with", "disagrees": "disagrees with"}
+_LEGIBLE_ROWS = 30  # in the summary's figure
 
 
-def steps(marker: Biomarker) -> str:
-    done = [f"divided by {marker.divide_by}"] if marker.divide_by else []
-    done += ["logged"] if marker.log else []
-    return ", ".join(done + [f"adjusted for {name}" for name in marker.adjust_for])
+def show_order(analysis: Analysis) -> None:
+    """The diagram and the table of the model's order. The summary may get only some rows."""
+    model, doubt = analysis.model, unless_established(analysis.model)
+    colours = " Colours and digits are levels." if analysis.study.has_levels else ""
+    caption = f"Where each event falls in the order{doubt}. Paler is less likely.{colours}"
+    fits = model.events_["biomarker"].nunique() <= _LEGIBLE_ROWS
+    ax = plots.order(model, labels=analysis.labels)
+    analysis.figure(ax, caption, "order", lead=fits, report="Order")
+    if not fits:
+        ax = plots.order(model, labels=analysis.labels, most=_LEGIBLE_ROWS)
+        analysis.figure(ax, caption, "order_in_brief", lead=True, report="Order")
+    caption = f"The best-fitting order, with 90% intervals{doubt}."
+    analysis.table(analysis.order_table(model), caption, "order", report="Order")
 
 
-def levels(marker: Biomarker) -> str:
-    stated = ", ".join(f"{level:.10g}" for level in marker.levels or marker.z_levels or [])
-    return f"{stated} SD from the controls" if marker.z_levels else stated
+def agreement(result: OrderComparison, labels: Labels, other: str, ours: str) -> str:
+    """Whether the `other` fit bears out the pairs of events that `ours` is sure of."""
+    pairs, against = result.pairs, result.pairs[result.pairs["contradicted"]]
+    text = f"{other} {_VERBS.get(result.verdict, 'neither confirms nor refutes')} {ours}"
+    if len(pairs):
+        text += (
+            f": it confirms {pairs['confirmed'].sum()} of its {len(pairs)} sure pairs of events, "
+            f"and contradicts {len(against) or 'none'}"
+        )
+    if len(against):
+        worst = against.sort_values("second_probability").iloc[0]
+        text += f", as by putting {labels[worst['later']]} before {labels[worst['earlier']]}"
+        text += "" if against["beyond_chance"].any() else ", which chance could give"
+    if result.opposite:
+        text += f". {listed([labels[name] for name in result.opposite], 3)} moved the opposite way"
+    return f"{text}."
 
 
-def cohort_size(cohort: Cohort, subgroup: str) -> str:
-    members = cohort.members(subgroup)
-    counts = cohort.groups[members].value_counts().sort_index().rename(cohort.study.group_name)
-    sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
-    text = f"The analysis has {members.sum()} subjects{f' ({sizes})' if cohort.diagnosed else ''}"
-    if cohort.fits_visits():
-        text += f", with {cohort.fit_arguments(subgroup=subgroup)['subset'].sum()} visits,"
-    return f"{text} and {len(cohort.study.biomarkers)} biomarkers."
-
-
-def subgroups_differ(
-    name: str, comparison: SubgroupComparison, built_in: bool, model: OrderModel
-) -> str:
-    verdict = (
-        "more than chance explains" if comparison.p_value < 0.05 else "which chance could explain"
-    )
+def subgroups_differ(name: str, comparison: SubgroupComparison, built_in: bool) -> str:
+    differs = "differs" if comparison.p_value < 0.05 else "isn't shown to differ"
     caveat = ", though selecting on a biomarker builds some difference in" if built_in else ""
     return (
-        f"The orders inside and outside the subgroup {name} differ on {comparison.distance:.0%} "
-        f"of the pairs of events, {verdict} (permutation p = {comparison.p_value:.3f}){caveat}"
-        f"{unless_established(model)}."
+        f"The order in {name} {differs} from everyone else's (permutation test, "
+        f"{p_value(comparison.p_value)}; Kendall distance {comparison.distance:.2f}){caveat}."
     )
 
 
@@ -49,10 +62,6 @@ def convergence(model: OrderModel) -> str:
     outcome = "has converged" if model.converged_ else "has not converged"
     if "monte_carlo_error" in diagnostics:
         error = diagnostics["monte_carlo_error"].max()
-        return (
-            f"The largest Monte Carlo error of a pair's order is {error:.3f}, so the fit {outcome}."
-        )
+        return f"The largest Monte Carlo error of a pair's order is {error:.3f}. The fit {outcome}."
     rhat, ess = diagnostics["rhat"].max(), diagnostics["ess"].min()
-    return (
-        f"The worst R-hat is {rhat:.3f} and the smallest ESS is {ess:,.0f}, so the fit {outcome}."
-    )
+    return f"The worst R-hat is {rhat:.3f}, and the smallest ESS {ess:,.0f}. The fit {outcome}."

@@ -1,42 +1,17 @@
-"""What stages predict, in words. Each sentence carries its own caveats."""
+"""What stages predict, in words that go no further than the intervals."""
 
 import pandas as pd
 
-from ebmlib.notebook.findings.stages import with_interval
-from ebmlib.outcomes import Endpoint
+from ebmlib.evaluate.added_value import BEST
+from ebmlib.evaluate.calibration import EVERYONE
+from ebmlib.notebook.findings.words import listed, with_interval
+from ebmlib.outcomes import MIN_EVENTS, Endpoint
 from ebmlib.outcomes.hazards import EVENTS_PER_VARIABLE, Hazards
-from ebmlib.study.settings import Study
 
-HELD_OUT_STAGE = "the baseline stage by a model that never saw the subject"
-_LOOK_AHEAD = "the stage looks ahead to a later visit"
-
-
-def looks_ahead(study: Study) -> bool:
-    return any(marker.needs_follow_up for marker in study.biomarkers.values())
-
-
-def caveat(study: Study) -> str:
-    """For a caption or a sentence about prediction from the baseline stage."""
-    return f"; {_LOOK_AHEAD}, which may flatter it" if looks_ahead(study) else ""
-
-
-def unadjusted(study: Study, endpoint: Endpoint) -> str:
-    """For a measure that pools subjects who start with different diagnoses."""
-    pooled = study.diagnosed and not endpoint.is_conversion
-    return ", not adjusted for baseline diagnosis" if pooled else ""
-
-
-def cause_specific(endpoint: Endpoint) -> str:
-    """The word, if any, that goes before a measure in which a competing event ends follow-up."""
-    return "" if endpoint.competed is None else "cause-specific "
-
-
-def competing_note(endpoints: list[Endpoint]) -> str:
-    """The same, for the caption that the endpoints' tables share."""
-    flags = [endpoint.competed is not None for endpoint in endpoints]
-    if not any(flags):
-        return ""
-    return ", cause-specific" if all(flags) else ", cause-specific where an event competes"
+LOOKS_AHEAD = (
+    "Some biomarkers need a later visit, which may flatter what the baseline stage predicts."
+)
+NO_RIVAL = "No competing event is named, so risks are too high if many people die first."
 
 
 def competing_events(endpoints: list[Endpoint]) -> str:
@@ -48,79 +23,57 @@ def competing_events(endpoints: list[Endpoint]) -> str:
     )
 
 
-def table_2_caption(study: Study, saved: bool, held_out: bool) -> str:
-    if held_out:
-        return f"Table 2. Prediction from {HELD_OUT_STAGE}, with 95% intervals{caveat(study)}:"
-    thresholds = (
-        "at the saved model's thresholds"
-        if saved
-        else "at thresholds chosen in sample, which flatters the accuracies"
-    )
-    return (
-        f"Table 2. Prediction from baseline stage, with 95% intervals, {thresholds}{caveat(study)}:"
-    )
+def predicts(
+    endpoint: Endpoint, row: pd.Series | None, added: pd.DataFrame | None, first: bool
+) -> str:
+    """`row` has the stage's concordance, and `added` is from `Forecasts.added_value`."""
+    what = f"who moves from {endpoint.title}" if endpoint.is_conversion else endpoint.name
+    if (n_events := endpoint.event.sum()) < 2 * MIN_EVENTS or row is None:
+        return f"With {n_events} cases, the data can't say whether stage predicts {what}."
+    scale = ", where 0.5 is chance and 1 perfect" if first else ""
+    fitted = ", not cross-validated" if "not cross-validated" in row["method"] else ""
+    figure = f"(concordance {row['concordance']:.2f}{fitted}{scale})"
+    if row["concordance_high"] < 0.5:
+        return f"A lower stage, not a higher, predicts {what} {figure}."
+    if row["concordance_low"] <= 0.5:
+        return f"Stage isn't shown to predict {what} {figure}."
+    if added is None:
+        return f"Stage predicts {what} {figure}."
+    lead = added.set_index("predictors").loc[BEST]
+    versus = "but not clearly better"
+    if lead["lead_of_progress_low"] > 0 or lead["lead_of_progress_high"] < 0:
+        versus = "and better" if lead["lead_of_progress"] > 0 else "but worse"
+    return f"Stage predicts {what} {figure}, {versus} than the best single biomarker."
 
 
-def _ratio(result: Hazards) -> tuple[str, list[str]]:
-    """The stage's ratio, adjusted if that could be done, and what qualifies it."""
+def hazard_ratio(endpoint: Endpoint, result: Hazards, landmark: float | None = None) -> str:
+    """The stage's ratio, adjusted if that could be done, and counted from any `landmark`."""
     row, prefix = result.table.iloc[0], "adjusted_" if result.model else ""
     name, n_events = f"{prefix}hazard_ratio", row[f"{prefix}n_events"]
-    remarks = [f"from {n_events} events in {row[f'{prefix}n']} subjects"]
-    if n_events < EVENTS_PER_VARIABLE * (1 + len(result.covariates)):
-        remarks.append("too few for a stable estimate")
-    if row[f"{name}_low"] <= 1 <= row[f"{name}_high"]:
-        remarks.append("and compatible with no effect")
-    return with_interval(row, name), remarks
-
-
-def listed(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
-
-
-def _adjustment(result: Hazards) -> str:
-    names = ["baseline diagnosis"] if result.by_diagnosis else []
-    names += result.covariates
-    return f"adjusted for {listed(names)}" if names else "with no adjustment"
-
-
-def hazard_ratio(
-    study: Study,
-    endpoint: Endpoint,
-    result: Hazards,
-    landmarks: list[tuple[Endpoint, Hazards]],
-    held_out: bool = False,
-) -> str:
-    ratio, remarks = _ratio(result)
-    text = (
-        f"{endpoint.title}: {_adjustment(result)}, the {cause_specific(endpoint)}hazard ratio "
-        f"per {'held-out ' if held_out else ''}stage is {ratio}, {', '.join(remarks)}"
+    others = ["baseline diagnosis"] * result.by_diagnosis + result.covariates
+    how = f"adjusted for {listed(others, 4)}" if others else "unadjusted"
+    how = how if landmark is None else f"counted from month {landmark:g}"
+    kind = "cause-specific " if endpoint.competitors else ""
+    doubts = {
+        f" from {n_events} events": True,
+        ", too few for a stable estimate": n_events
+        < EVENTS_PER_VARIABLE * (1 + len(result.covariates)),
+        ", and compatible with no effect": row[f"{name}_low"] <= 1 <= row[f"{name}_high"],
+        "; it is an average, as the effect seems to change over time": (
+            result.proportionality().get("stage", 1) < 0.05
+        ),
+    }
+    return (
+        f"{endpoint.title}: {how}, the {kind}hazard ratio per stage is {with_interval(row, name)},"
+        f"{''.join(text for text, holds in doubts.items() if holds)}."
     )
-    if result.proportionality().get("stage", 1) < 0.05:
-        text += "; it is an average, as the effect seems to change over time"
-    if not looks_ahead(study):
-        return f"{text}."
-    for restarted, later in landmarks:
-        if (restarted.name, restarted.is_conversion) == (endpoint.name, endpoint.is_conversion):
-            ratio, remarks = _ratio(later)
-            return (
-                f"{text}; but {_LOOK_AHEAD}, and counted from month {study.analysis.landmark:g} "
-                f"the ratio is {ratio}, {', '.join(remarks)}."
-            )
-    return f"{text}; but {_LOOK_AHEAD}, and the later events are too few to correct for that."
 
 
-def concordance(study: Study, endpoint: Endpoint, table: pd.DataFrame) -> str:
-    """`table` is from `held_out.concordance`."""
-    rows = table.set_index("method")
-    own = f"stage, {study.model} model"
-    row = rows.loc[own] if own in rows.index else rows.iloc[0]
-    how = "cross-validated" if own in rows.index else rows.index[0].removeprefix("stage, ")
-    measure = f"{cause_specific(endpoint)}concordance"
-    text = f"the stage's {measure} ({how}) is {with_interval(row, 'concordance')}"
-    if row["concordance_low"] <= 0.5 <= row["concordance_high"]:
-        text += ", which chance could give"
-    if "logistic regression" in rows.index:
-        plain = rows.at["logistic regression", "concordance"]
-        text += f", beside {plain:.2f} for a logistic regression"
-    text += f", from {endpoint.event.sum()} events{unadjusted(study, endpoint)}"
-    return f"{endpoint.title}: {text}{caveat(study)}."
+def calibration(endpoint: Endpoint, table: pd.DataFrame) -> str:
+    """`table` is from `calibration.calibration`."""
+    everyone = table.set_index("risk_group").loc[EVERYONE]
+    return (
+        f"{endpoint.title}: by {everyone['months']:g} months, the cross-validated risk averages "
+        f"{everyone['predicted']:.0%}, against {with_interval(everyone, 'observed', '.0%')} "
+        "observed."
+    )

@@ -1,80 +1,61 @@
-"""Stages, and how they change, in words."""
-
-from collections.abc import Mapping
+"""The cohort, its stages, and how they change, in words."""
 
 import pandas as pd
 
-from ebmlib.models.base import OrderModel
-from ebmlib.notebook.findings.verdict import unless_established
+from ebmlib.notebook.findings.words import with_interval
 from ebmlib.outcomes.change import too_wide
-
-SEEN_LATER = "patients are taken once diagnosed and controls at baseline, so this is no forecast"
-SET_OFFSETS = "a new site's controls set its offsets, which flatters accuracy on those controls"
+from ebmlib.study.cohort import Cohort
 
 
-def with_interval(row: Mapping[str, float] | pd.Series, name: str, form: str = ".2f") -> str:
-    value, low, high = (format(row[name + end], form) for end in ("", "_low", "_high"))
-    return f"{value} (95% interval {low} to {high})"
-
-
-def separation(
-    result: Mapping[str, float], is_patient: pd.Series, saved: bool, adapted: bool = False
-) -> str:
-    """`result` is from `outcomes.accuracy`. An `adapted` model has offsets for a new site."""
-    sizes = f"{is_patient.sum()} patients against {(~is_patient).sum()} controls"
-    if not saved:
-        return (
-            "In sample, where the fit and the choice of threshold both flatter it, the stage has "
-            f"an AUC of {result['auc']:.2f} for {sizes}, and a balanced accuracy of "
-            f"{result['balanced_accuracy']:.0%} at stage {result['threshold']} or above."
-        )
-    ranks = f"The saved model's stage has an AUC of {with_interval(result, 'auc')} for {sizes}"
-    caveat = f"; {SET_OFFSETS}" if adapted else ""
-    if "threshold" not in result:
-        return f"{ranks}; it holds no threshold, so no accuracy is given{caveat}."
+def cohort_size(cohort: Cohort, subgroup: str) -> str:
+    members = cohort.members(subgroup)
+    counts = cohort.groups[members].value_counts().sort_index().rename(cohort.study.group_name)
+    sizes = ", ".join(f"{name}: {count}" for name, count in counts.items())
+    sizes += ", at their worst" if cohort.sees_later_visits("paper") else ""
+    text = f"{members.sum()} subjects{f' ({sizes})' if cohort.diagnosed else ''}"
+    if cohort.fits_visits():
+        text += f", {cohort.fit_arguments(subgroup=subgroup)['subset'].sum()} visits"
+    level = " or reaching a level" if cohort.study.has_levels else ""
     return (
-        f"{ranks}, and a balanced accuracy of {with_interval(result, 'balanced_accuracy', '.0%')} "
-        f"at its saved threshold, stage {result['threshold']} or above{caveat}."
+        f"{text} and {len(cohort.study.biomarkers)} biomarkers. An event is a biomarker turning "
+        f"abnormal{level}."
     )
 
 
-def held_out_separation(validated: pd.DataFrame, fitted_later: bool = False) -> str:
-    later = f"; {SEEN_LATER}" if fitted_later else ""
-    stage, progress, plain = (validated.iloc[row] for row in (0, 1, -1))
+def separation(cohort: Cohort, row: pd.Series, how: str) -> str:
+    """`row` has the stage's AUC for patients against controls."""
+    tells = "tells" if row["auc_low"] > 0.5 else "isn't shown to tell"
+    patients, controls = map(cohort.study.group_name, ("patient", "control"))
     return (
-        f"Cross-validated, the AUC for patients against controls is {with_interval(stage, 'auc')} "
-        f"for the stage, {progress['auc']:.2f} for continuous progress and {plain['auc']:.2f} for "
-        f"a logistic regression, all flattered if a biomarker helped to make the diagnosis{later}."
+        f"Stage {tells} {patients} from {controls}, with an AUC of {with_interval(row, 'auc')} "
+        f"{how}. That is flattered if a biomarker helped to make the diagnosis."
     )
 
 
-def stage_changes(
-    counts: pd.Series, n_subjects: int, spans: list[tuple[int, int]], fitted_later: bool = False
-) -> str:
+def stage_changes(counts: pd.Series, spans: list[tuple[int, int]], fitted_later: bool) -> str:
     share = counts / counts["n"]
     beyond = f"{share['fell']:.0%} beyond the order's uncertainty"
     if too_wide(spans):
         beyond = "the order is too uncertain to judge which falls matter"
-    seen = "; the fit saw later visits, so this is no independent test" if fitted_later else ""
+    seen = " The fit saw later visits, so this is no independent test." if fitted_later else ""
     return (
-        f"Among the {counts['n']} of {n_subjects} subjects who were measured again near month "
-        f"{counts.name}, the stage rose in {share['rose']:.0%} and fell in "
-        f"{share['fell'] + share['fell within the band']:.0%} ({beyond}){seen}."
+        f"Among the {counts['n']} subjects who were measured again near month {counts.name}, the "
+        f"stage rose in {share['rose']:.0%} and fell in "
+        f"{share['fell'] + share['fell within the band']:.0%} ({beyond}).{seen}"
     )
 
 
-def unless_ordered(full: OrderModel, *reduced: OrderModel) -> str:
-    """With fewer biomarkers or visits, a fit may establish no order where the study's does."""
-    if all(model.has_order_ for model in (full, *reduced)):
-        return unless_established(full)
-    return ", but at least one of these orders is only a best guess"
-
-
-def reduced_model(title: str, row: pd.Series, full: OrderModel, reduced: OrderModel) -> str:
-    nearest = " from the nearest subtype" if len(full.subtypes_) > 1 else ""
+def duration(years: pd.DataFrame, labels: dict[str, str], where: str, own_order: bool) -> str:
+    """From a subtype's `years_`. Only events of the study's `own_order` are named."""
+    dated = years.dropna()
+    span, low, high = dated.iloc[-1]
+    which = "event" if len(dated) == len(years) else "event that can be dated"
+    ends = f"from the first {which} to the last, by a further model of all visits"
+    if own_order:
+        ends = f"from {labels[dated.index[0]]} to {labels[dated.index[-1]]}"
+    if high > 4 * low:
+        return f"The follow-up can't say well how long it takes{where} {ends}."
     return (
-        f"{title} ({row['biomarkers']:.0f} biomarkers, {row['n']:.0f} subjects): stages correlate "
-        f"at {row['rank_correlation_of_stages']:.2f} with the full model's, and "
-        f"{row['distance_to_full_order']:.0%} of the pairs of events change places{nearest}"
-        f"{unless_ordered(full, reduced)}."
+        f"At a typical pace{where}, it takes {span:.1f} years (90% interval {low:.1f} to "
+        f"{high:.1f}) {ends}."
     )

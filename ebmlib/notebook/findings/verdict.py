@@ -1,5 +1,6 @@
 """What the data establish about the order, in words. The report and `ebm fit` both say this."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,18 +9,17 @@ import pandas as pd
 
 from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.base import OrderModel
-from ebmlib.models.cautions import LEAST_AGREEMENT, MANY_MISFITS, hides_subtypes, shows_its_subtypes
+from ebmlib.models.cautions import LEAST_AGREEMENT, hides_subtypes, shows_its_subtypes
 from ebmlib.models.subtype import Subtype
 from ebmlib.notebook import per_subtype
+from ebmlib.notebook.findings.words import listed, n_words
 from ebmlib.plots.labels import event_labels
 
 SURE = 0.95
+BLEND = "Two subtypes fit clearly better than this one order, so it may be a blend or a minority's."
+_WORDS = 60  # for the order in the summary, or for all its subtypes' orders together
+_THIRDS = ["Probably early", "Probably midway", "Probably late", "Not placed"]
 type Labels = Mapping[Any, str]
-
-
-def listed(items: Sequence[str], most: int = 8, mark: str = ", ") -> str:
-    more = f"{mark}and {len(items) - most} more" if len(items) > most else ""
-    return mark.join(items[:most]) + more
 
 
 def _pairs(subtype: Subtype, labels: Labels) -> pd.DataFrame:
@@ -40,40 +40,67 @@ def pair_table(model: OrderModel, labels: Labels) -> pd.DataFrame:
     return per_subtype.stacked(model, lambda own: _pairs(own, event_labels(model, labels)))
 
 
-def _established(subtype: Subtype, labels: Labels, briefly: bool) -> str:
-    """A sentence's end: the sure tiers, or else the sure ends and pairs.
+def _examples(pairs: pd.DataFrame) -> str:
+    return listed([f"{row.first} before {row.second}" for row in pairs[:2].itertuples()])
 
-    A pair that follows from two others is left out. `briefly`, all are, for the likeliest order.
+
+def sure_steps(subtype: Subtype) -> list[np.ndarray]:
+    """Groups of positions, of which each surely precedes all later ones. Empty if there are none.
+
+    One vague event would join all the groups, so the vaguest are left out for as long as the
+    steps then state more pairs.
     """
-    sure = np.triu(subtype.precedence_.to_numpy() >= SURE)
-    names = np.array([labels[name] for name in subtype.order_], object)
-    cuts = [cut for cut in range(1, len(names)) if sure[:cut, cut:].all()]
-    found = sure & subtype.free_pairs
-    if len(cuts) >= 2 or (cuts and found.sum() == found[: cuts[0], cuts[0] :].sum()):
-        return ": first " + listed(
-            [listed(list(tier)) for tier in np.split(names, cuts)], 14, "; then "
-        )
-    if briefly:
-        return f"; with doubts about the rest, its likeliest order is {listed(list(names), 8)}"
-    direct, clauses = found & ~(sure @ sure), []
-    if 1 in cuts:
-        direct[0] = False
-        clauses.append(f"{names[0]} before all the others")
-    if len(names) - 1 in cuts:
-        direct[:, -1] = False
-        clauses.append(f"{names[-1]} after all the others")
-    earlier: dict[str, list[str]] = {}  # by the events that follow them
-    for name, row in zip(names, direct, strict=True):
-        if row.any():
-            earlier.setdefault(listed(list(names[row]), 5), []).append(name)
-    clauses += [f"{listed(before, 5)} before {after}" for after, before in earlier.items()]
-    return ": " + listed(clauses, 6, "; ")
+    doubtful, free = np.triu(subtype.precedence_.to_numpy() < SURE, 1), subtype.free_pairs
+    kept, best, most = np.arange(len(free)), [], 0
+    while len(kept) > 1:
+        among, places = doubtful[np.ix_(kept, kept)], np.arange(len(kept))
+        reach = np.maximum.accumulate(np.where(among, places, places[:, None]).max(axis=1))
+        steps = np.split(kept, places[reach == places][:-1] + 1)
+        stated = free[np.ix_(kept, kept)].sum() - sum(free[np.ix_(own, own)].sum() for own in steps)
+        if stated > most:
+            best, most = steps, stated
+        kept = np.delete(kept, (among | among.T).sum(axis=1).argmax())
+    return best
 
 
-def _shaky(model: OrderModel) -> list[int]:
-    """The subtypes on whose members two random halves of the cohort don't agree."""
-    correlations = per_subtype.shares(model)["halves_correlation"]
-    return list(correlations.index[correlations < LEAST_AGREEMENT])
+def _roughly(subtype: Subtype) -> np.ndarray:
+    """Which third of the order each event tends to lie in."""
+    shares = subtype.positional_variance_.to_numpy()
+    thirds = 3 * (np.arange(len(shares)) + 0.5) // len(shares)
+    in_third = shares @ (thirds[:, None] == np.arange(3))
+    return np.array(_THIRDS)[np.where(in_third.max(axis=1) >= 2 / 3, in_third.argmax(axis=1), 3)]
+
+
+def _course(subtype: Subtype, labels: Labels, words: int, with_rest: bool) -> str:
+    """The sure steps, with as many names as fit the `words`."""
+    names = np.array([textwrap.shorten(labels[name], 60) for name in subtype.order_], object)
+    if not (steps := sure_steps(subtype)):
+        return "none can be named."
+    rest = np.setdiff1d(np.arange(len(names)), np.concatenate(steps))
+    where = _roughly(subtype)[rest]
+    for most, ends in [(20, 20), (5, 20), (3, 20), (2, 4), (1, 3), (1, 2), (1, 1)]:
+        parts = [listed(list(names[step]), most) for step in steps]
+        if len(parts) > 2 * ends + 1:
+            parts[ends:-ends] = [f"{len(parts) - 2 * ends} more steps"]
+        text = f"{'' if len(rest) else 'first '}{'; then '.join(parts)}."
+        if with_rest and most > 1:
+            for title in sorted(set(where), key=_THIRDS.index):
+                text += f" {title}: {listed(list(names[rest[where == title]]), most)}."
+        elif len(rest):
+            text += f" That leaves {len(rest)} unplaced."
+        if n_words(text) <= words:
+            break
+    return text
+
+
+def _shaky(model: OrderModel) -> bool:
+    """Whether two random halves of the cohort disagree on who is in a subtype."""
+    several = len(model.subtypes_) > 1
+    return several and (per_subtype.shares(model)["halves_correlation"] < LEAST_AGREEMENT).any()
+
+
+def _shows_its_subtypes(model: OrderModel) -> bool:
+    return shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_))
 
 
 def blends_subtypes(model: OrderModel) -> bool:
@@ -81,97 +108,82 @@ def blends_subtypes(model: OrderModel) -> bool:
     return len(model.subtypes_) == 1 and hides_subtypes(model.evidence_.to_numpy())
 
 
+def doubt(model: OrderModel) -> str:
+    """What stands against the model's order or subtypes as a whole, if anything."""
+    doubts = {
+        "no order is established": not model.has_order_,
+        "two subtypes fit clearly better": blends_subtypes(model),
+        "these subtypes are not established": not _shows_its_subtypes(model),
+        "these subtypes may not replicate": _shaky(model),
+    }
+    return next((text for text, holds in doubts.items() if holds), "")
+
+
 def unless_established(model: OrderModel) -> str:
-    """The end of any sentence or caption that states an order, or rests on it."""
-    if not model.has_order_:
-        return ", but no order is established here"
-    if blends_subtypes(model):
-        return ", but two subtypes fit clearly better than this one order"
-    if not shows_its_subtypes(model.evidence_.to_numpy(), len(model.subtypes_)):
-        return ", but these subtypes are not established"
-    if len(model.subtypes_) > 1 and _shaky(model):
-        return ", but these subtypes may not replicate"
-    return ""
+    """The end of a sentence or caption that shows an order."""
+    return doubt(model) and f", but {doubt(model)}"
 
 
-def _caveats(model: OrderModel, selectors: Sequence[str]) -> list[str]:
-    found = []
-    if not model.converged_:
-        found.append("the fit did not converge")
-    if model.kind == "paper" and not model.get_params()["n_resamples"]:
-        found.append("these figures hold the distributions fixed, and so are too sure")
-    if blends_subtypes(model):
-        found.append(
-            "two subtypes fit clearly better, so this may be a minority's order or a blend"
-        )
-    elif (model.misfit_share_ or 0) >= MANY_MISFITS:
-        found.append(
-            f"many subjects fit no single order ({model.misfit_share_:.0%} contradict this)"
-            if len(model.subtypes_) == 1
-            else f"{model.misfit_share_:.0%} of the subjects contradict every subtype"
-        )
-    if selectors:
-        found.append(f"selecting on {listed(selectors)} sets its place by construction")
-    return found
-
-
-def _clause(word: str, caveats: Sequence[str]) -> str:
-    return f", {word} {' and '.join(caveats)}" if caveats else ""
-
-
-def _gain_in_words(model: OrderModel, n_orders: int) -> str:
-    gain, error = model.evidence_.loc[n_orders, ["gain", "gain_se"]]
-    return f"a gain in log-likelihood of {gain:.3f} a visit, standard error {error:.3f}"
-
-
-def _in_full(subtype: Subtype, labels: Labels) -> str:
-    return listed([labels[name] for name in subtype.order_], 20)
-
-
-def _sure_of(
-    subtype: Subtype, labels: Labels, caveats: Sequence[str] = (), briefly: bool = False
-) -> str:
-    sure = _pairs(subtype, labels)["sure"]
-    if not sure.any():
+def order(model: OrderModel, labels: Labels, words: int = _WORDS) -> str:
+    """The answer: what is established of the order, or of each subtype's, and what is open."""
+    labels, count = event_labels(model, labels), len(model.subtypes_)
+    if not _shows_its_subtypes(model):
+        evidence = model.evidence_.to_numpy()
+        fewer = max((n for n in range(1, count) if gains_clearly(evidence, n)), default=1)
+        held = f"only {fewer}" if fewer > 1 else "only one order"
         return (
-            "finds that the biomarkers don't all change together, but is "
-            f"{SURE:.0%} sure of no pair of events{_clause('and', caveats)}"
+            f"The data don't establish the {count} subtypes that were asked for, "
+            f"{held if model.has_order_ else 'nor any order'}. Their orders are a best guess."
         )
-    which = " of different biomarkers" if len(subtype.biomarkers_) < len(subtype.order_) else ""
-    return (
-        f"is at least {SURE:.0%} sure of {sure.sum()} of the {len(sure)} pairs of events"
-        f"{which}{_clause('though', caveats)}{_established(subtype, labels, briefly)}"
-    )
-
-
-def _of_one_order(model: OrderModel, labels: Labels, caveats: list[str]) -> list[str]:
-    (only,), by = model.subtypes_, f"the {model.kind} model"
-    pairs, order = _pairs(only, labels), _in_full(only, labels)
-    if not model.has_order_:
-        return [
-            "The data establish no order: one order fits held-out subjects no better, beyond "
-            f"chance, than all biomarkers changing together ({_gain_in_words(model, 1)})"
-            f"{_clause('and', caveats)}.",
-            f"Stages rest on a best guess by {by}, which is not a finding: {order}.",
+    if count > 1:
+        each = words // min(count, 3)
+        courses = [
+            f"In subtype {n} ({own.share_:.0%}): {_course(own, labels, each, False)}"
+            for n, own in enumerate(model.subtypes_[: max(3, words // 30)], 1)
         ]
-    found = [f"{by.capitalize()} {_sure_of(only, labels, caveats)}."]
-    still_open = [f"{row.first} and {row.second}" for row in pairs[~pairs["sure"]].itertuples()]
-    if still_open:
-        found.append(f"Which comes first is open for: {listed(still_open, 10, '; ')}.")
+        return (
+            f"There are {count} subtypes, each with its own order{unless_established(model)}. "
+            f"These steps are at least {SURE:.0%} sure. {' '.join(courses)}"
+        )
+    (only,), pairs = model.subtypes_, _pairs(model.subtypes_[0], labels)
+    sure = pairs[pairs["sure"]].sort_values("probability", ascending=False, kind="stable")
+    some = f"{len(sure)} of the {len(pairs)} pairs of events"
+    if not model.has_order_:
+        text = (
+            "The data establish no order: they fit about as well if all biomarkers change "
+            "together. Stages rest on a best guess."
+        )
+        seeming = f" Still, {some} look {SURE:.0%} sure, such as {_examples(sure)}."
+        return text + (f"{seeming} Chance or unequal noise can give that." if len(sure) else "")
+    if steps := sure_steps(only):
+        within = ", though not the order within a step" * any(len(step) > 1 for step in steps)
+        text = f"These steps are at least {SURE:.0%} sure{within}: "
+        text += _course(only, labels, words, with_rest=True)
+    elif len(sure):
+        text = f"Only {some} have a {SURE:.0%} sure order, such as {_examples(sure)}."
+    else:
+        text = f"The biomarkers don't all change together, but no pair's order is {SURE:.0%} sure."
+    return f"{text} {BLEND}" if blends_subtypes(model) else text
+
+
+def pairs_in_words(model: OrderModel, labels: Labels) -> list[str]:
+    """How many pairs are sure, and any that the best-fitting order has against the odds."""
+    pairs = pair_table(model, labels)
+    if not model.has_order_ or not _shows_its_subtypes(model):
+        return []
+    which = " of different biomarkers" if model.events_["biomarker"].duplicated().any() else ""
+    which += " in all subtypes" if len(model.subtypes_) > 1 else ""
+    found = [
+        f"Of the {len(pairs)} pairs of events{which}, {pairs['sure'].sum()} have an order that is "
+        f"at least {SURE:.0%} sure."
+    ]
+    if len(against := pairs[pairs["probability"] < 0.4].sort_values("probability")):
         found.append(
-            f"With those doubts, the likeliest order by {by} is: {order}"
-            f"{unless_established(model)}."
+            f"The best-fitting order has {len(against)} pair(s) that are more probably the other "
+            f"way round, such as {_examples(against[:1])} (probability "
+            f"{against['probability'].min():.2f})."
         )
     return found
-
-
-def _why_no_subtypes(model: OrderModel) -> str:
-    if 2 not in model.evidence_.index:
-        return "No subtypes were sought, since there are too few subjects for two."
-    return (
-        "No subtypes were found, though a small or similar one could be missed: two orders don't "
-        f"fit held-out subjects clearly better than fewer ({_gain_in_words(model, 2)})."
-    )
 
 
 def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
@@ -182,80 +194,39 @@ def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
         "later": ours["position_low"] > theirs["position_high"],
     }
     parts = [
-        f"{listed([labels[name] for name in ours.index[rows]], 6)} clearly {way}"
+        f"{listed([labels[name] for name in ours.index[rows]], 3)} {way}"
         for way, rows in clear.items()
         if rows.any()
     ]
-    return ", and ".join(parts) or "no event that is clearly earlier or later"
+    return ", and ".join(parts) or "no event clearly earlier or later"
 
 
-def _of_subtypes(model: OrderModel, labels: Labels, caveats: list[str]) -> list[str]:
-    subtypes = dict(enumerate(model.subtypes_, 1))
-    count, evidence = len(subtypes), model.evidence_.to_numpy()
-    if not shows_its_subtypes(evidence, count):
-        fewer = max((n for n in range(1, count) if gains_clearly(evidence, n)), default=0)
-        nor = f", only {fewer}" if fewer > 1 else ", only one order"
-        nor = nor if model.has_order_ else ", nor any order"
-        guesses = [
-            f"in subtype {n} ({own.share_:.0%}), {_in_full(own, labels)}"
-            for n, own in subtypes.items()
-        ]
-        return [
-            f"The data don't establish the {count} subtypes that were asked for{nor}: they don't "
-            f"fit held-out subjects clearly better than fewer orders do "
-            f"({_gain_in_words(model, count)}){_clause('and', caveats)}.",
-            f"Stages rest on a best guess, which is not a finding: {'; '.join(guesses)}.",
-        ]
-    shaky = _shaky(model)
-    halves = (
-        f"but two random halves of the cohort don't agree on who is in subtype "
-        f"{' or '.join(map(str, shaky))}, which may not replicate"
-        if shaky
-        else "and two random halves of the cohort agree on who is in each"
-    )
-    correlations = ", ".join(f"{r:.2f}" for r in per_subtype.shares(model)["halves_correlation"])
-    found = [
-        f"The joint model {'hints at' if shaky else 'finds'} {count} subtypes. They fit held-out "
-        f"subjects better than fewer do ({_gain_in_words(model, count)}), {halves} "
-        f"(correlations of {correlations}){_clause('though', caveats)}."
+def subtypes(model: OrderModel, labels: Labels) -> list[str]:
+    """Whether a model that looked for subtypes found any, and what sets them apart."""
+    (largest, *others), labels = model.subtypes_, event_labels(model, labels)
+    if not others and 2 not in model.evidence_.index:
+        return ["No subtypes were sought, since there are too few subjects for two."]
+    if not others:
+        return ["No subtypes were found, though a small or similar one could be missed."]
+    if not _shows_its_subtypes(model):
+        return [f"{len(others) + 1} subtypes don't fit new subjects clearly better than fewer."]
+    shares = listed([f"{own.share_:.0%}" for own in model.subtypes_])
+    found = f"{len(others) + 1} subtypes with different orders ({shares} of subjects)"
+    if _shaky(model):
+        return [f"The data hint at {found}, but two random halves of the cohort disagree on them."]
+    return [f"The data show {found}, and two random halves of the cohort agree on them."] + [
+        f"Compared with subtype 1, subtype {number} has {_set_apart(own, largest, labels)}."
+        for number, own in enumerate(others, 2)
     ]
-    for number, subtype in subtypes.items():
-        low, high = subtype.share_interval_
-        doubts = [*(["it may not replicate"] if number in shaky else []), *caveats]
-        apart = f" and, compared with subtype 1, has {_set_apart(subtype, subtypes[1], labels)}"
-        found.append(
-            f"Subtype {number} has a share of {subtype.share_:.0%} (90% interval {low:.0%} to "
-            f"{high:.0%}){apart if number > 1 else ''}{_clause('though', doubts)}. "
-            f"In it, the model {_sure_of(subtype, labels, briefly=True)}."
-        )
-    return found
+
+
+def selection(selectors: Sequence[str]) -> str:
+    return f"Selecting on {listed(selectors, 3)} sets its place in the order by construction."
 
 
 def verdict(model: OrderModel, labels: Labels, selectors: Sequence[Any] = ()) -> list[str]:
-    """Whether there is an order, or several, what is sure of it, and what is open."""
-    labels = event_labels(model, labels)
-    caveats = _caveats(model, [labels[name] for name in selectors])
-    if len(model.subtypes_) > 1:
-        return _of_subtypes(model, labels, caveats)
-    sought = model.get_params().get("n_subtypes") == "auto"
-    return _of_one_order(model, labels, caveats) + ([_why_no_subtypes(model)] if sought else [])
-
-
-def disagreement(model: OrderModel, other: OrderModel, labels: Labels) -> str:
-    """Where another model puts an event outside this one's interval, or the other way round."""
-    ours, theirs = model.summary_, other.summary_.loc[model.order_]
-    agreed = ours["position"].between(theirs["position_low"], theirs["position_high"])
-    agreed &= theirs["position"].between(ours["position_low"], ours["position_high"])
-    if agreed.all():
-        return (
-            f"The {other.kind} model agrees: each puts every event within the other's 90% interval."
-        )
-    gaps = (ours["position"] - theirs["position"]).abs()[~agreed]
-    events = [
-        f"{labels[name]} at {theirs.at[name, 'position']} against {ours.at[name, 'position']}"
-        for name in gaps.sort_values(ascending=False, kind="stable").index
-    ]
-    return (
-        f"The {other.kind} model disagrees with the study's {model.kind} model on {len(events)} of "
-        f"{len(ours)} positions, which so depend on the method: it puts {listed(events, 5, '; ')}."
-    )
+    """All of the above, at length, for `ebm fit`."""
+    found = [order(model, labels, words=300), *pairs_in_words(model, labels)]
+    if model.get_params().get("n_subtypes", 1) != 1:
+        found += subtypes(model, labels)
+    return found + ([selection([labels[name] for name in selectors])] if selectors else [])
