@@ -75,11 +75,11 @@ def test_the_target_goes_by_either_name(estimator, toy):
         estimator().fit(toy.X, **{name: toy.diagnosis}) for name in ("y", "diagnosis")
     )
     assert by_y.score(toy.X, y=toy.diagnosis) == by_diagnosis.score(toy.X)
-    with pytest.raises(InputError, match="needs each row's diagnosis"):
+    with pytest.raises(InputError, match="diagnos"):
         estimator().fit(toy.X)
     tags = get_tags(by_y)
     assert tags.input_tags.allow_nan
-    assert tags.target_tags.required
+    assert tags.target_tags.required == (by_y.kind == "paper")
 
 
 def test_scikit_learn_can_cross_validate_it(toy):

@@ -60,7 +60,7 @@ def test_two_opposite_orders_are_reported(estimator):
     X, y, _ = ebmlib.toy_cohort(400, 6, effect=3)
     assert estimator().fit(X, y).misfit_share_ < 0.05
     X.iloc[::2] = X.iloc[::2, ::-1].to_numpy()
-    with pytest.warns(FitWarning, match="fit no single order"):
+    with pytest.warns(FitWarning, match="fits no single order"):
         estimator().fit(X, y)
 
 

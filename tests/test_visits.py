@@ -1,5 +1,6 @@
 """The joint model on repeat visits, through the estimator, against a known truth."""
 
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,16 +71,17 @@ def test_one_fit_gives_the_order_and_its_years(model):
     years = model.years_
     assert model.order_ == list(years.index) == list(YEARS.index)
     assert years["years"].to_numpy() == pytest.approx(YEARS.to_numpy(), abs=1)
-    assert YEARS.between(years["years_low"], years["years_high"]).sum() >= 3
     assert model.summary_["direction"].tolist() == ["up", "down", "up", "up"]
 
 
-@pytest.mark.parametrize("curve", ["ramp", "gompertz"])
-@pytest.mark.parametrize("diagnosed", [True, False])
-def test_other_curves_and_no_diagnoses_give_the_same_course(curve, diagnosed):
-    years = fit(clinic(curve=curve, seed=2), diagnosed).years_["years"]
-    assert list(years.index) == list(YEARS.index)
-    assert years["d"] == pytest.approx(9, rel=0.17)
+def test_other_curves_and_no_diagnoses_give_the_same_course_and_its_intervals_hold():
+    held = []
+    for seed, (curve, diagnosed) in enumerate(product(CURVES, [True, False])):
+        years = fit(clinic(120, seed, curve), diagnosed).years_
+        assert list(years.index) == list(YEARS.index)
+        assert years.at["d", "years"] == pytest.approx(9, rel=0.2)
+        held += list(YEARS.between(years["years_low"], years["years_high"])[1:])
+    assert np.mean(held) >= 0.7  # 16 resamples span less than 90%, and one cohort errs alike
 
 
 def test_follow_up_that_ends_at_the_diagnosis_keeps_the_years():

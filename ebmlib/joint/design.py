@@ -16,7 +16,7 @@ N_LUMPS = 3  # the cells that aren't on the grid
 _POINTS_PER_EVENT, _FEWEST_POINTS, _MOST_POINTS = 1.6, 8, 30
 # With repeat visits, paces and lags fill in the times between starts, and an event can lie before
 # everyone's start or after it.
-_STARTS = np.linspace(0.15, 0.82, 20)
+_STARTS = np.linspace(0.2, 0.68, 20)
 
 
 class Design(NamedTuple):
@@ -41,13 +41,17 @@ class Design(NamedTuple):
         return np.where(np.isnan(values), -1, counts)
 
 
+def even_grid(size: int) -> np.ndarray:
+    return np.linspace(0.5 / size, 1 - 0.5 / size, size)
+
+
 def new_design(
     kinds: np.ndarray, owners: np.ndarray, levels: np.ndarray, repeats: bool = False
 ) -> Design:
     """`owners` and `levels` have an entry for each event, sorted by biomarker."""
     size = min(max(math.ceil(_POINTS_PER_EVENT * len(owners)), _FEWEST_POINTS), _MOST_POINTS)
     firsts = np.searchsorted(owners, np.arange(len(kinds) + 1))
-    grid = _STARTS if repeats else np.linspace(0.5 / size, 1 - 0.5 / size, size)
+    grid = _STARTS if repeats else even_grid(size)
     return Design(kinds, firsts, levels, grid)
 
 

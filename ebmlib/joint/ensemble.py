@@ -113,7 +113,7 @@ class Ensemble(JointDistributions):
         return np.asarray(posterior / posterior.sum(axis=0))
 
     def _events_along(self, subtype: int) -> np.ndarray:
-        events = np.mean([fit.alone()[1].done.sum(axis=0) for fit in self.fits], axis=0)
+        events = np.mean([fit.course[1].sum(axis=0) for fit in self.fits], axis=0)
         return np.asarray(events[_course(subtype, len(self.design.grid))])
 
     def progress(
@@ -162,7 +162,7 @@ class Ensemble(JointDistributions):
 
     def bands(self, points: np.ndarray, subtype: int) -> np.ndarray:
         bands = []
-        for cells, _ in map(Fit.alone, self.fits):
+        for cells, _ in (fit.course for fit in self.fits):
             sds = np.exp(cells.log_scales) * np.sqrt(1 + (cells.loadings**2).sum(1, keepdims=True))
             quantiles = cells.means + _Z[:, None, None] * sds
             bands.append(self._band(cells, quantiles, np.exp(cells.log_shares[N_GROUPS:])))

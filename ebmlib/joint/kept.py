@@ -8,7 +8,7 @@ import numpy as np
 
 from ebmlib.joint import paces
 from ebmlib.joint.cells import Cells, first_cells
-from ebmlib.joint.design import N_GROUPS, Design, membership
+from ebmlib.joint.design import N_GROUPS, Design, even_grid, membership
 from ebmlib.joint.kalman import NEVER
 from ebmlib.joint.parameters import Parameters
 
@@ -22,9 +22,8 @@ class Places(NamedTuple):
 
 
 def clock(design: Design) -> np.ndarray:
-    """The grid, with one more point at each end for all normal and all abnormal."""
-    margin = 0.5 / len(design.grid)
-    return np.array([-margin, *design.grid, 1 + margin])
+    """The whole course, with one more point at each end for all normal and all abnormal."""
+    return np.pad(even_grid(len(design.grid)), 1, "reflect", reflect_type="odd")
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,10 @@ class Fit:
     shares: np.ndarray  # (groups, cells): of all subjects, at their first visit
 
     @cached_property
-    def _first(self) -> tuple[Cells, np.ndarray]:
-        cells, done = first_cells(self.parameters, 0, self.design)
+    def course(self) -> tuple[Cells, np.ndarray]:
+        """The cells along `clock`, which may outreach the starts; and how far each event is."""
+        whole = self.design._replace(grid=even_grid(len(self.design.grid)))
+        cells, done = first_cells(self.parameters, 0, whole)
         return cells, done
 
     def _places(self, done: np.ndarray, grid: np.ndarray) -> Places:
@@ -48,10 +49,9 @@ class Fit:
 
     def alone(self, astray: bool = True) -> tuple[Cells, Places]:
         """For visits that each stand alone. No diagnosis is read, so the groups are pooled."""
-        cells, done = self._first
-        logs = cells.log_shares.copy()
-        logs[:N_GROUPS] = _pooled(self.shares, astray)
-        return cells._replace(log_shares=logs), self._places(done, self.design.grid)
+        cells, done = first_cells(self.parameters, 0, self.design)
+        cells.log_shares[:N_GROUPS] = _pooled(self.shares, astray)
+        return cells, self._places(done, self.design.grid)
 
     @cached_property
     def paced_shares(self) -> np.ndarray:

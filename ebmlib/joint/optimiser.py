@@ -18,7 +18,7 @@ from ebmlib.joint.subjects import Part, Subjects, Visits
 from ebmlib.joint.timing import add_share_gradients, sort_levels
 
 MAX_STEPS = 400
-_MEMORY = 10  # steps
+_MEMORY = 40  # steps. With fewer, it creeps along the valley of a curve that is seen in part.
 LEAST_GAIN, _SETTLED_STEPS = 0.3, 5
 _SHORTENINGS, _SHORTER, _SUFFICIENT = 12, 0.35, 1e-4  # of a backtracking line search
 

@@ -57,10 +57,10 @@ SPREAD_SDS = np.array([1.1, 1.1, 0.6, 2.0, 2.5, 1.7])
 # Where controls show no correlation, free loadings would only fit noise, at the order's cost.
 LOADING_SD, UNCORRELATED_LOADING_SD = 0.6, 0.04
 LOGIT_TIME_SD = 1.7  # makes a time nearly uniform between 0 and 1
-# A course of 20 years, give or take a factor of 4, and own levels that last about as long
-SHARED_MEANS = np.array([*np.log([0.04, 0.05, 0.35, 0.05]), 0, 0])
+# The starts span 14 years, give or take a factor of 4, and own levels last about as long.
+SHARED_MEANS = np.array([*np.log([0.04, 0.035, 0.35, 0.05]), 0, 0])
 SHARED_SDS = np.array([1.0, 1.5, 0.5, 1.5, 0.4, 0.6])
-DIAGNOSIS_MEANS = np.array([[halfway, math.log(12), math.log(0.005)] for halfway in (0.4, 0.7)])
+DIAGNOSIS_MEANS = np.array([[halfway, math.log(12), math.log(0.005)] for halfway in (0.45, 0.65)])
 DIAGNOSIS_SDS = np.array([0.3, 0.7, 1.5])
 _FIXED = 1e-3  # an SD that holds a parameter at its mean
 SUBTYPE_SD = 0.7  # of the log of a subtype's weight

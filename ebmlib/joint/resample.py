@@ -20,7 +20,7 @@ from ebmlib.joint.ties import Intervals, find_intervals
 from ebmlib.joint.timing import sort_levels
 
 _ROUGH_GAIN = 1.5  # a resample that stages nobody gives only its order, and can end sooner
-_LARGE = 1500  # subjects, past which a climb is settled by its gain for each of them
+_FINE_GAIN = 0.15  # years, unlike an order, show where an optimisation stopped short
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,14 @@ class Pool:
     parts: list[np.ndarray]  # the first rows of the subgroup, then of any others
     design: Design
     correlated: bool
+    anchored: bool  # see `parameters.anchor`
     as_measured: Pool | None  # where there are ratings: the same data, with none counted as one
     at_once: bool = False
 
     @cached_property
     def prior(self) -> Prior:
         prior = new_prior(self.design, self.correlated, repeats=self.schedule is not None)
-        if self.correlated and self.schedule is None and (self.groups == CONTROL).any():
+        if self.anchored:
             controls, patients = (
                 moments(self.intervals.values[:, self.groups == group])[0]
                 for group in (CONTROL, PATIENT)
@@ -88,14 +89,17 @@ def new_pool(
     parts = [np.flatnonzero(mask & first) for mask in (subset, ~subset) if mask.any()]
     rated, as_measured = design.kinds == RATING, None
     correlated = are_correlated(scaled.values[~rated][:, (groups == groups.min()) & first])
-    if rated.any():
-        as_measured = new_pool(
-            scaled, without_ratings(design, schedule is not None), groups, subset, schedule
-        )
+    diagnosed, repeats = (groups == CONTROL).any(), schedule is not None
+    if rated.any():  # left free, so that it has no fault that a subtype could mend
+        plain = new_pool(scaled, without_ratings(design, repeats), groups, subset, schedule)
+        as_measured = replace(plain, anchored=False)
     design, schedule = design._replace(n_parts=len(parts)), schedule and schedule.binned()
     intervals = find_intervals(scaled, rated)
-    guides = groups if (groups == CONTROL).any() else thirds(scaled.values)
-    return Pool(intervals, groups, guides, schedule, parts, design, correlated, as_measured)
+    guides = groups if diagnosed else thirds(scaled.values)
+    anchored = correlated and diagnosed and not repeats
+    return Pool(
+        intervals, groups, guides, schedule, parts, design, correlated, anchored, as_measured
+    )
 
 
 def _half(
@@ -131,9 +135,9 @@ def fit_resample(pool: Pool, seed: int, index: int) -> Resample:
     prior, least_gain = pool.prior, LEAST_GAIN * design.n_subtypes
     if pool.schedule:  # the years of the outermost events rest on curves that are seen in part
         prior = shaken(prior, design, rng)
+        least_gain = _FINE_GAIN if design.n_subtypes == 1 and not pool.at_once else least_gain
     elif index >= N_KEPT:
         least_gain = max(least_gain, _ROUGH_GAIN)
-    least_gain *= max(2 * sum(map(len, halves)) / _LARGE, 1)
     problem = Problem(subjects[0], subjects[-1], design, prior, 2.0, pool.at_once, least_gain)
     variances = guess_variances(parts, design, pool.prior)
     start = broad_start(parts, design, pool.prior, rng)

@@ -159,9 +159,7 @@ def step_start(
     """Each part's times from its own rough fit, and the distributions from the largest part's."""
     vector = broad.copy()
     start = split(vector, design)
-    span = len(design.grid) * (
-        design.grid[1] - design.grid[0]
-    )  # of the times that subjects start at
+    span = len(design.grid) * (design.grid[1] - design.grid[0])  # of the subjects' starts
     simple = design.n_subtypes == 1 and (design.kinds == PLAIN).all()
     fits = [
         _by_propagation(part, rng) if simple else _by_annealing(part, design, start, rng)
