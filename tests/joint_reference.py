@@ -48,11 +48,16 @@ def rated(slips, times, grid, width):
     return special.softmax(slips, axis=1).T @ states
 
 
-def first_shares(fit, part, design, group):
+def first_shares(fit, part, design, group, leaving):
     """Over the cells, of which each start has one for each pace."""
-    place, spread = 2 * design.grid - 1, fit.spreads[part, group]
+    place, spread = np.linspace(-1, 1, 2 * len(design.grid) + 1)[1::2], fit.spreads[part, group]
     starts = special.softmax(spread[:3] @ [place, place**2 - 1 / 3, place**3 - 0.6 * place])
-    paces = special.softmax(np.outer(PACES, fit.shared[4] + fit.shared[5] * place), axis=0)
+    paces = special.softmax(
+        np.outer(
+            PACES, fit.shared[4] + fit.shared[5] * (2 * design.grid - 1) + fit.shared[6] * leaving
+        ),
+        axis=0,
+    )
     on_grid = np.outer(special.softmax(fit.log_weights[part]), paces * starts)
     shares = in_every_cell(on_grid, *np.exp(spread[3:]))
     return shares / shares.sum()
@@ -86,12 +91,12 @@ def later_diagnoses(fit, part, design, grids, years, groups):
     return chance
 
 
-def log_likelihood(vector, design, part, values, years, groups):
+def log_likelihood(vector, design, part, values, years, groups, leaving=0):
     """Of one subject, whose values are (biomarkers, visits)."""
     fit, years = split(vector, design), np.asarray(years, float)
     pace = np.exp(fit.shared[1] + np.exp(fit.shared[2]) * PACES)
     grids = np.array([(design.grid + pace[:, None] * lag).ravel() for lag in years])
-    weights = first_shares(fit, part, design, groups[0])
+    weights = first_shares(fit, part, design, groups[0], leaving)
     weights *= later_diagnoses(fit, part, design, grids, years, groups)
     moments, transformed, jacobian = [], [], 0
     for grid, row in zip(grids, values.T, strict=True):

@@ -87,12 +87,20 @@ def test_the_likelihood_is_that_of_a_dense_normal_in_each_cell(design, most_visi
     problem = problem_of(design, parts)
     vector = some_parameters(problem.prior, rng)
     expected = sum(
-        reference(vector, design, part, *person)
-        for part, people in enumerate(parts)
-        for person in people
+        reference(vector, design, part, *person, visits.leaving[index] if visits else 0)
+        for part, (people, (_, visits)) in enumerate(zip(parts, problem[:2], strict=True))
+        for index, person in enumerate(people)
     )
     fit = log_posterior(vector, problem)[0] - log_prior(vector, problem.prior, design)[0]
     assert fit == pytest.approx(2 * expected, abs=2e-3)
+
+
+def test_leaving_is_dropping_out_less_its_chance_at_each_visit():
+    # The third ends at a diagnosis, and the fourth at the study's end.
+    groups = [[0], [0, 0], [0, 2], [0, 0, 0]]
+    people = [(np.ones((N_EVENTS, len(own))), np.arange(len(own)), np.array(own)) for own in groups]
+    leaving = laid_out(design(), people).visits.leaving
+    assert leaving == pytest.approx([1 - 1 / 4, 1 - 1 / 4 - 1 / 2, -1 / 4, -1 / 4 - 1 / 2])
 
 
 def test_the_prior_sums_the_common_values_out():

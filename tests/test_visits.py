@@ -90,6 +90,15 @@ def test_follow_up_that_ends_at_the_diagnosis_keeps_the_years():
     assert years.at["c", "years"] == pytest.approx(6, rel=0.15)
 
 
+def test_the_years_allow_for_fast_decliners_who_drop_out():
+    cohort, rng = clinic(500, n_visits=6), np.random.default_rng(0)
+    visit, by_subject = cohort.X.index % 6, cohort.time.groupby(cohort.subject)
+    fast = (by_subject.last() - by_subject.first()).to_numpy() > 5
+    last = rng.geometric(np.where(fast, 0.6, 0.05))[cohort.subject]
+    years = fit(cohort.rows(visit <= last), max_draws=3).years_
+    assert years.at["d", "years"] == pytest.approx(9, rel=0.1)
+
+
 def test_people_who_stand_still_give_no_years():
     cohort = clinic()
     first = cohort.X.groupby(cohort.subject).transform("first")

@@ -9,8 +9,22 @@ from ebmlib.joint import kalman
 from ebmlib.joint.design import Design
 from ebmlib.joint.kalman import Filter, Readings
 from ebmlib.joint.likelihood import power_gradients
-from ebmlib.joint.paces import Lagged, add_lagged_gradients, fill_lagged, zeros_like
-from ebmlib.joint.parameters import N_DIAGNOSES, N_FACTORS, Parameters
+from ebmlib.joint.paces import (
+    PACES,
+    Lagged,
+    add_lagged_gradients,
+    fill_lagged,
+    pace_chances,
+    zeros_like,
+)
+from ebmlib.joint.parameters import (
+    FASTER,
+    FASTER_LATER,
+    FASTER_LEAVING,
+    N_DIAGNOSES,
+    N_FACTORS,
+    Parameters,
+)
 from ebmlib.joint.subjects import Subjects, Visits
 
 _TINY = 1e-12  # keeps a chance above zero
@@ -18,9 +32,12 @@ _TINY = 1e-12  # keeps a chance above zero
 
 @compiled
 def _weigh_subject(
-    state: Filter, data: Readings, model: Lagged, visits: Visits, subject: int
+    state: Filter, data: Readings, model: Lagged, visits: Visits, subject: int, paces: np.ndarray
 ) -> float:
-    """The log-likelihood of a subject's readings and later diagnoses, given their first."""
+    """The log-likelihood of a subject's readings and later diagnoses, given their first.
+
+    `paces` has their chance of each pace at each start.
+    """
     first, end = visits.firsts[subject], visits.firsts[subject + 1]
     kalman.restart(state, data, model, first)
     kalman.observe(state, data, model, visits, first, first, end)
@@ -31,6 +48,9 @@ def _weigh_subject(
         for cell in range(posterior.size):
             chance = undiagnosed[index, without, cell] - undiagnosed[index, with_it, cell]
             posterior[cell] *= chance + _TINY
+    for start in range(1, model.done.shape[2] - 2, paces.size):  # each subtype's cells
+        for point, chance in enumerate(paces.ravel()):
+            posterior[start + point] *= len(paces) * chance
     for cell in range(posterior.size):
         total += posterior[cell]
     for cell in range(posterior.size):
@@ -133,6 +153,21 @@ def _add_class_gradients(
 
 
 @compiled
+def _add_pace_gradients(
+    posterior: np.ndarray, paces: np.ndarray, leaving: float, design: Design, result: np.ndarray
+) -> None:
+    """The chain rule through `pace_chances`."""
+    for start, time in enumerate(design.grid):
+        expected, slope = PACES[-1] * (paces[-1, start] - paces[0, start]), 0.0
+        for row in range(design.n_subtypes * PACES.size):
+            cell = 1 + row * design.grid.size + start
+            slope += posterior[cell] * (PACES[row % PACES.size] - expected)
+        result[FASTER] += slope
+        result[FASTER_LATER] += slope * (2 * time - 1)
+        result[FASTER_LEAVING] += slope * leaving
+
+
+@compiled
 def log_likelihood(
     subjects: Subjects,
     visits: Visits,
@@ -145,8 +180,10 @@ def log_likelihood(
     model = fill_lagged(parameters, part, design, visits.lags, subjects.seen.dtype.type)
     data, state = kalman.readings(subjects, model), kalman.new_filter(model, visits)
     total, slopes, by_values = 0.0, zeros_like(model), np.zeros_like(data.values)
-    for subject in range(len(visits.diagnosed)):
-        total += _weigh_subject(state, data, model, visits, subject)
+    for subject, leaving in enumerate(visits.leaving):
+        paces = pace_chances(parameters.shared, design.grid, leaving)
+        total += _weigh_subject(state, data, model, visits, subject, paces)
+        _add_pace_gradients(state.posterior, paces, leaving, design, gradient.shared)
         _add_class_gradients(state, data, model, visits, subject, slopes)
         _add_reading_gradients(state, data, model, visits, subject, slopes, by_values)
     for marker, logs in enumerate(subjects.signed_logs[0]):
@@ -166,6 +203,7 @@ def log_likelihoods(
     model = fill_lagged(parameters, 0, design, visits.lags, subjects.seen.dtype.type)
     data, state = kalman.readings(subjects, model), kalman.new_filter(model, visits)
     fits = np.empty(len(visits.diagnosed))
-    for subject in range(fits.size):
-        fits[subject] = _weigh_subject(state, data, model, visits, subject)
+    for subject, leaving in enumerate(visits.leaving):
+        paces = pace_chances(parameters.shared, design.grid, leaving)
+        fits[subject] = _weigh_subject(state, data, model, visits, subject, paces)
     return fits

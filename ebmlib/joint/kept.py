@@ -57,7 +57,7 @@ class Fit:
     def paced_shares(self) -> np.ndarray:
         """`shares`, with each start's divided among the paces."""
         on_grid = self.shares[:, 1:-2].reshape(N_GROUPS, self.design.n_subtypes, 1, -1)
-        chances = paces.pace_chances(self.parameters.shared, self.design.grid)
+        chances = paces.pace_chances(self.parameters.shared, self.design.grid, 0.0)
         paced = (on_grid * chances).reshape(N_GROUPS, -1)
         return np.hstack([self.shares[:, :1], paced, self.shares[:, -2:]])
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from ebmlib.core.compiling import LANES, compiled, exp
 from ebmlib.joint.cells import Cells, add_gradients, empty_cells, fill_cells, first_cells
-from ebmlib.joint.design import N_GROUPS, RATING, Design
-from ebmlib.joint.likelihood import dot
+from ebmlib.joint.design import RATING, Design
 from ebmlib.joint.parameters import (
     BACKGROUND,
     DRIFT,
     FASTER,
     FASTER_LATER,
+    FASTER_LEAVING,
     HALFWAY,
     LOGIT_LASTING,
     N_DIAGNOSES,
@@ -25,7 +25,7 @@ from ebmlib.joint.parameters import (
     STEEPNESS,
     Parameters,
 )
-from ebmlib.joint.timing import add_share_gradients, completion, expit, softmax
+from ebmlib.joint.timing import add_share_gradients, completion, expit
 
 # Slow, usual and fast, in SDs of the log pace. If equally likely, their variance is 1.
 PACES = np.array([-1.0, 0.0, 1.0]) * 1.5**0.5
@@ -38,7 +38,7 @@ class Lagged(NamedTuple):
     Cells are padded with columns of zeros, of which there is at least one.
     """
 
-    first: Cells
+    first: Cells  # its paces are equally likely
     done: np.ndarray  # (lags, events, cells), without padding
     means: np.ndarray  # (lags, measured biomarkers, cells)
     log_scales: np.ndarray
@@ -56,13 +56,14 @@ def paces(parameters: Parameters, n_starts: int) -> np.ndarray:
 
 
 @compiled
-def pace_chances(shared: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """P(pace), given the start, as (paces, starts)."""
+def pace_chances(shared: np.ndarray, grid: np.ndarray, leaving: float) -> np.ndarray:
+    """P(pace) as (paces, starts), given the start and how early the subject dropped out."""
     chances = np.empty((PACES.size, grid.size))
     for start, time in enumerate(grid):
-        odds = softmax(PACES * (shared[FASTER] + shared[FASTER_LATER] * (2 * time - 1)))
-        for pace in range(PACES.size):
-            chances[pace, start] = odds[pace]
+        faster = shared[FASTER] + shared[FASTER_LATER] * (2 * time - 1)
+        odds = exp(PACES[-1] * (faster + shared[FASTER_LEAVING] * leaving))
+        for pace, weight in enumerate((1 / odds, 1.0, odds)):
+            chances[pace, start] = weight / (1 / odds + 1 + odds)
     return chances
 
 
@@ -101,9 +102,6 @@ def fill_lagged(
     pace = paces(parameters, design.grid.size)
     start = after(design, pace, 0.0)
     first = first_cells(parameters, part, start)[0]
-    logs = np.log(PACES.size * pace_chances(parameters.shared, design.grid).ravel())
-    for group, subtype, point in np.ndindex(N_GROUPS, design.n_subtypes, pace.size):
-        first.log_shares[group, 1 + subtype * pace.size + point] += logs[point]
     (n_markers, n_cells), n_classes = first.means.shape, len(first.log_shares)
     width = (n_cells // LANES + 1) * LANES
     model = Lagged(
@@ -203,13 +201,6 @@ def add_lagged_gradients(
             gradient.shared[PACE] += by_log_pace
             gradient.shared[PACE_SD] += by_log_pace * spread * PACES[point // design.grid.size]
     add_share_gradients(model.first.log_shares, start.grid, slopes.first.log_shares, part, gradient)
-    chances = pace_chances(parameters.shared, design.grid)
-    for group, subtype, point in np.ndindex(N_GROUPS, design.n_subtypes, pace.size):
-        own_pace, own_start = divmod(point, design.grid.size)
-        excess = PACES[own_pace] - dot(PACES, chances[:, own_start])
-        slope = slopes.first.log_shares[group, 1 + subtype * pace.size + point] * excess
-        gradient.shared[FASTER] += slope
-        gradient.shared[FASTER_LATER] += slope * (2 * start.grid[point] - 1)
     gradient.shared[DRIFT] += slopes.drift[0] * model.drift[0]
     for row, marker in enumerate(np.flatnonzero(design.kinds != RATING)):
         share = model.lasting[row]

@@ -22,9 +22,9 @@ SLOPE, BEND, TWIST, ALL_NORMAL, ALL_ABNORMAL, ASTRAY = range(6)
 N_TERMS = 6
 # What all biomarkers share, as logs: the sigmoids' width, the median pace in time a year, the SD of
 # a subject's log pace, and the rate a year at which a subject's own levels drift. Then the log odds
-# of a faster pace at the middle start, and how these rise with the start.
-WIDTH, PACE, PACE_SD, DRIFT, FASTER, FASTER_LATER = range(6)
-N_SHARED = 6
+# of a faster pace at the middle start, and how these rise with the start and with dropping out early.
+WIDTH, PACE, PACE_SD, DRIFT, FASTER, FASTER_LATER, FASTER_LEAVING = range(7)
+N_SHARED = 7
 # For each diagnosis past control: the time by which half have it, the log of how steeply it comes,
 # and the log of the yearly rate at which it comes for other reasons.
 HALFWAY, STEEPNESS, BACKGROUND = range(3)
@@ -58,9 +58,9 @@ SPREAD_SDS = np.array([1.1, 1.1, 0.6, 2.0, 2.5, 1.7])
 LOADING_SD, UNCORRELATED_LOADING_SD = 0.6, 0.04
 LOGIT_TIME_SD = 1.7  # makes a time nearly uniform between 0 and 1
 # The starts span 14 years, give or take a factor of 4, and own levels last about as long.
-SHARED_MEANS = np.array([*np.log([0.04, 0.035, 0.35, 0.05]), 0, 0])
-SHARED_SDS = np.array([1.0, 1.5, 0.5, 1.5, 0.4, 0.6])
-DIAGNOSIS_MEANS = np.array([[halfway, math.log(12), math.log(0.005)] for halfway in (0.45, 0.65)])
+SHARED_MEANS = np.array([*np.log([0.04, 0.035, 0.35, 0.05]), 0, 0, 0])
+SHARED_SDS = np.array([1.0, 1.5, 0.5, 1.5, 0.4, 0.6, 0.7])
+DIAGNOSIS_MEANS = np.array([[halfway, math.log(25), math.log(0.005)] for halfway in (0.45, 0.65)])
 DIAGNOSIS_SDS = np.array([0.3, 0.7, 1.5])
 _FIXED = 1e-3  # an SD that holds a parameter at its mean
 SUBTYPE_SD = 0.7  # of the log of a subtype's weight

@@ -34,14 +34,16 @@ class Pool:
     parts: list[np.ndarray]  # the first rows of the subgroup, then of any others
     design: Design
     correlated: bool
-    anchored: bool  # see `parameters.anchor`
     as_measured: Pool | None  # where there are ratings: the same data, with none counted as one
     at_once: bool = False
+    # Ratings as measurements get the freest fit of one order, or a subtype would mend its faults.
+    is_free: bool = False
 
     @cached_property
     def prior(self) -> Prior:
         prior = new_prior(self.design, self.correlated, repeats=self.schedule is not None)
-        if self.anchored:
+        diagnosed = (self.groups == CONTROL).any()
+        if self.correlated and diagnosed and not (self.schedule or self.is_free):
             controls, patients = (
                 moments(self.intervals.values[:, self.groups == group])[0]
                 for group in (CONTROL, PATIENT)
@@ -90,16 +92,13 @@ def new_pool(
     rated, as_measured = design.kinds == RATING, None
     correlated = are_correlated(scaled.values[~rated][:, (groups == groups.min()) & first])
     diagnosed, repeats = (groups == CONTROL).any(), schedule is not None
-    if rated.any():  # left free, so that it has no fault that a subtype could mend
+    if rated.any():
         plain = new_pool(scaled, without_ratings(design, repeats), groups, subset, schedule)
-        as_measured = replace(plain, anchored=False)
+        as_measured = replace(plain, is_free=True)
     design, schedule = design._replace(n_parts=len(parts)), schedule and schedule.binned()
     intervals = find_intervals(scaled, rated)
     guides = groups if diagnosed else thirds(scaled.values)
-    anchored = correlated and diagnosed and not repeats
-    return Pool(
-        intervals, groups, guides, schedule, parts, design, correlated, anchored, as_measured
-    )
+    return Pool(intervals, groups, guides, schedule, parts, design, correlated, as_measured)
 
 
 def _half(
@@ -143,7 +142,7 @@ def fit_resample(pool: Pool, seed: int, index: int) -> Resample:
     start = broad_start(parts, design, pool.prior, rng)
     if pool.at_once:
         split(start, design).logit_times[0] = together(design)
-    else:
+    elif design.n_subtypes > 1 or not pool.is_free:
         start = step_start(parts, design, start, rng)
     best = climb(start, variances, problem, MAX_STEPS)
     return Resample(sort_levels(best.vector, design)[0], best.settled, halves[0])

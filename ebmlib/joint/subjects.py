@@ -53,6 +53,7 @@ class Visits(NamedTuple):
     # (subjects, N_DIAGNOSES, 2): the last lag short of a diagnosis, and the first with it or else
     # one past the end. Someone who had it from the start has 0 and that same end.
     diagnosed: np.ndarray
+    leaving: np.ndarray  # (subjects,): 1 for dropping out, less its chance at each of their visits
 
 
 class Subjects(NamedTuple):
@@ -86,9 +87,14 @@ def _visits(schedule: Schedule) -> Visits:
         )
         last_without = np.where(known & (lag < first_with[subject]), lag, -1)
         last_without = np.maximum.reduceat(last_without, firsts)
-        at_risk = last_without >= 0
-        diagnosed[at_risk, index] = np.column_stack([last_without, first_with])[at_risk]
-    return Visits(np.append(firsts, len(lag)), lags, lag, diagnosed)
+        open_to_it = last_without >= 0
+        diagnosed[open_to_it, index] = np.column_stack([last_without, first_with])[open_to_it]
+    # A new diagnosis may end the follow-up, and so does the study's end. Neither tells of pace.
+    free = (diagnosed[subject, :, 1] != lag[:, None]).all(axis=1) & (lags[lag] < 0.9 * lags[-1])
+    is_last = np.roll(schedule.is_first, -1) & free
+    usual = np.bincount(lag, is_last) / np.maximum(np.bincount(lag, free), 1)
+    leaving = np.bincount(subject, is_last - usual[lag] * free)
+    return Visits(np.append(firsts, len(lag)), lags, lag, diagnosed, leaving)
 
 
 def _in_blocks(table: np.ndarray, most: int) -> np.ndarray:

@@ -107,9 +107,10 @@ def add_time_gradients(
 
 
 @compiled
-def _polynomials(time: float) -> tuple[float, float, float]:
-    """Legendre's first three, which the slope, bend and twist multiply."""
-    place = 2 * time - 1
+def _polynomials(grid: np.ndarray, point: int) -> tuple[float, float, float]:
+    """Legendre's first three, over the starts, which the slope, bend and twist multiply."""
+    span = grid[-1] - grid[0] + grid[1] - grid[0]
+    place = (2 * grid[point] - grid[0] - grid[-1]) / span
     return place, place * place - 1 / 3, place * (place * place - 0.6)
 
 
@@ -120,7 +121,7 @@ def log_shares(spreads: np.ndarray, log_weights: np.ndarray, grid: np.ndarray) -
     for group in range(N_GROUPS):
         spread, row, on_grid = spreads[group], logs[group], 0.0
         for subtype, point in np.ndindex(log_weights.size, grid.size):
-            slope, bend, twist = _polynomials(grid[point])
+            slope, bend, twist = _polynomials(grid, point)
             height = spread[SLOPE] * slope + spread[BEND] * bend + spread[TWIST] * twist
             row[1 + subtype * grid.size + point] = height + log_weights[subtype]
             on_grid += exp(height + log_weights[subtype])
@@ -147,7 +148,7 @@ def add_share_gradients(
             cell = 1 + subtype * grid.size + point
             excess = count[cell] - on_grid * share[cell]
             by_weight[subtype] += excess
-            for term, value in enumerate(_polynomials(grid[point])):
+            for term, value in enumerate(_polynomials(grid, point)):
                 by_spread[group, term] += value * excess
         for cell, term in ((0, ALL_NORMAL), (-2, ALL_ABNORMAL), (-1, ASTRAY)):
             by_spread[group, term] += count[cell] - count.sum() * share[cell]

@@ -11,7 +11,7 @@ from ebmlib.joint.parameters import PACE, PACE_SD, Parameters, split
 def _median_pace(fit: Parameters, grid: np.ndarray) -> float:
     """Of those who start among the events, taking their log paces to be symmetric."""
     middle = expit(fit.logit_times[0]).mean()
-    usual = np.interp(middle, grid, PACES @ pace_chances(fit.shared, grid))
+    usual = np.interp(middle, grid, PACES @ pace_chances(fit.shared, grid, 0.0))
     return float(np.exp(fit.shared[PACE] + np.exp(fit.shared[PACE_SD]) * usual))
 
 
