@@ -22,7 +22,7 @@ SLOPE, BEND, TWIST, ALL_NORMAL, ALL_ABNORMAL, ASTRAY = range(6)
 N_TERMS = 6
 # What all biomarkers share, as logs: the sigmoids' width, the median pace in time a year, the SD of
 # a subject's log pace, and the rate a year at which a subject's own levels drift. Then the log odds
-# of a faster pace at the middle start, and how these rise with the start and with dropping out early.
+# of a faster pace at the middle start, and how these rise with the start and with dropping out.
 WIDTH, PACE, PACE_SD, DRIFT, FASTER, FASTER_LATER, FASTER_LEAVING = range(7)
 N_SHARED = 7
 # For each diagnosis past control: the time by which half have it, the log of how steeply it comes,
