@@ -27,8 +27,8 @@ def with_visits(clinic, seed=0):
 
 
 def test_with_no_follow_up_the_notebooks_say_so(run):
-    for number in ("06", "07"):
-        assert "here is no follow-up" in run(number, "csf").text
+    assert "There are no repeat visits" in run("06", "csf").text
+    assert "There is no follow-up" in run("07", "csf").text
 
 
 def test_looking_ahead_is_flagged_and_figure_4_ends_with_follow_up(run, clinic, write_study):

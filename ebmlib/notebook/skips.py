@@ -25,7 +25,7 @@ def needs_follow_up(analysis: Analysis) -> None:
     visits = analysis.cohort.visits
     people = visits.loc[analysis.X.index[analysis.members], "person"]
     if not (visits["person"].isin(people) & (visits["elapsed"] > 0)).any():
-        analysis.stop("There is no follow-up, so no years are given.", "Time course")
+        analysis.stop("There are no repeat visits, so no years are given.", "Time course")
 
 
 def enough_pairs(analysis: Analysis, visits: dict[float, Pairs]) -> dict[float, Pairs]:

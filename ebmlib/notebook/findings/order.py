@@ -48,11 +48,13 @@ def agreement(result: OrderComparison, labels: Labels, other: str, ours: str) ->
     return f"{text}."
 
 
-def subgroups_differ(name: str, comparison: SubgroupComparison, built_in: bool) -> str:
+def subgroups_differ(analysis: Analysis, name: str, comparison: SubgroupComparison) -> str:
+    what = "order" if analysis.model.has_order_ else "best guess at an order"
     differs = "differs" if comparison.p_value < 0.05 else "isn't shown to differ"
+    built_in = comparison.p_value < 0.05 and analysis.study.selectors(name)
     caveat = ", though selecting on a biomarker builds some difference in" if built_in else ""
     return (
-        f"The order in {name} {differs} from everyone else's (permutation test, "
+        f"The {what} in {name} {differs} from everyone else's (permutation test, "
         f"{p_value(comparison.p_value)}; Kendall distance {comparison.distance:.2f}){caveat}."
     )
 

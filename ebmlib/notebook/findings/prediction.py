@@ -23,8 +23,16 @@ def competing_events(endpoints: list[Endpoint]) -> str:
     )
 
 
+def _adjusted_for(result: Hazards) -> str:
+    return listed(["baseline diagnosis"] * result.by_diagnosis + result.covariates, 4)
+
+
 def predicts(
-    endpoint: Endpoint, row: pd.Series | None, added: pd.DataFrame | None, first: bool
+    endpoint: Endpoint,
+    row: pd.Series | None,
+    cox: Hazards | None,
+    added: pd.DataFrame | None,
+    first: bool,
 ) -> str:
     """`row` has the stage's concordance, and `added` is from `Forecasts.added_value`."""
     what = f"who moves from {endpoint.title}" if endpoint.is_conversion else endpoint.name
@@ -37,6 +45,8 @@ def predicts(
         return f"A lower stage, not a higher, predicts {what} {figure}."
     if row["concordance_low"] <= 0.5:
         return f"Stage isn't shown to predict {what} {figure}."
+    if cox and _adjusted_for(cox) and cox.table.iloc[0]["adjusted_hazard_ratio_low"] <= 1:
+        return f"Stage predicts {what} {figure}, but not clearly beyond {_adjusted_for(cox)}."
     if added is None:
         return f"Stage predicts {what} {figure}."
     lead = added.set_index("predictors").loc[BEST]
@@ -50,8 +60,7 @@ def hazard_ratio(endpoint: Endpoint, result: Hazards, landmark: float | None = N
     """The stage's ratio, adjusted if that could be done, and counted from any `landmark`."""
     row, prefix = result.table.iloc[0], "adjusted_" if result.model else ""
     name, n_events = f"{prefix}hazard_ratio", row[f"{prefix}n_events"]
-    others = ["baseline diagnosis"] * result.by_diagnosis + result.covariates
-    how = f"adjusted for {listed(others, 4)}" if others else "unadjusted"
+    how = f"adjusted for {others}" if (others := _adjusted_for(result)) else "unadjusted"
     how = how if landmark is None else f"counted from month {landmark:g}"
     kind = "cause-specific " if endpoint.competitors else ""
     doubts = {

@@ -204,7 +204,7 @@ def _set_apart(subtype: Subtype, largest: Subtype, labels: Labels) -> str:
 def subtypes(model: OrderModel, labels: Labels) -> list[str]:
     """Whether a model that looked for subtypes found any, and what sets them apart."""
     (largest, *others), labels = model.subtypes_, event_labels(model, labels)
-    if not others and 2 not in model.evidence_.index:
+    if model.get_params()["n_subtypes"] == "auto" and 2 not in model.evidence_.index:
         return ["No subtypes were sought, since there are too few subjects for two."]
     if not others:
         return ["No subtypes were found, though a small or similar one could be missed."]
