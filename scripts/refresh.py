@@ -1,6 +1,11 @@
-"""Refresh the notebooks' stored outputs and figures/ from the default study."""
+"""Refresh the notebooks' stored outputs and figures/ from the default study.
 
+The picture of the summary needs chromium and pdftoppm.
+"""
+
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -38,6 +43,17 @@ def store(executed: Path) -> None:
     nbformat.write(notebook, bundled.NOTEBOOKS / executed.name)
 
 
+def picture_summary(report: Path, png: Path) -> None:
+    """The report's first page, as Chromium prints it."""
+    pdf = report.with_suffix(".pdf")
+    options = ["--headless", "--no-pdf-header-footer", f"--user-data-dir={report.parent}/browser"]
+    options += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    printing = ["chromium", *options, f"--print-to-pdf={pdf}", report.as_uri()]
+    subprocess.run(printing, check=True, capture_output=True)
+    drawing = ["pdftoppm", "-png", "-singlefile", "-r", "110", pdf, png.with_suffix("")]
+    subprocess.run(drawing, check=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         if failures := run_study(
@@ -48,3 +64,4 @@ if __name__ == "__main__":
             store(executed)
         shutil.rmtree(FIGURES, ignore_errors=True)
         shutil.copytree(Path(folder, "all", "figures"), FIGURES)
+        picture_summary(Path(folder, "report.html"), FIGURES / "summary.png")

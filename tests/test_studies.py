@@ -57,7 +57,7 @@ def test_no_error_bar_or_widget_is_left_but_the_sliders(out):
 
 def test_the_results_are_whole_and_agree_with_the_saved_model(out):
     model = ebmlib.load(out / "all/model.json")
-    cohort = ebmlib.load_cohort(out.name, model=model)
+    cohort = ebmlib.load_cohort(out.name)
     assert pd.read_csv(out / "all/order.csv")["biomarker"].tolist() == model.order_
     stages = pd.read_csv(out / "all/stages.csv")["stage"]
     assert stages.fillna(-1).tolist() == cohort.stages(model)["stage"].fillna(-1).tolist()

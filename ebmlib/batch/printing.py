@@ -1,4 +1,4 @@
-"""Fitting a table of text to an A4 page, in parts if need be, and to a phone."""
+"""Cutting a table of text into parts that each fit on an A4 page."""
 
 import math
 
@@ -6,7 +6,6 @@ type Rows = list[list[str]]  # the headings come first
 
 LONGEST_CELL = 24  # characters; a longer cell is wrapped
 _PAGE_WIDTH, _CELL_PADDING = 118, 2  # in characters too
-_PHONE_WIDTH = 44
 _PAGE_ROWS = 36  # even if each takes two lines
 _MAX_KEYS = 3
 
@@ -19,20 +18,12 @@ def _n_keys(rows: Rows) -> int:
     return _MAX_KEYS
 
 
-def _widths(rows: Rows) -> list[int]:
-    return [
+def _column_runs(rows: Rows) -> list[list[int]]:
+    """Each run starts with the keys."""
+    widths = [
         _CELL_PADDING + min(LONGEST_CELL, max(map(len, [*heading.split(), *cells, ""])))
         for heading, *cells in zip(*rows, strict=True)
     ]
-
-
-def too_wide_for_a_phone(rows: Rows) -> bool:
-    return sum(_widths(rows)) > _PHONE_WIDTH
-
-
-def _column_runs(rows: Rows) -> list[list[int]]:
-    """Each run starts with the keys."""
-    widths = _widths(rows)
     keys = range(min(_n_keys(rows), len(widths)))
     runs = [list(keys)]
     for column in range(len(keys), len(widths)):
