@@ -61,10 +61,22 @@ def test_every_study_key_is_documented():
     ] == []
 
 
+def anchors(page):
+    """As GitHub names a page's headings, and as Jupyter names a notebook's."""
+    if page.suffix == ".ipynb":
+        text = "\n".join(cell.source for cell in nbformat.read(page, as_version=4).cells)
+    else:
+        text = re.sub(r"[^\w\s#-]", "", page.read_text(encoding="utf-8").lower())
+    return [title.replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+
+
 @pytest.mark.parametrize("path", PAGES + NOTEBOOKS, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
-    links = re.findall(r"\]\((?!http)([\w./-]+)", path.read_text(encoding="utf-8"))
-    assert [link for link in links if not (path.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)", path.read_text(encoding="utf-8"))
+    for name, anchor in links:
+        target = path.parent / (name or path.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

@@ -24,8 +24,7 @@ type Measured = dict[str, list[Any]]  # each region, such as "Left-insula", with
 
 _GAP = 160  # between stages, and between subtypes
 _VIEW = np.array([1000, 740])  # the box that each view's outlines are centred in
-# It darkens steadily, so that it reads in grey and with any colour blindness.
-_COLOURS = LinearSegmentedColormap.from_list("", ["w", "#FDB42F", "#CC4778", "#3A049A"], bad="0.86")
+_COLOURS = LinearSegmentedColormap.from_list("", ["w", *style.SEVERITY], bad="0.86")
 _TOP_COLOUR = 3  # of BrainPainter's default scale
 
 

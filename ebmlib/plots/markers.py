@@ -72,7 +72,8 @@ def mixtures(cohort: Cohort, values: pd.DataFrame, fitted: pd.DataFrame) -> Figu
         normal, abnormal = area * norm.pdf(grid, means, sds)
         ax.plot(grid, (1 - row["abnormal_share"]) * normal, color=style.BLUE)
         ax.plot(grid, row["abnormal_share"] * abnormal, "--", color=style.RED)
-        ax.set(xlabel=style.short(f"{'log ' * marker.log}{marker.unit}", 22), yticks=[])
+        ax.set_xlabel(style.short(f"{'log ' * marker.log}{marker.unit}", 22), size=7, labelpad=1)
+        ax.set_yticks([])
         ax.spines["left"].set_visible(False)
     keys = [*map(style.short, groups.values()), "normal", "abnormal"]
     figure.legend([*ax.patches[::-1], *ax.lines], keys, loc="outside lower center", ncols=5)

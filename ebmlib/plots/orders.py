@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
@@ -30,8 +31,9 @@ def _level_numbers(events: pd.DataFrame) -> pd.Series:
 
 
 def _level_colours(count: int) -> np.ndarray:
-    """Black, and then for each level a darker colour, as in grey and with any colour blindness."""
-    return np.vstack([[0, 0, 0], plt.get_cmap("plasma")(np.linspace(0.78, 0, count))[:, :3]])
+    """RGB for each level's number. An event with no level is black."""
+    scale = LinearSegmentedColormap.from_list("", style.SEVERITY)
+    return np.vstack([[0, 0, 0], scale(np.linspace(0, 1, count))[:, :3]])
 
 
 def _levels_key(events: pd.DataFrame, labels: dict[Any, str]) -> tuple[dict[int, str], dict]:
@@ -74,7 +76,7 @@ def _diagram(
 
 def _label_positions(ax: Axes, starts: np.ndarray, n_events: int, titles: list[str]) -> None:
     """Count each subtype's positions afresh, and put its title above them."""
-    locator = MaxNLocator(max(3, 14 // len(starts)), integer=True, steps=[1, 2, 5, 10])
+    locator = MaxNLocator(max(3, 9 // len(starts)), integer=True, steps=[1, 2, 5, 10])
     ticks = [int(tick) for tick in locator.tick_values(1, n_events) if 1 <= tick <= n_events]
     ax.set_xticks(np.add.outer(starts, ticks).ravel(), [*map(str, ticks)] * len(starts))
     ax.set(xlim=(0.5, starts[-1] + n_events + 0.5), frame_on=False)

@@ -118,25 +118,3 @@ def reduced_stages(
         stage_against_stage(right, *full.align(stage, join="inner"))
         right.set(xlabel="Stage by the full model", ylabel="Stage by this model")
     return figure
-
-
-def subtypes_by_stage(model: OrderModel, stage: pd.Series, shown: pd.Series) -> Figure:
-    """How many subjects show each subtype, or none, at each stage."""
-    figure, ax = plt.subplots(figsize=(5.2, 2.6))
-    stages = np.arange(len(model.events_) + 1)
-    titles = {number: f"Subtype {number}" for number in range(1, len(model.subtypes_) + 1)}
-    colours = [style.BLUE, style.ORANGE, style.GREEN, style.PURPLE, style.SKY, style.RED]
-    colours += ["#F0E442", "#222222"]
-    ax.hist(
-        [stage[shown.fillna(0) == number].dropna().to_numpy(float) for number in [*titles, 0]],
-        np.append(stages, len(stages)) - 0.5,
-        stacked=True,
-        histtype="stepfilled",
-        color=[*colours[: len(titles)], "0.82"],
-        label=[*titles.values(), "Shows none"],
-    )
-    ax.set(xlabel="Stage", ylabel="Subjects", xlim=(-0.5, len(stages) - 0.5))
-    style.whole_numbers(ax.xaxis)
-    style.whole_numbers(ax.yaxis, 5)
-    figure.legend(loc="outside right center")
-    return figure

@@ -24,11 +24,14 @@ COLUMN, PAGE = 3.5, 7.2  # a journal's two widths, in inches
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 RED, PURPLE, SKY, BLACK = "#D55E00", "#CC79A7", "#56B4E9", "#222222"
 GROUP_COLOURS = {"control": SKY, "intermediate": BLACK, "patient": ORANGE}
-MARKS = list(zip([BLUE, ORANGE, GREEN, PURPLE, SKY, RED, BLACK, "0.6"], "os^DvPX*", strict=True))
+_DISTINCT = [BLUE, ORANGE, GREEN, PURPLE, SKY, RED, BLACK, "0.6", "#F0E442"]
+MARKS = list(zip(_DISTINCT, "os^DvPX*<", strict=True))  # a colour and a shape for each subtype
+# From mild to severe. They darken steadily, so they also read in grey and with colour blindness.
+SEVERITY = ["#FDB42F", "#D8456C", "#1B0C8F"]
 _BEFORE_CONDITION = re.compile(r" (?=[≤≥] \S{1,16}(?: SD)?$)")
 _SYNTHETIC = "Synthetic data"
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=[colour for colour, _ in MARKS]),
+    "axes.prop_cycle": cycler(color=_DISTINCT),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.linewidth": 0.6,
@@ -87,7 +90,7 @@ def panels(ax: Axes, titles: Sequence[str], xlabel: str) -> list[Axes]:
     columns, axes = math.ceil(len(titles) / rows), [ax]
     if len(titles) > 1:
         ax.set_axis_off()
-        left, top, bottom = 0.45 / width, 0.2 / height, 0.2 / height  # for labels, from inches
+        left, top, bottom = 0.45 / width, 0.2 / height, 0.28 / height  # for labels, from inches
         size = max(1 / columns - left, 0.4 / columns), max(1 / rows - top - bottom, 0.4 / rows)
         axes = [
             ax.inset_axes(((column + 1) / columns - size[0], 1 - row / rows - top - size[1], *size))
@@ -98,7 +101,7 @@ def panels(ax: Axes, titles: Sequence[str], xlabel: str) -> list[Axes]:
             short(title, int(15 * width / columns)), size=8, pad=3, y=1, parse_math=False
         )
         panel.tick_params(labelsize=7)
-        panel.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        panel.locator_params(nbins=5, steps=[1, 2, 5, 10])
     for panel in axes[-columns:]:
         panel.set_xlabel(xlabel)
     return axes
@@ -106,7 +109,7 @@ def panels(ax: Axes, titles: Sequence[str], xlabel: str) -> list[Axes]:
 
 def legend_below(ax: Axes, handles: Sequence[Any], texts: Sequence[str]) -> None:
     """Under the axis label, and so clear of the data."""
-    drop = 0.2 if ax.child_axes else 0.4 + 0.13 * ax.get_xlabel().count("\n")  # inches
+    drop = 0.15 if ax.child_axes else 0.4 + 0.13 * ax.get_xlabel().count("\n")  # inches
     below = ax.transAxes + ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
     columns = max(1, int(18 * ax.bbox.width / ax.figure.dpi / (max(map(len, texts)) + 6)))
     legend = ax.legend(handles, texts, loc="upper center", ncols=columns, borderaxespad=0)
