@@ -155,7 +155,7 @@ def test_ratings_name_their_own_levels_beside_a_plain_biomarker(toy):
         ebmlib.JointEventBasedModel(max_draws=3, biomarkers=steps).fit, X, toy.diagnosis
     )
     ax = plots.order(model)
-    assert sorted(map(str.strip, rows(ax))) == ["grade ≥ 1, 2", "marker_1", "marker_2 ≥ 2.5"]
+    assert sorted(rows(ax)) == ["grade ≥ 1, 2", "marker_1", "marker_2 ≥ 2.5"]
     assert legend(ax) == ["Abnormal", "Level 1", "Level 2"]
 
 
@@ -307,7 +307,7 @@ def test_each_subtype_has_its_brain_and_each_region_its_side(subtyped):
     _, model = subtyped
     ax = plots.brain(model, stages=[4], regions={"$a_b^$": "Left-Accumbens-area"})
     assert rows(ax) == ["Left medial", "Right medial", "Coronal"] * 2
-    assert "Not in these views: Left-Accumbens-area." in words(ax)
+    assert "Not in these views: Accumbens-area." in words(ax)
     first, second = (list(own.values()) for own in painted(ax))
     assert first[0] > 2 > 0.5 > second[0]  # the entorhinal cortex
     assert first[1] < 0.5 < second[1]  # the precuneus

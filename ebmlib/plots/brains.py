@@ -79,13 +79,18 @@ def brain_tables(model: OrderModel, *, regions: Regions = None) -> dict[str, pd.
 
 
 def _views(measured: Measured) -> tuple[dict[str, list[Any]], list[str]]:
-    """The views that show a measured region, and the regions that no view shows."""
+    """The views that show a measured region, and those that none shows.
+
+    One hemisphere stands for two that are alike.
+    """
     views = json.loads((bundled.DATA / "brain" / "outlines.json").read_text(encoding="utf-8"))
     shown = {title: {name for names, _ in own for name in names} for title, own in views.items()}
-    views = {title: own for title, own in views.items() if shown[title] & set(measured)}
+    titles = [title for title in views if shown[title] & set(measured)] or ["coronal"]
+    unseen = {name.partition("-")[2] for name in set(measured).difference(*shown.values())}
     if all(measured.get(f"Left-{name}") == measured.get(f"Right-{name}") for name in CORTEX):
-        views = {t.removeprefix("left "): own for t, own in views.items() if "right" not in t}
-    return views, sorted(set(measured).difference(*shown.values()))
+        alike = [title for title in titles if not title.startswith("right")]
+        return {title.removeprefix("left "): views[title] for title in alike}, sorted(unseen)
+    return {title: views[title] for title in titles}, sorted(unseen)
 
 
 def _telling_stages(subtypes: list[Subtype], imaged: pd.Index, most: int) -> list[int]:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from ebmlib.evaluate.calibration import EVERYONE
@@ -22,44 +21,28 @@ from ebmlib.plots import style
 from ebmlib.plots.staging import stage_against_stage
 
 _SURVIVAL = "Observed (Kaplan-Meier)", "Predicted (Cox model)", "Probability of no event"
-_INCIDENCE = (
-    "Observed",
-    "Predicted (cause-specific Cox models)",
-    "Cumulative incidence",
-)
-
-
-def _pairs(
-    ax: Axes, pairs: Pairs, blocks: list[tuple[int, int]], ringed: pd.Series | None = None
-) -> int:
-    """Follow-up stage against baseline stage, on a grey band for the order's uncertainty."""
-    n_events = blocks[-1][1]
-    for start, end in blocks:
-        if end > start:
-            side = end - start + 1.8
-            ax.add_patch(
-                Rectangle((start - 1.4, start - 1.4), side, side, color="0.87", linewidth=0)
-            )
-    ax.plot([0, n_events], [0, n_events], color="0.5", linewidth=0.6)
-    limits = (-0.04 * n_events - 0.3, 1.04 * n_events + 0.3)
-    ax.set(
-        xlabel="Stage at baseline", ylabel="Stage at follow-up", xlim=limits, ylim=limits, aspect=1
-    )
-    return stage_against_stage(ax, pairs.stages["baseline"], pairs.stages["follow_up"], ringed)
+_INCIDENCE = "Observed", "Predicted (cause-specific Cox models)", "Cumulative incidence"
 
 
 def consistency(
     visits: dict[float, Pairs], spans: list[tuple[int, int]], watched: list[Any]
 ) -> Figure:
-    """A panel for each follow-up visit. A ring marks a `watched` event that was undone."""
-    columns = min(len(visits), 2)
-    rows = math.ceil(len(visits) / columns)
+    """Each follow-up visit's stage against the baseline's, on grey for the order's uncertainty.
+
+    A ring marks a `watched` event that was undone.
+    """
+    columns, n_events = min(len(visits), 2), spans[-1][1]
+    rows, limits = math.ceil(len(visits) / columns), (-0.04 * n_events - 0.3, 1.04 * n_events + 0.3)
     figure = plt.figure(figsize=(style.COLUMN * columns, style.COLUMN * rows))
-    for index, (months, pairs) in enumerate(visits.items()):
-        ax = figure.add_subplot(rows, columns, index + 1)
-        ringed = pairs.reverted.filter(items=watched).any(axis=1)
-        largest = _pairs(ax, pairs, spans, ringed)
-        ax.set_title(f"{months:g} months (n = {len(pairs.stages)}, largest dot {largest})")
+    for index, (months, pairs) in enumerate(visits.items(), 1):
+        ax = figure.add_subplot(rows, columns, index, xlim=limits, ylim=limits, aspect=1)
+        for low, high in ((start - 1.4, end + 0.4) for start, end in spans if end > start):
+            ax.fill_between([low, high], low, high, color="0.87", linewidth=0)
+        ax.plot([0, n_events], [0, n_events], color="0.5", linewidth=0.6)
+        stages, ringed = pairs.stages, pairs.reverted.filter(items=watched).any(axis=1)
+        largest = stage_against_stage(ax, stages["baseline"], stages["follow_up"], ringed)
+        title = f"{months:g} months (n = {len(stages)}, largest dot {largest})"
+        ax.set(title=title, xlabel="Stage at baseline", ylabel="Stage at follow-up")
     return figure
 
 
@@ -162,16 +145,9 @@ def calibration(tables: list[tuple[Endpoint, pd.DataFrame]]) -> Figure:
         ax.vlines(groups["predicted"], groups["observed_low"], groups["observed_high"], style.BLUE)
         ax.plot(groups["predicted"], groups["observed"], "o", color=style.BLUE, markersize=4)
         what = "risk" if endpoint.competed is None else "incidence"
-        title = textwrap.fill(
-            f"{style.short(endpoint.title, 44)}, by {table['months'].iloc[0]:g} months", 30
-        )
-        ax.set(
-            title=title,
-            xlabel=f"Predicted {what}",
-            ylabel=f"Observed {what}",
-            xlim=(-0.02 * top, top),
-            ylim=(-0.02 * top, top),
-        )
+        title = f"{style.short(endpoint.title, 44)}, by {table['months'].iloc[0]:g} months"
+        ax.set(title=textwrap.fill(title, 30), xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
+        ax.set(xlabel=f"Predicted {what}", ylabel=f"Observed {what}")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(plt.MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(PercentFormatter(1, decimals=0))

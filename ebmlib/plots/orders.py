@@ -42,10 +42,10 @@ def _levels_key(events: pd.DataFrame, labels: dict[Any, str]) -> tuple[dict[int,
     by_level = sizes.groupby(_level_numbers(events)).unique()
     if all(len(own) == 1 for own in by_level):
         return {level: own[0] or "Abnormal" for level, own in by_level.items()}, labels
-    rows = {
-        name: f"{style.short(labels[name])} {', '.join(own).replace(', ' + own.iloc[0][:2], ', ')}"
-        for name, own in events["condition"].groupby(events["biomarker"], sort=False)
-    }
+    rows = {}
+    for name, (first, *later) in events["condition"].groupby(events["biomarker"], sort=False):
+        levels = ", ".join([first, *(condition[2:] for condition in later)])  # "≤ 26, 20"
+        rows[name] = f"{style.short(labels[name])} {levels}".strip()
     return {level: f"Level {level}" if level else "Abnormal" for level in by_level.index}, rows
 
 
@@ -161,6 +161,8 @@ def side_by_side(
     for index, (title, (model, shares)) in enumerate(zip(diagrams, pairs, strict=True), 1):
         ax = order(model, figure.add_subplot(rows, columns, index), labels=labels, shares=shares)
         ax.set_title(style.short(title, 44))
+        if not wide and index < len(pairs):
+            ax.child_axes[-1].remove()  # the last panel's colour bar serves all
     return figure
 
 
