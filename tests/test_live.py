@@ -8,6 +8,8 @@ import papermill
 from nbclient import NotebookClient
 from running import write_notebooks
 
+from ebmlib.batch.execution import Job, execute_all
+
 
 class LiveClient(NotebookClient):
     async def async_start_new_kernel_client(self):
@@ -98,3 +100,15 @@ def test_nbval_and_papermill_pass_a_stopped_notebook(tmp_path):
         tmp_path / "stops.ipynb", None, kernel_name="python3", cwd=tmp_path, progress_bar=False
     )
     assert [text(cell.outputs) for cell in done.cells[-2:]] == ["Skipped: No.", ""]
+
+
+def test_a_reused_kernel_runs_the_notebook_after_a_stopped_one(tmp_path):
+    stops = ["from ebmlib.notebook.stopping import stop\nstop()", "1 / 0"]
+    write_notebooks(tmp_path, stops=stops, next=["print('ran')"])
+    jobs = [
+        Job(tmp_path / name, tmp_path / "out" / name, {"output_dir": str(tmp_path)})
+        for name in ("stops.ipynb", "next.ipynb")
+    ]
+    execute_all(jobs, 1, on_done=lambda job: None, reuse=True)
+    assert [job.failure for job in jobs] == ["", ""]
+    assert text(nbformat.read(jobs[1].target, 4).cells[-1].outputs) == "ran\n"
