@@ -98,7 +98,8 @@ def test_a_screening_visit_is_staged_but_not_fitted(clinic, write_study):
     table = pd.concat([clinic.assign(Month=month) for month in (-6, 0, 12)])
     cohort = ebmlib.load_cohort(write_study(table, columns='months = "Month"'))
     rows = cohort.fit_arguments("joint")
-    assert sorted(set(rows["years"])) == [0, 1] and cohort.staged_rows().sum() == len(table)
+    assert sorted(set(rows["years"].dt.days)) == [0, 365]
+    assert cohort.staged_rows().sum() == len(table)
 
 
 def test_one_fit_gives_the_order_and_the_years(model):
@@ -200,6 +201,13 @@ def test_bad_years_are_refused(command, patients, years):
     assert "--years takes" in command("forecast", patients, f"--years={years}")
 
 
+def test_one_patients_gaps_are_not_doubted_unless_past_belief(command, patients):
+    visits = patients[MARKERS][:2].assign(ID=1)
+    for gap in (2, 84):
+        assert command("stage", visits.assign(months=[0, gap]))["months"].tolist() == [0, gap]
+    assert "doesn't seem to hold months" in command("stage", visits.assign(months=[0, 730]))
+
+
 def test_what_cannot_be_forecast_is_refused(command, patients, clinic, write_study, tmp_path):
     assert "too far" in command("forecast", patients, "--years", "1,200")
     twice = pd.concat([patients, patients.head(1).assign(Global=20)])
@@ -281,3 +289,11 @@ def test_a_new_site_is_levelled_on_controls_like_the_fits(kind, tmp_path):
         result = ebm("stage", tmp_path / "model.json", tmp_path / "new.csv", *options)
         staged.append(pd.read_csv(io.StringIO(result.out))["progress"])
     assert np.allclose(*staged, atol=0.1)
+
+
+@pytest.mark.parametrize("gap", [6, 12])
+def test_a_stated_unit_is_not_doubted_for_long_gaps(clinic, write_study, gap):
+    table = pd.concat([clinic.assign(Year=turn * gap) for turn in range(5)])
+    cohort = ebmlib.load_cohort(write_study(table, columns='time = "Year"\ntime_unit = "years"'))
+    schedule = cohort.model("joint").training(**cohort.fit_arguments("joint")).schedule
+    assert set(schedule.years) == {turn * gap for turn in range(5)}

@@ -208,3 +208,15 @@ def test_shuffled_visits_are_known_by_their_likeness(init, clinic):
     table = followed(clinic).drop(columns="Month").sample(frac=1, random_state=0)
     table = table.assign(x=table.pop("ID").str[1:4].astype(int), cell_death=table["A"] % 1)
     assert len(ebmlib.load_cohort(tomllib.loads(init(table).out)).X) == 90
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_number_on_a_repeated_form_is_no_biomarker(init, clinic, dated):
+    forms = clinic[["ID"]].sample(200, replace=True, random_state=0)
+    forms["dose"] = np.random.default_rng(0).gamma(4, 10, 200).round(1)
+    if dated:
+        forms["start_date"] = [f"{2001 + turn}-03-15" for turn in forms.groupby("ID").cumcount()]
+    text = init(pd.concat([clinic, forms]).sort_values("ID", kind="stable")).out
+    cohort = ebmlib.load_cohort(tomllib.loads(text))
+    assert (list(cohort.study.biomarkers), len(cohort.visits)) == (["A", "B", "Tau"], 90)
+    assert "# [biomarkers.dose]" in text

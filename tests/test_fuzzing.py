@@ -17,9 +17,8 @@ import ebmlib
 from ebmlib import InputError
 from ebmlib.models.model_file import read_model
 from ebmlib.readers import cells
-from ebmlib.readers.dates import read_dates
-from ebmlib.readers.tables import read_table
-from ebmlib.readers.visits import Layout
+from ebmlib.readers.tables import Layout, read_table
+from ebmlib.readers.times import read_dates
 from ebmlib.study.draft import draft_study
 from ebmlib.study.new_rows import read_new_rows
 

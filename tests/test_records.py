@@ -8,7 +8,7 @@ from risk_simulations import DESIGNS, DIAGNOSES, HORIZON, Lives, estimates, load
 from running import ebm
 from simulations import RATIO, clinic_visits
 
-from ebmlib import InputError, outcomes
+from ebmlib import InputError, load_cohort, outcomes
 from ebmlib.evaluate.calibration import calibration
 from ebmlib.outcomes import hazards
 from ebmlib.outcomes.forecast import Cause, Forecast
@@ -79,6 +79,13 @@ def test_each_form_of_a_death_gives_the_same_record(clock, keys, columns):
     [
         ("months", {}, {"end": END * 30.4}, "unit ="),
         ("months", {}, {"end": END / 12}, "unit ="),
+        ("months", {}, {"end": END * 4.35}, "unit ="),
+        (
+            "months",
+            {"event_values": [2]},
+            {"died": (2 * DEAD).mask(ID % 3 > 0, 1)},
+            "'1'",
+        ),
         ("months", {}, {"end": AGE}, "on_clock = true"),
         ("months", {"unit": "years"}, {}, "unit"),
         ("months", {}, {"died": DEAD.map({True: 1})}, "censored_values"),
@@ -109,6 +116,18 @@ def test_what_the_table_leaves_open_is_refused(clock, keys, columns, named):
 )
 def test_a_death_with_less_detail_keeps_its_risk(clock, keys, end):
     assert risk(deaths(clock, keys, end=end), HORIZON) == pytest.approx(TRUE_RISK, abs=0.04)
+
+
+@pytest.mark.parametrize(("visits", "end"), [([0], 90), ([0], 52), ([0, 1, 3], 150)])
+def test_a_short_follow_up_does_not_pass_for_months(clinic, visits, end):
+    time = np.minimum(np.linspace(0.1, 2, 90) * end, end).round()
+    table = clinic.assign(T=time, E=time < end).merge(pd.Series(visits, name="M"), how="cross")
+    table = table[table["M"] * 30 < table["T"]].rename(columns={"A": "a", "B": "b"})
+    columns = {"diagnosis": "DX", "time": "M", "time_unit": "months"}
+    study = {"columns": columns | {"subject": "ID"}, "biomarkers": {"a": {}, "b": {}}}
+    study["diagnoses"] = DIAGNOSES | {"intermediate": ["MCI"]}
+    with pytest.raises(InputError, match="unit ="):
+        load_cohort(study | {"outcomes": {"relapse": {"time": "T", "event": "E"}}}, table)
 
 
 def test_a_year_holds_the_true_time_and_the_first_needs_a_word():

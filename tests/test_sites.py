@@ -2,7 +2,7 @@
 
 import io
 import json
-from copy import replace
+from copy import copy, replace
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ def test_a_known_site_renamed_and_shifted_is_staged_as_before(model, shift):
 def test_a_file_without_the_controls_mean_is_matched_on_their_median(model):
     staging = model._learned.staging
     recipes = [replace(recipe, control_mean=None) for recipe in staging.recipes]
-    older = model.restored(replace(model._learned, staging=replace(staging, recipes=recipes)))
+    older = copy(model).adopt(replace(model._learned, staging=replace(staging, recipes=recipes)))
     new = site("Lund", 2, 1000, shift=2)
     here = older.with_new_sites(new, new["DX"]).preprocess(new)["A"][new["DX"] == "CN"]
     there = model.preprocess(TRAINING)["A"][TRAINING["DX"] == "CN"]
@@ -141,10 +141,12 @@ def test_a_small_site_is_refused_unless_it_is_like_the_others(n_controls):
         assert {own.offsets["Site"]["isle"] for own in recipes if own.offsets} == {0}
 
 
-def test_a_blank_site_is_reported_with_its_row(model, tmp_path):
+def test_a_blank_site_that_most_biomarkers_need_leaves_no_stage(model, tmp_path):
     table = TRAINING[:3].assign(Site=["Oslo", None, "Oslo"])
     with pytest.warns(ebmlib.FitWarning, match=r"'Site' \(row 1\)"):
-        assert model.stage(table)["n_observed"].tolist() == [3, 1, 3]
+        assert model.stage(table)["stage"].isna().tolist() == [False, True, False]
+    with pytest.warns(ebmlib.FitWarning, match="staged without 'A'"):
+        assert model.stage(table.assign(Tau=np.nan))["n_observed"].tolist() == [2, 1, 2]
     model.save(tmp_path / "m.json")
     table.to_csv(tmp_path / "new.csv", index=False)
     assert "'Site' (row 3)" in ebm("stage", tmp_path / "m.json", tmp_path / "new.csv").err

@@ -112,7 +112,7 @@ def test_a_level_that_few_reach_or_few_miss_is_named_and_dropped():
 
 def test_a_level_that_most_controls_have_reached_is_named():
     level = ONE.loc[ONE["DX"] == "CN", "MMSE"].quantile(0.7)
-    (note,) = training(ONE, LEVELS | {"MMSE": {"levels": [level, 20]}}).level_notes
+    (note,) = training(ONE, LEVELS | {"MMSE": {"levels": [level, 20]}}).notes
     assert "Most controls have reached the level 'MMSE:1'" in note
 
 

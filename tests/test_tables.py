@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import ebmlib
 from ebmlib import InputError, files
 from ebmlib.readers import cells, limits, tables
-from ebmlib.readers.dates import read_dates
-from ebmlib.readers.visits import Layout
+from ebmlib.readers.tables import Layout
+from ebmlib.readers.times import read_dates
 from ebmlib.study.draft import draft_study
 
 COVARIATES = 'covariates = ["Age", "Site"]'

@@ -44,11 +44,7 @@ class Forecasts:
                     difference = ranking.difference(paired[one], paired[other], event.sum())
                     row |= ranking.named(column, difference)
             rows.append(row)
-        columns = ["n", "n_events"] + [
-            name + end
-            for name in ("concordance", "gain", "lead_of_progress")
-            for end in ("", "_low", "_high")
-        ]
+        columns = ["n", "n_events", *ranking.columns("concordance", "gain", "lead_of_progress")]
         return pd.DataFrame(rows, pd.Index(MODELS, name="predictors"), columns).reset_index()
 
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from ebmlib.core.orders import kendall_distance
 from ebmlib.errors import FitWarning, InputError, quoted
-from ebmlib.evaluate.order_test import OrderTest
+from ebmlib.evaluate.order_test import divergence_of
 from ebmlib.models import cautions
 from ebmlib.models.base import OrderModel
 from ebmlib.models.inputs import as_mask
@@ -85,9 +85,8 @@ def compare_subgroups(
     log_ratio = model.refit(training, seed).distributions.log_ratio(scaled.values).T
     visits = _telling_visits(log_ratio, training.firsts)
     missing, masks = np.isnan(scaled.values).T[visits], masks[:, training.rows[visits]]
-    test = OrderTest.of(log_ratio[visits], missing, training.groups[visits], masks, seed)
-    shuffles = range(n_permutations + 1)
-    divergences = np.array(run_all(test.divergence, shuffles, n_jobs, "Permutations"))
+    test = divergence_of(log_ratio[visits], missing, training.groups[visits], masks, seed)
+    divergences = np.array(run_all(test, range(n_permutations + 1), n_jobs, "Permutations"))
     order = fits[0].order_
     return SubgroupComparison(
         fits[0].precedence_,

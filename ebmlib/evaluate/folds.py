@@ -2,8 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,14 +23,6 @@ from ebmlib.parallel import Seed, draw_seed, run_all
 
 METHODS = ["stage", "progress", "logistic regression"]
 _STEPS_PER_STAGE = 100  # the grid on which a threshold for progress is sought
-_STAGED = ["stage", "progress", "subtype", "subtype_probability"]
-
-
-class _Fold(NamedTuple):
-    staged: np.ndarray  # (_STAGED, subjects)
-    markers: np.ndarray  # (2, subjects, biomarkers): the features and z-scores of `Folds`
-    orders: list[list[Any]]
-    shares: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,15 +42,17 @@ class Folds:
     orders: list[list[list[Any]]]  # each fold's subtypes' events; with "auto", their number varies
     shares: list[np.ndarray]
 
+    def _own(self, by_fold: np.ndarray) -> np.ndarray:
+        """Each subject's value by the model that was fitted without them."""
+        return np.where(self.fold >= 0, by_fold[self.fold, np.arange(len(self.fold))], np.nan)
+
     def held_out(self) -> pd.DataFrame:
         """Each subject's fold, and their progress by the model that was fitted without it."""
-        own = np.where(self.fold >= 0, self.progress[self.fold, np.arange(len(self.fold))], np.nan)
-        return pd.DataFrame({"fold": self.fold, "progress": own}, self.index)
+        return pd.DataFrame({"fold": self.fold, "progress": self._own(self.progress)}, self.index)
 
     def own_stages(self) -> pd.DataFrame:
         """Each subject's stage and progress, by that same model."""
-        stage = self.stages[self.fold, np.arange(len(self.fold))]
-        return self.held_out()[["progress"]].assign(stage=np.where(self.fold >= 0, stage, np.nan))
+        return self.held_out()[["progress"]].assign(stage=self._own(self.stages))
 
     def matched_subtypes(self, model: OrderModel | None = None) -> pd.DataFrame:
         """Each fold's subtypes under shared numbers, with their shares.
@@ -84,14 +77,11 @@ class Folds:
 
         The numbers are those of `matched_subtypes`.
         """
-        numbers, probabilities = np.full((2, len(self.fold)), np.nan)
-        for fold, matched in self.matched_subtypes(model).groupby("fold")["subtype"]:
-            own = (self.fold == fold) & ~np.isnan(self.subtypes[fold])
-            shared = matched.to_numpy(float, na_value=np.nan)
-            numbers[own] = shared[self.subtypes[fold, own].astype(int) - 1]
-            probabilities[own] = self.subtype_probabilities[fold, own]
-        columns = {"subtype": pd.array(numbers, "Int64"), "subtype_probability": probabilities}
-        return pd.DataFrame(columns, self.index)
+        matched = self.matched_subtypes(model)
+        shared = matched.set_index(["fold", matched.groupby("fold").cumcount() + 1.0])["subtype"]
+        numbers = shared.reindex(pd.MultiIndex.from_arrays([self.fold, self._own(self.subtypes)]))
+        chances = self._own(self.subtype_probabilities)
+        return pd.DataFrame({"subtype": numbers.array, "subtype_probability": chances}, self.index)
 
     def seen_by(self, fold: int) -> tuple[pd.Series, pd.DataFrame]:
         """Everyone's progress and z-scores, by the model that was fitted without this fold."""
@@ -171,11 +161,9 @@ class Folds:
         times, events = self._aligned(time, "time"), self._flags(event, "event")
         events = np.where((times > 0) | ((times == 0) & (events == 1)), events, np.nan)
         # Only the regression has to be trained, which it can't be if everyone has the event.
-        held_out = self.fold, np.arange(len(times))
-        scored = [self.stages[held_out], self.progress[held_out]]
-        rows = []
+        rows, scored = [], map(self._own, (self.stages, self.progress))
         for scores in [*scored, self._held_out(events, "logistic regression")]:
-            seen = ~np.isnan(scores + events) & (self.fold >= 0)
+            seen = ~np.isnan(scores + events)
             value = ranking.concordance(
                 scores[seen], times[seen], events[seen] == 1, fold=self.fold[seen]
             )
@@ -185,8 +173,7 @@ class Folds:
 
 
 def _by_method(rows: list[dict[str, float]], *measures: str) -> pd.DataFrame:
-    columns = [name + end for name in measures for end in ("", "_low", "_high")]
-    return pd.DataFrame(rows, pd.Index(METHODS, name="method"), ["n", *columns])
+    return pd.DataFrame(rows, pd.Index(METHODS, name="method"), ["n", *ranking.columns(*measures)])
 
 
 def _z_scores(values: np.ndarray, staging: Staging, fitted: TrainingTable) -> np.ndarray:
@@ -199,28 +186,20 @@ def _z_scores(values: np.ndarray, staging: Staging, fitted: TrainingTable) -> np
     return np.asarray((own - mean) / np.where(sd > 0, sd, 1))
 
 
-def _fit_fold(
-    model: OrderModel,
-    training: TrainingTable,
-    table: pd.DataFrame,
-    folds: np.ndarray,
-    seed: int,
-    fold: int,
-) -> _Fold:
-    fitted = training.take(np.flatnonzero(folds != fold))
-    staging = model.refit(fitted, seed + fold)
+def _seen_by(staging: Staging, fitted: TrainingTable, table: pd.DataFrame, trained: Any) -> Any:
+    """One fold's row in each of the arrays of `Folds`. `trained` marks the subjects that it saw."""
     values = preprocess(staging.recipes, table, strict=False)
-    mean, sd, _ = moments(values[:, folds != fold])
-    features = np.nan_to_num((values.T - mean) / np.where(sd > 0, sd, 1))
-    staged = staging.stages(table, strict=False)
-    if "subtype" not in staged:  # the paper's model has just the one
-        staged["subtype"] = staged["subtype_probability"] = staged["progress"] * 0 + 1
-    return _Fold(
-        staged[_STAGED].to_numpy(float, na_value=np.nan).T,
-        np.stack([features, _z_scores(values, staging, fitted)]),
-        [[staging.events[event].name for event in order] for order in staging.orders],
-        staging.shares,
-    )
+    mean, sd, _ = moments(values[:, trained])
+    staged = staging.stages(table, strict=False).astype(float)
+    sole = staged["progress"] * 0 + 1  # the paper's model has just the one subtype
+    return {
+        "stages": staged["stage"],
+        "progress": staged["progress"],
+        "subtypes": staged.get("subtype", sole),
+        "subtype_probabilities": staged.get("subtype_probability", sole),
+        "features": np.nan_to_num((values.T - mean) / np.where(sd > 0, sd, 1)),
+        "z_scores": _z_scores(values, staging, fitted),
+    }
 
 
 def _draw_folds(training: TrainingTable, n_folds: int, seed: int) -> np.ndarray:
@@ -278,29 +257,26 @@ def cross_validate(
         if index is None or not staged.index.equals(index):
             raise InputError("staged must have the same subjects as X, under the same index.")
         table = match_columns(staged, list(table.columns)).iloc[places]
-    results = run_all(
-        partial(_fit_fold, model, training, table, folds, seed), range(n_folds), n_jobs, "Folds"
-    )
 
-    fold, groups = np.full((2, len(entries)), -1)
-    fold[places] = np.where(training.subset[firsts], folds, -1)
-    groups[places] = training.groups[firsts]
-    scores = np.full((len(_STAGED), n_folds, len(entries)), np.nan)
-    markers = np.zeros((2, n_folds, len(entries), len(training.recipes)))
-    markers[1] = np.nan
-    for number, result in enumerate(results):
-        scores[:, number, places], markers[:, number, places] = result[:2]
+    def without(fold: int) -> tuple[Staging, dict[str, Any]]:
+        fitted = training.take(np.flatnonzero(folds != fold))
+        staging = model.refit(fitted, seed + fold)
+        return staging, _seen_by(staging, fitted, table, folds != fold)
+
+    def in_place(values: Any, blank: float = np.nan) -> np.ndarray:
+        """From the training table's order to the caller's."""
+        whole = np.full((len(entries), *values.shape[1:]), blank)
+        whole[places] = values
+        return whole
+
+    fits, seen = zip(*run_all(without, range(n_folds), n_jobs, "Folds"), strict=True)
+    names = training.event_names
     return Folds(
         index=index,
-        fold=fold,
-        groups=groups,
-        stages=scores[0],
-        progress=scores[1],
-        features=markers[0],
-        z_scores=markers[1],
+        fold=in_place(np.where(training.subset[firsts], folds, -1), -1),
+        groups=in_place(training.groups[firsts], -1),
         biomarkers=training.names,
-        subtypes=scores[2],
-        subtype_probabilities=scores[3],
-        orders=[result.orders for result in results],
-        shares=[result.shares for result in results],
+        orders=[[[names[event] for event in order] for order in fit.orders] for fit in fits],
+        shares=[fit.shares for fit in fits],
+        **{name: np.stack([in_place(own[name]) for own in seen]) for name in seen[0]},
     )

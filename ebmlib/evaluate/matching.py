@@ -1,7 +1,7 @@
 """Each fit numbers its subtypes as it likes. Two fits' are paired here by their orders."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -10,12 +10,6 @@ from ebmlib.core.orders import kendall_distance
 from ebmlib.models.base import OrderModel
 
 type Order = Sequence[Any]
-
-
-class Match(NamedTuple):
-    first: int  # an index into the first fit's subtypes
-    second: int
-    distance: float  # Kendall's, on the events that both have
 
 
 def orders_of(model: OrderModel) -> list[list[Any]]:
@@ -31,13 +25,11 @@ def distances(first: Sequence[Order], second: Sequence[Order]) -> np.ndarray:
     return np.array([[kendall_distance(one, other) for other in theirs] for one in ours])
 
 
-def match_orders(first: Sequence[Order], second: Sequence[Order]) -> list[Match]:
-    """The closest one-to-one pairing, by `first`'s numbers. The longer list has some left over."""
+def match_orders(first: Sequence[Order], second: Sequence[Order]) -> list[tuple[int, int, float]]:
+    """The closest one-to-one pairs of indices, with their distances. Some may be left over."""
     table = distances(first, second)
-    return [
-        Match(int(row), int(column), float(table[row, column]))
-        for row, column in zip(*linear_sum_assignment(table), strict=True)
-    ]
+    rows, columns = linear_sum_assignment(table)
+    return list(zip(rows.tolist(), columns.tolist(), table[rows, columns].tolist(), strict=True))
 
 
 def distance_to_nearest(model: OrderModel, other: OrderModel) -> float:

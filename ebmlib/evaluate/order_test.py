@@ -1,7 +1,6 @@
 """A permutation test of whether two subgroups share an order, however far along each one is."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -35,50 +34,35 @@ def _given_membership(posterior: np.ndarray, membership: np.ndarray) -> np.ndarr
     return result
 
 
-@dataclass(frozen=True)
-class OrderTest:
-    log_ratio: np.ndarray  # (subjects, events)
-    masks: np.ndarray  # (2, subjects)
-    strata: np.ndarray  # subjects trade places only within one, and at one stage
-    cumulative: np.ndarray  # P(stage or lower) under one shared order, as (subjects, stages)
-    seed: int
+def divergence_of(
+    log_ratio: np.ndarray, missing: np.ndarray, groups: np.ndarray, masks: np.ndarray, seed: int
+) -> Callable[[int], float]:
+    """For a shuffle of the subgroups, the log-likelihood that two orders gain over one.
 
-    @classmethod
-    def of(
-        cls,
-        log_ratio: np.ndarray,
-        missing: np.ndarray,
-        groups: np.ndarray,
-        masks: np.ndarray,
-        seed: int,
-    ) -> Self:
-        shared = search(prepare_ratios(log_ratio), np.random.default_rng(seed))
-        posterior, membership = stage_posterior(log_ratio.T, shared)[0].T, masks[0] + 2 * masks[1]
-        for group in np.unique(groups):
-            own = groups == group
-            posterior[own] = _given_membership(posterior[own], membership[own])
-        uneven = np.ptp([missing[mask].mean(axis=0) for mask in masks], axis=0) > _UNEVEN
-        keys = np.column_stack([groups, missing[:, uneven]])
-        strata = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-        return cls(log_ratio, masks, strata, posterior.cumsum(axis=1), seed)
+    Tables are (subjects, events), and `masks` is (2, subjects). Shuffle 0 leaves everyone in place.
+    Subjects trade places only within a diagnosis, a pattern of missing values and a stage.
+    """
+    shared = search(prepare_ratios(log_ratio), np.random.default_rng(seed))
+    posterior, membership = stage_posterior(log_ratio.T, shared)[0].T, masks[0] + 2 * masks[1]
+    for group in np.unique(groups):
+        own = groups == group
+        posterior[own] = _given_membership(posterior[own], membership[own])
+    uneven = np.ptp([missing[mask].mean(axis=0) for mask in masks], axis=0) > _UNEVEN
+    keys = np.column_stack([groups, missing[:, uneven]])
+    strata = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
-    def _shuffled(self, rng: np.random.Generator) -> np.ndarray:
-        """Stages are drawn, since matching on estimates would leave some of a subgroup's lead."""
-        draw, lot = rng.random((2, len(self.strata)))
-        stage = np.count_nonzero(self.cumulative < draw[:, None], axis=1)
-        masks = np.empty_like(self.masks)
-        masks[:, np.lexsort((stage, self.strata))] = self.masks[
-            :, np.lexsort((lot, stage, self.strata))
-        ]
-        return masks
-
-    def divergence(self, shuffle: int) -> float:
-        """The log-likelihood that two orders gain over one. Shuffle 0 leaves everyone in place."""
-        rng = np.random.default_rng([self.seed, shuffle])
-        tables = [self.log_ratio[mask] for mask in (self._shuffled(rng) if shuffle else self.masks)]
+    def divergence(shuffle: int) -> float:
+        rng, members = np.random.default_rng([seed, shuffle]), masks.copy()
+        if shuffle:  # stages are drawn, since matching on estimates would leave some of a lead
+            draw, lot = rng.random((2, len(strata)))
+            stage = np.count_nonzero(posterior.cumsum(axis=1) < draw[:, None], axis=1)
+            members[:, np.lexsort((stage, strata))] = masks[:, np.lexsort((lot, stage, strata))]
+        tables = [log_ratio[mask] for mask in members]
         *sides, both = (prepare_ratios(table) for table in (*tables, np.concatenate(tables)))
         orders = [search(ratios, rng, _STARTS) for ratios in (*sides, both)]
         scores = np.array(
             [[order_score(new_weights(side, order), side) for order in orders] for side in sides]
         )
         return round(float(scores.max(axis=1).sum() - scores.sum(axis=0).max()), 6)
+
+    return divergence

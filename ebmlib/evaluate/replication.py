@@ -31,11 +31,8 @@ def _doubts(subtype: Subtype, events: list[Any]) -> np.ndarray:
 def _pairs(first: Subtype, second: Subtype, shared: set[Any], n_orders: int) -> pd.DataFrame:
     kept = [event in shared for event in first.order_]
     events = [event for event in first.order_ if event in shared]
-    one, two, free = (
-        _doubts(first, events),
-        _doubts(second, events),
-        first.free_pairs[kept][:, kept],
-    )
+    one, two = _doubts(first, events), _doubts(second, events)
+    free = first.free_pairs[kept][:, kept]
     early, late = np.nonzero((one <= _DOUBT) & free)
     # Two events that really tie are both put surely, and oppositely, with a chance of 2 x doubt^2.
     # By Simes's rule, k such pairs may each be k times as likely as one alone. So many reversed
@@ -109,5 +106,5 @@ def compare_orders(first: OrderModel, second: OrderModel) -> OrderComparison:
         verdict = "disagrees"
     elif established and confirmed and not pairs["contradicted"].any():
         verdict = "agrees"
-    distance = float(np.mean([match.distance for match in matches]))
+    distance = float(np.mean([gap for *_, gap in matches]))
     return OrderComparison(verdict, pairs, distance, opposite)

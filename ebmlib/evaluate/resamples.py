@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ebmlib.core.orders import positions
+from ebmlib.core.orders import positional_variance, positions
 from ebmlib.errors import InputError
 from ebmlib.models.base import OrderModel
-from ebmlib.models.summaries import diagram
+from ebmlib.models.subtype import labelled
 from ebmlib.parallel import Seed, draw_seed
 
 
@@ -43,4 +43,4 @@ def bootstrap(
     rows = list(names[np.argsort(positions(orders).mean(axis=0), kind="stable")])
     if set(getattr(model, "order_", [])) == set(rows):
         rows = model.order_
-    return Bootstrap(names[orders], diagram(orders, list(names), rows))
+    return Bootstrap(names[orders], labelled(positional_variance(orders), list(names)).loc[rows])

@@ -2,11 +2,9 @@
 
 import math
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy, replace
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -24,10 +22,10 @@ from ebmlib.models.inputs import check_one_row_each, per_row
 from ebmlib.models.learned import Course, Estimate, Learned, Source
 from ebmlib.models.model_file import write_model
 from ebmlib.models.preprocessing import preprocess
+from ebmlib.models.screening import screened
 from ebmlib.models.staging import Staging
 from ebmlib.models.summaries import Summaries
 from ebmlib.models.training_table import TrainingTable, check_training
-from ebmlib.models.units import screened
 from ebmlib.parallel import Seed, draw_seed, run_all
 
 _KEPT_ORDERS = 1000
@@ -36,15 +34,8 @@ type Biomarkers = Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None
 
 def _staging(training: TrainingTable, scaled: Scaled, estimate: Estimate) -> Staging:
     shares = np.ones(1) if estimate.shares is None else estimate.shares.mean(axis=0)
-    return Staging(
-        training.recipes,
-        scaled.centre,
-        scaled.unit,
-        estimate.distributions,
-        training.events,
-        estimate.orders,
-        shares,
-    )
+    preprocessing = training.recipes, scaled.centre, scaled.unit
+    return Staging(*preprocessing, estimate.distributions, training.events, estimate.orders, shares)
 
 
 def _courses(estimate: Estimate) -> list[Course]:
@@ -99,24 +90,23 @@ class OrderModel(Summaries):
     ) -> TrainingTable:
         """The checked and preprocessed table, from which `bootstrap` and others refit."""
         histories = None if subject is None and years is None else read_histories(X, subject, years)
-        settings = self.control, self.patient, self.directions, self.biomarkers
-        return check_training(X, diagnosis, subset, *settings, histories)
+        return check_training(self, X, diagnosis, subset, histories)
 
     def refit(self, training: TrainingTable, seed: int) -> Staging:
         """Distributions and order from `training`, without the sampling that intervals need."""
         scaled = training.scaled()
         return _staging(training, scaled, self._learn(scaled, training, seed, thorough=False))
 
-    def _resampled_order(self, training: TrainingTable, seed: int, index: int) -> np.ndarray:
-        rng = np.random.default_rng([seed, index])
-        return self.refit(training.resample(rng), draw_seed(rng)).order
-
     def resampled_orders(
         self, training: TrainingTable, count: int, seed: int, n_jobs: int | None
     ) -> np.ndarray:
         """The orders of `count` bootstrap resamples, as indices into the table's events."""
-        task = partial(self._resampled_order, training, seed)
-        return np.array(run_all(task, range(count), n_jobs, "Bootstrap"))
+
+        def order(index: int) -> np.ndarray:
+            rng = np.random.default_rng([seed, index])
+            return self.refit(training.resample(rng), draw_seed(rng)).order
+
+        return np.array(run_all(order, range(count), n_jobs, "Bootstrap"))
 
     def fit(
         self,
@@ -138,8 +128,8 @@ class OrderModel(Summaries):
         if y is not None and diagnosis is not None:
             raise InputError("Give each row's diagnosis once: as y, or as diagnosis.")
         training = self.training(X, diagnosis if y is None else y, subset, subject, years)
-        if source:
-            training = replace(training, n_wild=Counter(source.n_wild) + Counter(training.n_wild))
+        if source:  # whose reader has blanked its wild values already
+            training.n_wild.update({k: n for k, n in source.n_wild.items() if k in training.table})
         scaled = training.scaled()
         estimate = self._learn(scaled, training, draw_seed(self.random_state), thorough=True)
         separation = scaled.separation if estimate.separation is None else estimate.separation
@@ -148,16 +138,14 @@ class OrderModel(Summaries):
             settings["random_state"] = None
         if self.directions is not None:
             settings["directions"] = self._stated(training)
-        self._result = Learned(
+        learned = Learned(
             kind=self.kind,
             settings=settings,
             columns=list(training.table.columns),
             staging=_staging(training, scaled, estimate),
             ranges=training.ranges(),
             subtypes=_courses(estimate),
-            mcmc_variance=None
-            if estimate.mcmc_orders is None
-            else positional_variance(estimate.mcmc_orders),
+            mcmc_variance=estimate.mcmc_variance,
             evidence=estimate.evidence,
             misfit_share=estimate.misfit_share,
             agreement=estimate.agreement,
@@ -169,10 +157,11 @@ class OrderModel(Summaries):
             n_subjects=int(training.subset[training.firsts].sum()),
             warnings=cautions.about_the_table(training, separation)
             + cautions.about_the_fit(self.kind, estimate),
-            source=source,
+            study=source,
             thresholds={},
         )
-        for message in self.warnings_:
+        self.adopt(learned)
+        for message in learned.warnings:
             warnings.warn(message, FitWarning, stacklevel=2)
         return self
 
@@ -183,13 +172,6 @@ class OrderModel(Summaries):
         if all(isinstance(name, str) for name in words):
             return words
         return [words.get(name) for name in training.table.columns if name in signs]
-
-    @classmethod
-    def restored(cls, learned: Learned) -> Self:
-        """The fitted model that a file describes."""
-        model = cls(**learned.settings)
-        model._result = learned
-        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,9 +195,8 @@ class OrderModel(Summaries):
         """Each value's evidence for its event, log(p1 / p0). It is 0 for a missing value."""
         table, staging = self._to_stage(X), self._learned.staging
         ratios = staging.distributions.log_ratio(staging.scaled(table))
-        return pd.DataFrame(ratios.T, table.index, self._learned.event_names)[
-            self.subtypes_[0].order_
-        ]
+        by_event = pd.DataFrame(ratios.T, table.index, self._learned.event_names)
+        return by_event[self.subtypes_[0].order_]
 
     def stage(self, X: Any) -> pd.DataFrame:
         """Each row's stage, its 90% interval, the biomarkers observed and its conformity."""
@@ -224,9 +205,7 @@ class OrderModel(Summaries):
     def predict(self, X: Any) -> np.ndarray:
         """Stages from 0 to N. If a row has no measurement, they are floats and its own is NaN."""
         stage = self.stage(X)["stage"]
-        return np.asarray(
-            stage.to_numpy(float, na_value=np.nan) if stage.hasnans else stage.to_numpy(int)
-        )
+        return np.asarray(stage.astype(float if stage.hasnans else int))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """P(stage) as (subjects, N + 1)."""
@@ -247,8 +226,7 @@ class OrderModel(Summaries):
 
     def keep_thresholds(self, thresholds: dict[str, int]) -> Self:
         """Store thresholds with the model, so that another cohort is judged by the same ones."""
-        self._result = replace(self._learned, thresholds=self.thresholds_ | thresholds)
-        return self
+        return self.adopt(replace(self._learned, thresholds=self._learned.thresholds | thresholds))
 
     def with_new_sites(self, X: Any, diagnosis: Any) -> Self:
         """A copy with offsets for each new site, from its controls. X has a row per subject."""
@@ -258,10 +236,8 @@ class OrderModel(Summaries):
         check_one_row_each(table.index)
         # A study's model knows its controls by their labels, and by the name of their group.
         named = [*sites.control_labels(self._learned), *(["control"] if self.source_ else [])]
-        adapted = copy(self)
         controls = sites.are_controls(labels, named)
-        adapted._result = sites.with_new_sites(self._learned, table, controls)
-        return adapted
+        return copy(self).adopt(sites.with_new_sites(self._learned, table, controls))
 
     def save(self, path: str | PathLike[str]) -> None:
         write_model(self._learned, Path(path))

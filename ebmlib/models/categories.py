@@ -1,6 +1,5 @@
 """Which of a training table's covariates are sites, and whether each site can have an offset."""
 
-from copy import replace
 from typing import Any
 
 import numpy as np
@@ -49,10 +48,8 @@ def small_sites(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> Si
             continue
         sites = folded(table[name])
         counts = pd.Series(controls[measured]).groupby(sites.to_numpy()[measured]).sum()
-        small = counts.index[counts < MIN_SHARING]
-        found |= {
-            (name, level): controls & measured & sites.isin([level]).to_numpy() for level in small
-        }
+        for level in counts.index[counts < MIN_SHARING]:
+            found[name, level] = controls & measured & sites.isin([level]).to_numpy()
     return found
 
 
@@ -66,10 +63,7 @@ def adjusted(recipe: Recipe, table: pd.DataFrame, controls: np.ndarray) -> Recip
                 "would single them out. Adjust for less, or merge small categories."
             )
     recipe = recipe.fit(table[controls & ~np.any(list(small.values()), axis=0)])
-    offsets = {name: dict(known) for name, known in recipe.offsets.items()}
-    for name, level in small:
-        offsets[name][level] = 0.0
-    return replace(recipe, offsets=offsets)
+    return recipe.with_offsets(dict.fromkeys(small, 0.0))
 
 
 def check_small_sites(recipes: list[Recipe], table: pd.DataFrame, controls: np.ndarray) -> None:

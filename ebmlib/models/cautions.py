@@ -24,7 +24,7 @@ HIDDEN_SUBTYPES = (
 
 
 def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str]:
-    found, names = training.level_notes + training.notes, np.array(training.names, object)
+    found, names = list(training.notes), np.array(training.names, object)
     for group, members in ((CONTROL, "controls"), (PATIENT, "patients")):
         count = np.logical_or.reduceat(training.groups == group, training.firsts).sum()
         if training.diagnosed and count < SMALL_GROUP:
@@ -37,9 +37,7 @@ def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str
             "as missing. Check them for typing errors and codes."
         )
     if (weak := separation < SEPARATION_Z).any():
-        does = (
-            "separate patients from controls" if training.diagnosed else "change with the disease"
-        )
+        does = "separate patients from controls" if training.diagnosed else "change with disease"
         found.append(
             f"The order says little about a biomarker that does not clearly {does}: "
             f"{quoted(names[weak])}."
@@ -50,10 +48,11 @@ def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str
             "difference in disease that goes with those covariates."
         )
     found += _unadjustable(training)
-    if small := _with_small_sites(training):
+    table, controls = training.table, training.groups == CONTROL
+    if small := {name for own in training.recipes for name, _ in small_sites(own, table, controls)}:
         found.append(
-            f"Some categories of {quoted(small)} have under {MIN_SHARING} controls. Those are like "
-            "the other controls, so they get the average offset. Merge small categories."
+            f"Some categories of {quoted(sorted(small))} have under {MIN_SHARING} controls. Those "
+            "are like the other controls, so they get the average offset. Merge small categories."
         )
     if uneven := _unevenly_missing(training):
         found.append(
@@ -75,16 +74,6 @@ def _unadjustable(training: TrainingTable) -> list[str]:
         for name in sites
         if name in strays or training.table[name].hasnans
     ]
-
-
-def _with_small_sites(training: TrainingTable) -> list[str]:
-    controls = training.groups == CONTROL
-    found = {
-        name
-        for recipe in training.recipes
-        for name, _ in small_sites(recipe, training.table, controls)
-    }
-    return sorted(found)
 
 
 def _unevenly_missing(training: TrainingTable) -> list[str]:

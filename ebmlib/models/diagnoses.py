@@ -32,12 +32,9 @@ def _groups(labels: pd.Series, subject: np.ndarray, control: Any, patient: Any) 
             problems.add(
                 f"The {name} group ({quoted(wanted)}) has {count} subjects, and needs at least "
                 f"{MIN_GROUP}. The labels found are {quoted(labels.dropna().unique())}."
-                + (
-                    ""
-                    if count or group
-                    else " With no controls, fit the joint model without diagnoses."
-                )
             )
+        if group == CONTROL and not count:
+            problems.add("With no controls, fit the joint model without diagnoses.")
         if (groups[members] != INTERMEDIATE).any():
             problems.add("One label stands for both the control and the patient group.")
         groups[members] = group

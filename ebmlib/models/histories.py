@@ -9,9 +9,10 @@ from ebmlib.errors import InputError
 from ebmlib.joint.subjects import UNKNOWN, Schedule
 from ebmlib.models.inputs import as_table, numbers, per_row
 
+YEAR = np.timedelta64(31_557_600_000_000, "us")  # 365.25 days
 MAX_VISITS = 1000  # for one subject: weekly, for nearly twenty years
 _LIFETIME = 110
-_ENOUGH_GAPS = 10  # to judge a unit by
+ENOUGH_GAPS = 10  # to judge a unit by
 
 
 class Histories(NamedTuple):
@@ -23,7 +24,7 @@ def _doubt_about_years(schedule: Schedule) -> str | None:
     later, longest = ~schedule.is_first, schedule.years.max()
     if longest > _LIFETIME:
         return f"one subject's visits span {longest:.0f}"
-    if later.sum() < _ENOUGH_GAPS:
+    if later.sum() < ENOUGH_GAPS:
         return None
     usual = np.median(np.diff(schedule.years, prepend=0)[later])
     by_sixes = (schedule.years % 6 == 0).all() and longest >= 24
@@ -44,10 +45,10 @@ def read_histories(X: Any, subject: Any, years: Any) -> Histories:
     given = pd.DataFrame(
         {"subject": per_row(subject, X, "subject"), "years": per_row(years, X, "years")}
     )
-    if given["years"].dtype.kind in "mM":
-        raise InputError(
-            "years must be numbers. For dates, pass (dates - dates.min()).dt.days / 365.25."
-        )
+    if given["years"].dtype.kind == "M":
+        raise InputError("years must be numbers or durations. For dates, pass dates - dates.min().")
+    if has_unit := given["years"].dtype.kind == "m":
+        given["years"] /= YEAR
     for name, cells in given.items():
         if cells.hasnans:
             raise InputError(
@@ -67,8 +68,14 @@ def read_histories(X: Any, subject: Any, years: Any) -> Histories:
     since_first = np.round(clock - clock[np.searchsorted(person, person)], 9)
     schedule = Schedule(person, since_first, np.full(len(rows), UNKNOWN))
     filled = as_table(X).notna().any(axis=1).to_numpy()[rows]  # a blank row may ask far ahead
-    if filled.any() and (doubt := _doubt_about_years(schedule.take(filled))):
+    if not has_unit and filled.any() and (doubt := _doubt_about_years(schedule.take(filled))):
         raise InputError(
-            f"years doesn't seem to hold years: {doubt}. Divide months by 12, or days by 365.25."
+            f"years doesn't seem to hold years: {doubt}. Divide months by 12, or days by 365.25. "
+            "If it is right, pass durations, which pandas.to_timedelta makes."
         )
     return Histories(rows, schedule)
+
+
+def history_of(visits: pd.DataFrame) -> dict[str, pd.Series]:
+    """A study's timeline as `subject` and `years`. Its unit is known, so these are durations."""
+    return {"subject": visits["person"], "years": visits["elapsed"] / 12 * YEAR}

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from ebmlib.core.likelihood import conformity_to_any, misfit_share
 from ebmlib.core.orders import scatter
@@ -191,14 +190,6 @@ class JointEventBasedModel(OrderModel):
         learned, histories = self._learned, read_histories(X, subject, years)
         return forecasts.forecast(learned.staging, learned.outlook, self._to_stage(X), histories)
 
-    @property
-    def years_(self) -> pd.DataFrame:
-        """Each event's years after the first, at the median pace, with a 90% interval.
-
-        It takes repeat visits. An event that the follow-up can't date has NaN.
-        """
-        return self._only.years_
-
     def subtype_probabilities(self, X: Any) -> pd.DataFrame:
         """P(subtype) for each row, with a column for each subtype, from 1."""
         table = self._to_stage(X)
@@ -219,15 +210,3 @@ class JointEventBasedModel(OrderModel):
         rows, columns = self._learned.agreement, ["kendall_distance", "correlation"]
         numbers = self._subtype_numbers[: 0 if rows is None else None]
         return pd.DataFrame(rows, numbers, columns, dtype=float, copy=True)
-
-    @property
-    def event_times_(self) -> pd.DataFrame:
-        """Each event's time with its 90% interval, and how long its change takes.
-
-        Time runs from 0 to N, in proportion to the share of subjects who lie before it.
-        """
-        return self._only.event_times_
-
-    def curves(self, points: ArrayLike) -> pd.DataFrame:
-        """Each biomarker's median and 5-95% band, after preprocessing, at `points` of progress."""
-        return self._only.curves(points)

@@ -17,4 +17,4 @@ MODELS: dict[str, type[EventBasedModel] | type[JointEventBasedModel]] = {
 def load(path: str | PathLike[str]) -> OrderModel:
     """Open a saved model. It takes raw values, and applies its own preprocessing to them."""
     learned = read_model(Path(path))
-    return MODELS[learned.kind].restored(learned)
+    return MODELS[learned.kind](**learned.settings).adopt(learned)

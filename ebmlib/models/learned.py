@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ebmlib.models import screening
 from ebmlib.models.forecasts import Outlook
 from ebmlib.models.inputs import as_table, has_names, match_columns
 from ebmlib.models.staging import Staging
-from ebmlib.models.units import check_columns
 from ebmlib.readers.plausibility import Range
-from ebmlib.readers.visits import Layout
+from ebmlib.readers.tables import Layout
 
 
 class Estimate(NamedTuple):
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     draws: np.ndarray | None = None  # (draws, subtypes, events): the orders behind the intervals
     diagnostics: Mapping[str, np.ndarray] = {}  # each (subtypes, events)
     unconverged: str = ""  # a caution, if the fit is so
-    mcmc_orders: np.ndarray | None = None  # where the draws aren't these
+    mcmc_variance: np.ndarray | None = None  # the sampler's own, where the draws are resamples
     separation: np.ndarray | None = None  # how surely each biomarker changes, as a z
     has_order: bool = True
     years: np.ndarray | None = None  # (subtypes, 3, events)
@@ -44,8 +44,8 @@ class Source:
     layout: Layout
     adni: dict[str, Any] | None
     controls: list[Any] = field(default_factory=list)  # their labels; older files lack them
-    n_wild: dict[str, int] = field(default_factory=dict)  # blanked on reading; for the fit only
-    group_names: dict[str, str] = field(default_factory=dict)  # for the fit only
+    n_wild: dict[str, int] = field(default_factory=dict)  # by column, blanked on reading
+    group_names: dict[str, str] = field(default_factory=dict)
     fit_visit: str | None = None  # "baseline", "worst" or "all"; older files lack it
     sketch: str | None = None  # of the cohort as a whole, if the fit saw later visits
     biomarkers: dict[str, dict[str, Any]] = field(default_factory=dict)  # label, unit and region
@@ -83,14 +83,12 @@ class Learned:
     separation: np.ndarray
     n_subjects: int
     warnings: list[str]
-    source: Source | None
-    thresholds: dict[
-        str, int
-    ]  # the stage that best made each yes-or-no call in the training cohort
+    study: Source | None
+    thresholds: dict[str, int]  # the stage that best made each yes-or-no call in training
 
     @property
     def synthetic(self) -> bool:
-        return bool(self.source and self.source.synthetic)
+        return bool(self.study and self.study.synthetic)
 
     @property
     def names(self) -> list[Any]:
@@ -99,6 +97,28 @@ class Learned:
     @property
     def event_names(self) -> list[Any]:
         return [event.name for event in self.staging.events]
+
+    @property
+    def telling_stages(self) -> tuple[int, int]:
+        """The first and last stage at which the subtypes clearly differ in what has happened."""
+        happened = [course.positional_variance.cumsum(axis=1) for course in self.subtypes]
+        gaps = np.ptp(happened, axis=0).max(axis=0)
+        stages = np.flatnonzero(gaps >= gaps.max() / 2) + 1  # near ties in the orders don't count
+        return int(stages[0]), int(stages[-1])
+
+    def stage_table(self, about: pd.DataFrame, stages: pd.DataFrame) -> pd.DataFrame:
+        """The columns of stages.csv. They follow the settings, whatever "auto" found."""
+        table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
+        subtype = ["subtype", "subtype_probability"]
+        if self.settings.get("n_subtypes", 1) == 1:
+            table = table.drop(columns=subtype, errors="ignore")
+        elif len(self.subtypes) > 1:
+            first, last = self.telling_stages
+            table[subtype] = table[subtype][table["stage"].isin(range(first, last + 1))]
+        if "months" in table and table["months"].dtype == float:
+            table["months"] = table["months"].convert_dtypes()  # whole ones are written so
+        rounded = table.filter(["conformity", "progress", "subtype_probability"]).round(3)
+        return table.assign(**rounded + 0.0)  # which turns -0.0 into 0.0
 
     def inputs(self, X: Any, check_units: bool = True) -> pd.DataFrame:
         """The model's columns from a DataFrame, by name, or from an array, by position."""
@@ -114,5 +134,7 @@ class Learned:
             table = table.set_axis(self.columns, axis=1)
         table = match_columns(table, self.columns)
         if check_units:
-            check_columns(table, self.ranges, from_study=self.source is not None)
+            # A handful of rows may be someone asking "what if?", and so pass.
+            fewest = screening.SOME_ROWS if self.study else screening.MANY_ROWS
+            screening.check_ranges(table, self.ranges, "set check_units=False", fewest)
         return table

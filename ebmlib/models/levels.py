@@ -170,11 +170,8 @@ def owners(events: Sequence[Event], names: Sequence[Any]) -> np.ndarray:
 def design_of(
     events: Sequence[Event], names: Sequence[Any], scaled: Scaled, repeats: bool
 ) -> Design:
-    markers, kinds, levels = (
-        owners(events, names),
-        np.full(len(names), PLAIN),
-        np.zeros(len(events)),
-    )
+    markers = owners(events, names)
+    kinds, levels = np.full(len(names), PLAIN), np.zeros(len(events))
     for index, (event, marker) in enumerate(zip(events, markers, strict=True)):
         if event.level is not None:
             kinds[marker] = RATING if event.rated else RAMP

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,18 @@ from ebmlib.errors import InputError
 from ebmlib.files import write_text
 from ebmlib.models.learned import Learned
 from ebmlib.models.schema import FORMAT_VERSION, read
-from ebmlib.models.schema.keys import KEYS, stored
 
 FORMAT = "ebmlib model"
 MAX_BYTES = 100_000_000
 
 
 def _plain(value: Any) -> Any:
-    if type(value) in KEYS:
-        return stored(value)
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, np.ndarray | np.generic | pd.Index | pd.Series):
         return value.tolist()
-    if isinstance(value, set | frozenset):
+    if isinstance(value, set | frozenset | range):
         return sorted(value)
-    if isinstance(value, range):
-        return list(value)
     raise InputError(f"A model file can't hold a setting of type {type(value).__name__}.")
 
 

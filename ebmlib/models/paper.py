@@ -1,5 +1,6 @@
 """The paper's model, as an estimator."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import Any
@@ -13,7 +14,7 @@ from ebmlib.core.diagnostics import Samples
 from ebmlib.core.likelihood import conformity, misfit_share
 from ebmlib.core.mixtures import Mixtures, fit_mixtures
 from ebmlib.core.moves import prepare_ratios
-from ebmlib.core.orders import scatter
+from ebmlib.core.orders import positional_variance, scatter
 from ebmlib.core.scaling import SEPARATION_Z, Scaled
 from ebmlib.core.search import search
 from ebmlib.errors import InputError
@@ -22,6 +23,7 @@ from ebmlib.joint.evidence import evidence_table, run_trials, shows_no_order
 from ebmlib.joint.resample import new_pool
 from ebmlib.models.base import OrderModel
 from ebmlib.models.learned import Estimate
+from ebmlib.models.preprocessing import LEVEL_KEYS
 from ebmlib.models.training_table import TrainingTable
 
 _CELLS_FOR_THREADS = 20_000  # a smaller table's refit is mostly Python, which threads only slow
@@ -84,7 +86,8 @@ class EventBasedModel(OrderModel):
             raise InputError(f"mixture is 'robust' or 'published', not {self.mixture!r}.")
         if not isinstance(self.n_resamples, int | np.integer) or self.n_resamples < 0:
             raise InputError(f"n_resamples is a whole number from 0 up, not {self.n_resamples!r}.")
-        if training.level_notes or any(event.condition for event in training.events):
+        steps = self.biomarkers.values() if isinstance(self.biomarkers, Mapping) else []
+        if any(own.get(key) is not None for own in steps for key in LEVEL_KEYS):
             raise InputError("The paper's model has no levels. Use JointEventBasedModel for them.")
         mixtures = fit_mixtures(scaled, training.groups, robust=self.mixture == "robust")
         log_ratio = mixtures.log_ratio(scaled.values[:, training.subset])
@@ -118,7 +121,7 @@ class EventBasedModel(OrderModel):
         evidence = evidence_table(run_trials(pool, seed, n_jobs, 1))
         return estimate._replace(
             draws=scatter(resampled, weak, rng)[:, None],
-            mcmc_orders=draws,
+            mcmc_variance=positional_variance(draws),
             evidence=evidence,
             has_order=not shows_no_order(evidence),
         )
@@ -127,17 +130,15 @@ class EventBasedModel(OrderModel):
     def mcmc_variance_(self) -> pd.DataFrame:
         """The positional variance with the mixtures held fixed: the paper's Figure 1A-D."""
         shares = self._learned.mcmc_variance
-        return self.positional_variance_ if shares is None else self._only.diagram(shares)
+        return self.positional_variance_ if shares is None else self.diagram(shares)
 
     def curves(self, points: ArrayLike) -> pd.DataFrame:
         """Each biomarker's mean and 5-95% band, after preprocessing, at `points` of progress."""
         parts, progress = [], np.asarray(points, float)
         for position, (name, row) in enumerate(self.mixtures_.iterrows()):
-            abnormal = progress >= position + 0.5
-            mean = np.where(abnormal, row["abnormal_mean"], row["normal_mean"])
-            half = NormalDist().inv_cdf(0.95) * np.where(
-                abnormal, row["abnormal_sd"], row["normal_sd"]
-            )
+            state = pd.Index(np.where(progress >= position + 0.5, "abnormal", "normal"))
+            mean, sd = (row[state + part].to_numpy(float) for part in ("_mean", "_sd"))
+            half = NormalDist().inv_cdf(0.95) * sd
             band = {"value": mean, "value_low": mean - half, "value_high": mean + half}
             parts.append(pd.DataFrame({"biomarker": name, "progress": progress, **band}))
         return pd.concat(parts, ignore_index=True)
@@ -148,19 +149,15 @@ class EventBasedModel(OrderModel):
         staging = self._learned.staging
         mixtures = staging.distributions
         assert isinstance(mixtures, Mixtures)
-        means, sds = (
-            mixtures.means * staging.unit + staging.centre,
-            mixtures.sds * abs(staging.unit),
-        )
+        means = mixtures.means * staging.unit + staging.centre
+        sds = mixtures.sds * abs(staging.unit)
         cuts = mixtures.cut_points() * staging.unit + staging.centre
-        return self._only.by_event(
+        return self.by_event(
             normal_mean=means[0],
             normal_sd=sds[0],
             abnormal_mean=means[1],
             abnormal_sd=sds[1],
             abnormal_share=mixtures.abnormal_share,
-            cut_point=[
-                recipe.natural(cut) for recipe, cut in zip(staging.recipes, cuts, strict=True)
-            ],
+            cut_point=[own.natural(cut) for own, cut in zip(staging.recipes, cuts, strict=True)],
             converged=mixtures.converged,
         )

@@ -117,6 +117,13 @@ class Recipe:
         mean, sd = float(values[used].mean()), float(residuals.std(ddof=1))
         return replace(self, slopes=slopes, offsets=offsets, control_mean=mean, control_sd=sd)
 
+    def with_offsets(self, found: Mapping[tuple[str, str], float]) -> Recipe:
+        """With these offsets too, each under its covariate and category."""
+        offsets = {name: dict(known) for name, known in self.offsets.items()}
+        for (name, level), offset in found.items():
+            offsets[name][level] = float(offset)
+        return replace(self, offsets=offsets)
+
     def offsets_for(self, table: pd.DataFrame, name: str) -> np.ndarray:
         """Each row's offset for this covariate. NaN where its category is missing or unseen."""
         codes, levels = pd.factorize(table[name])

@@ -24,7 +24,7 @@ NONE_NEW = "No offsets were set, since the model isn't adjusted for any category
 
 def control_labels(learned: Learned) -> list[Any]:
     """The diagnoses that meant a control in the training table."""
-    if source := learned.source:
+    if source := learned.study:
         return source.controls or source.layout.diagnoses[:1]  # which lists the controls' first
     control = learned.settings["control"]
     return list(control) if pd.api.types.is_list_like(control) else [control]
@@ -38,7 +38,7 @@ def fitted_visit(learned: Learned) -> str | None:
     """The study's `fit_visit` as it applied to this model. Older files don't say."""
     if learned.outlook:
         return "all"
-    return learned.source.fit_visit if learned.source else None
+    return learned.study.fit_visit if learned.study else None
 
 
 def control_rows(about: pd.DataFrame, labels: list[Any], lasting: bool) -> np.ndarray:
@@ -135,13 +135,6 @@ def _unseen(recipe: Recipe, table: pd.DataFrame) -> dict[tuple[str, str], np.nda
     return found
 
 
-def _with_offsets(recipe: Recipe, found: dict[tuple[str, str], float]) -> Recipe:
-    offsets = {name: dict(known) for name, known in recipe.offsets.items()}
-    for (name, level), offset in found.items():
-        offsets[name][level] = float(offset)
-    return replace(recipe, offsets=offsets)
-
-
 def _skew(residuals: np.ndarray) -> float:
     """How far the mean lies above the middle half, for a file that has only the controls' median.
 
@@ -171,7 +164,7 @@ def _adapted(
     design = np.column_stack(list(unseen.values()))
     used = controls & design.any(axis=1)
     design = design[used].astype(float)
-    values = _with_offsets(recipe, dict.fromkeys(unseen, 0.0)).apply(table[used], strict=False)
+    values = recipe.with_offsets(dict.fromkeys(unseen, 0.0)).apply(table[used], strict=False)
     design, values = design[~np.isnan(values)], values[~np.isnan(values)]
     usual = regress(design, values)[1]
     design, values = design[usual], values[usual]
@@ -179,7 +172,7 @@ def _adapted(
     if mean is None:
         mean = median + _skew(values - design @ np.linalg.lstsq(design, values, rcond=None)[0])
     shifts = np.linalg.lstsq(design, values - mean, rcond=None)[0]
-    adapted = _with_offsets(recipe, dict(zip(unseen, shifts, strict=True)))
+    adapted = recipe.with_offsets(dict(zip(unseen, shifts, strict=True)))
     added = [[name, level, count] for (name, level), count in counts.items()]
     return replace(adapted, new_sites=[*recipe.new_sites, *added])
 

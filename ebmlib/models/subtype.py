@@ -19,15 +19,11 @@ def labelled(shares: np.ndarray, names: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(shares, pd.Index(names, name="biomarker"), positions)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Subtype:
-    """An entry of a model's `subtypes_`."""
+class OneOrder:
+    """The attributes of a subtype, and of a fitted model that has only one."""
 
     _learned: Learned
     _index: int
-
-    def __repr__(self) -> str:
-        return f"Subtype {self._index + 1} ({self.share_:.0%}): {', '.join(map(str, self.order_))}"
 
     @property
     def _course(self) -> Course:
@@ -42,17 +38,8 @@ class Subtype:
         return owners(self._learned.staging.events, self._learned.names)
 
     @property
-    def share_(self) -> float:
-        """The share of subjects who follow this order, of those far enough in to follow any."""
-        return float(self._learned.staging.shares[self._index])
-
-    @property
-    def share_interval_(self) -> tuple[float, float]:
-        low, high = self._course.share_interval
-        return low, high
-
-    @property
     def order_(self) -> list[Any]:
+        """The events' names, first event first."""
         names = self._learned.event_names
         return [names[event] for event in self._order]
 
@@ -71,10 +58,12 @@ class Subtype:
 
     @property
     def positional_variance_(self) -> pd.DataFrame:
+        """P(event is at position), with rows in `order_` and columns 1 to N."""
         return self.diagram(self._course.positional_variance)
 
     @property
     def precedence_(self) -> pd.DataFrame:
+        """P(the row's event comes before the column's)."""
         return pd.DataFrame(precedence(self.draws_), self.order_, self.order_)
 
     @property
@@ -85,31 +74,37 @@ class Subtype:
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
+        """For each event: R-hat and ESS by MCMC, or the Monte Carlo error of the resamples."""
         return self.by_event(**self._course.diagnostics)
 
     @property
     def years_(self) -> pd.DataFrame:
+        """Each event's years after the first, at the median pace, with a 90% interval.
+
+        It takes repeat visits. An event that the follow-up can't date has NaN.
+        """
         years, low, high = np.array(self._course.years or [[None] * len(self._order)] * 3, float)
         return self.by_event(years=years, years_low=low, years_high=high)
 
     @property
     def summary_(self) -> pd.DataFrame:
+        """Each event's position with its 90% interval, its direction and its flags."""
         learned, staging, markers = self._learned, self._learned.staging, self._markers
+        rises = staging.unit * staging.distributions.signs > 0
         low, high = central_interval(self._course.positional_variance.T)
         position = np.argsort(self._order)
         return self.by_event(
             position=position + 1,
             position_low=np.minimum(low, position) + 1,
             position_high=np.maximum(high, position) + 1,
-            direction=np.where(staging.unit * staging.distributions.signs > 0, "up", "down")[
-                markers
-            ],
+            direction=np.where(rises[markers], "up", "down"),
             separates=learned.separation[markers] >= SEPARATION_Z,
             n_outlying=learned.n_wild[markers],
         )
 
     @property
     def draws_(self) -> np.ndarray:
+        """Up to 1,000 sampled orders as (draws, events), of indices into `order_`."""
         return np.asarray(np.argsort(self._order)[self._course.orders])
 
     @property
@@ -121,11 +116,16 @@ class Subtype:
 
     @property
     def event_times_(self) -> pd.DataFrame:
+        """Each event's time with its 90% interval, and how long its change takes.
+
+        Time runs from 0 to N, in proportion to the share of subjects who lie before it.
+        """
         low, time, high = self._joint.times[:, self._index]
         durations = self._joint.durations[self._index]
         return self.by_event(time=time, time_low=low, time_high=high, duration=durations)
 
     def curves(self, points: ArrayLike) -> pd.DataFrame:
+        """Each biomarker's median and 5-95% band, after preprocessing, at `points` of progress."""
         staging, progress = self._learned.staging, np.atleast_1d(np.asarray(points, float))
         bands = self._joint.bands(progress, self._index)
         bands = np.sort(bands * staging.unit[:, None] + staging.centre[:, None], axis=0)
@@ -133,6 +133,26 @@ class Subtype:
         rows = pd.MultiIndex.from_product(
             [self.biomarkers_, progress], names=["biomarker", "progress"]
         )
-        return pd.DataFrame(
-            {"value": value, "value_low": low, "value_high": high}, rows
-        ).reset_index()
+        band = {"value": value, "value_low": low, "value_high": high}
+        return pd.DataFrame(band, rows).reset_index()
+
+
+@dataclass(repr=False, eq=False)
+class Subtype(OneOrder):
+    """An entry of a model's `subtypes_`."""
+
+    _learned: Learned
+    _index: int
+
+    def __repr__(self) -> str:
+        return f"Subtype {self._index + 1} ({self.share_:.0%}): {', '.join(map(str, self.order_))}"
+
+    @property
+    def share_(self) -> float:
+        """The share of subjects who follow this order, of those far enough in to follow any."""
+        return float(self._learned.staging.shares[self._index])
+
+    @property
+    def share_interval_(self) -> tuple[float, float]:
+        low, high = self._course.share_interval
+        return low, high

@@ -1,9 +1,10 @@
 """A checked training table, and the resamples and folds that are cut from it."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +26,12 @@ from ebmlib.models.inputs import (
     per_row,
 )
 from ebmlib.models.preprocessing import Recipe
-from ebmlib.models.units import without
+from ebmlib.models.screening import without
 from ebmlib.readers.identity import numbers_are_labels
-from ebmlib.readers.plausibility import Range, outline
+from ebmlib.readers.plausibility import outline
+
+if TYPE_CHECKING:
+    from ebmlib.models.base import OrderModel
 
 _SIGNS = {"up": 1, "down": -1, 1: 1, -1: -1, None: 0}
 
@@ -44,9 +48,8 @@ class TrainingTable:
     directions: np.ndarray
     values: np.ndarray  # (biomarkers, rows), after preprocessing
     events: list[levels.Event]  # by biomarker
-    level_notes: list[str]  # on each level that is dropped, or of little use
-    n_wild: dict[Any, int]  # by column: the values that the screen left out
-    notes: list[str]  # on the rows that are left out, or whose diagnosis is in doubt
+    n_wild: Counter[Any]  # by column: the values that the screen left out
+    notes: list[str]  # on the rows, sites and levels that are left out or in doubt
     labels: list[Any]  # each group's commonest, or None
     schedule: Schedule | None  # without one, each row is a subject
 
@@ -64,27 +67,22 @@ class TrainingTable:
         """Each subject's worst group."""
         return np.maximum.reduceat(self.groups, self.firsts)
 
+    def only(self, subjects: np.ndarray) -> TrainingTable:
+        """These subjects' rows, in this order."""
+        rows, schedule = self.schedule.rows_of(subjects) if self.schedule else (subjects, None)
+        by_row = {name: getattr(self, name)[rows] for name in ("rows", "groups", "subset")}
+        table, values = self.table.iloc[rows], np.ascontiguousarray(self.values[:, rows])
+        return replace(self, table=table, values=values, schedule=schedule, **by_row)
+
     def take(self, subjects: np.ndarray) -> TrainingTable:
         """These subjects alone, with the adjustments fitted again on their controls."""
-        indices, schedule = self.schedule.rows_of(subjects) if self.schedule else (subjects, None)
-        table, groups = self.table.iloc[indices], self.groups[indices]
-        controls = _reference(groups) & _is_first(schedule, len(table))
-        recipes, values = list(self.recipes), self.values[:, indices]
+        own, recipes = self.only(subjects), list(self.recipes)
+        controls = own.firsts[_reference(own.groups)[own.firsts]]
         for index, recipe in enumerate(recipes):
             if recipe.adjust_for:
-                recipes[index] = recipe.fit(table[controls], strict=False)
-                values[index] = recipes[index].apply(table, strict=False)
-        rows, subset = self.rows[indices], self.subset[indices]
-        return replace(
-            self,
-            table=table,
-            rows=rows,
-            groups=groups,
-            subset=subset,
-            recipes=recipes,
-            values=values,
-            schedule=schedule,
-        )
+                recipes[index] = recipe.fit(own.table.iloc[controls], strict=False)
+                own.values[index] = recipes[index].apply(own.table, strict=False)
+        return replace(own, recipes=recipes)
 
     def resample(self, rng: np.random.Generator) -> TrainingTable:
         """Subjects drawn with replacement within each diagnostic group, some in the subset."""
@@ -106,14 +104,13 @@ class TrainingTable:
     def scaled(self) -> Scaled:
         return scale_any(self.values, self.groups, self.directions, self.schedule)
 
-    def ranges(self) -> list[tuple[Any, Range]]:
+    def ranges(self) -> screening.Ranges:
         """An outline of each numeric input, against which new tables are checked."""
-        columns = dict.fromkeys(
-            name for recipe in self.recipes for name in recipe.inputs if name not in recipe.offsets
-        )
-        roles = screening.roles(self.recipes)
+        sites = {name for recipe in self.recipes for name in recipe.offsets}
         return [
-            (name, outline(numbers(self.table, name), self.groups, roles[name])) for name in columns
+            (name, outline(numbers(self.table, name), self.groups, role))
+            for name, role in screening.roles(self.recipes).items()
+            if name not in sites
         ]
 
 
@@ -128,12 +125,10 @@ def _reference(groups: np.ndarray) -> np.ndarray:
 
 def _screened(
     table: pd.DataFrame, recipes: list[Recipe], controls: np.ndarray, subject: np.ndarray
-) -> tuple[pd.DataFrame, dict[Any, int], list[Any]]:
+) -> tuple[pd.DataFrame, Counter[Any], list[Any]]:
     """Sites as text, with wild values and stray categories blank; and the columns with each."""
     table, problems = table.copy(deep=False), Problems()
-    for name in dict.fromkeys(
-        name for own in recipes for name in own.inputs if name not in own.adjust_for
-    ):
+    for name in (name for own in recipes for name in own.inputs if name not in own.adjust_for):
         with problems.gather():
             table[name] = numbers(table, name)
     problems.check()
@@ -150,7 +145,7 @@ def _screened(
         if (rare := categories.strays(labels, subject)).any():
             table[name] = labels.astype(object).mask(rare)
             with_strays.append(name)
-    return table, {name: int(count) for name, count in wild.sum().items() if count}, with_strays
+    return table, +Counter(wild.sum().to_dict()), with_strays
 
 
 def _directions(directions: Any, names: list[Any]) -> np.ndarray:
@@ -222,20 +217,13 @@ def _canonical(
 
 
 def check_training(
-    X: Any,
-    diagnosis: Any,
-    subset: Any,
-    control: Any,
-    patient: Any,
-    directions: Any,
-    biomarkers: Mapping[Any, Mapping[str, Any]] | Sequence[Any] | None,
-    histories: Histories | None = None,
+    model: OrderModel, X: Any, diagnosis: Any, subset: Any, histories: Histories | None
 ) -> TrainingTable:
-    """Check a table for fitting, and report all of its problems together.
+    """Check a table against a model's settings, and report all of its problems together.
 
     The `diagnosis` may be None. With `histories`, the rows are visits.
     """
-    table = as_table(X)
+    table, biomarkers = as_table(X), model.biomarkers
     if histories is None:
         check_one_row_each(table.index)
     names = list(table.columns if biomarkers is None else biomarkers)
@@ -249,8 +237,8 @@ def check_training(
     rows, schedule = histories or (np.arange(len(table)), None)
     subject = schedule.subject if schedule else rows
     labels = None if diagnosis is None else per_row(diagnosis, X, "diagnosis")[rows]
-    groups, known, commonest, notes = read_groups(labels, subject, control, patient)
-    mask, signs = as_mask(subset, X, "subset")[rows], _directions(directions, names)
+    groups, known, commonest, notes = read_groups(labels, subject, model.control, model.patient)
+    mask, signs = as_mask(subset, X, "subset")[rows], _directions(model.directions, names)
     if (np.diff(mask) & (np.diff(subject) == 0)).any():
         raise InputError("subset must be the same in all of a subject's rows.")
     kept, diagnosed = groups != UNKNOWN, labels is not None
@@ -274,7 +262,7 @@ def check_training(
         signs = np.array(list(map(levels.direction, names, stated, signs, rises, strict=True)))
         scaled = scale_any(values, groups, signs, schedule)
     if is_labelled(X) and is_labelled(diagnosis) and not X.index.equals(diagnosis.index):
-        by_place = read_groups(diagnosis.to_numpy()[rows], subject, control, patient)[0]
+        by_place = read_groups(diagnosis.to_numpy()[rows], subject, model.control, model.patient)[0]
         _check_alignment(scale(values, groups, signs), scale(values, by_place, signs))
 
     strata = np.where(mask, groups, groups + PATIENT + 1)  # the subset first, each part by group
@@ -293,19 +281,7 @@ def check_training(
         raise InputError(
             f"{quoted(clashes)} names both a biomarker and a level. Rename the column."
         )
-    order, schedule = schedule.rows_of(subjects) if schedule else (subjects, None)
-    return TrainingTable(
-        table.iloc[order],
-        rows[order],
-        groups[order],
-        mask[order],
-        [recipes[index] for index in markers],
-        signs[markers],
-        np.ascontiguousarray(values[markers][:, order]),
-        events,
-        [note for _, own in found for note in own],
-        n_wild,
-        notes,
-        commonest,
-        schedule,
-    )
+    notes = [note for _, own in found for note in own] + notes
+    by_marker = [recipes[index] for index in markers], signs[markers], values[markers], events
+    whole = TrainingTable(table, rows, groups, mask, *by_marker, n_wild, notes, commonest, schedule)
+    return whole.only(subjects)

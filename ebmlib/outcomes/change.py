@@ -1,14 +1,13 @@
 """Comparing a subject's stage at baseline with their stage at a later visit."""
 
 from math import comb
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from ebmlib.models.base import OrderModel
-    from ebmlib.study.cohort import Cohort
+from ebmlib.models.base import OrderModel
+from ebmlib.study.cohort import Cohort
 
 MIN_PAIRS = 5
 CHANGES = ["rose", "same", "fell within the band", "fell"]
@@ -52,9 +51,7 @@ def later_visits(cohort: Cohort, subjects: pd.Index) -> pd.DataFrame:
     Each has its months `elapsed`, the label of that baseline as `first`, and the share `shared`.
     """
     first = pd.Series(subjects, cohort.visits.loc[subjects, "person"])
-    later = cohort.visits[
-        (cohort.visits["elapsed"] > 0) & cohort.visits["person"].isin(first.index)
-    ]
+    later = cohort.visits[cohort.visits["person"].isin(first.index)].query("elapsed > 0")
     later = later.assign(first=first[later["person"]].to_numpy())
     measured = cohort.measured(cohort.values)
     in_both = measured.loc[later.index] & measured.loc[later["first"]].to_numpy()

@@ -247,10 +247,8 @@ def _own_endpoints(cohort: Cohort, members: pd.Series) -> list[Endpoint]:
 
 def endpoints(cohort: Cohort, subgroup: str = "all") -> list[Endpoint]:
     """The conversions and the study's outcomes, wherever anyone was followed up."""
-    study, found = cohort.study, []
-    labels = list(map(str, study.diagnoses.competing))
-    labelled = cohort.visits["diagnosis"].isin(labels)
-    visits, window = cohort.visits[~labelled], study.analysis.window
+    study, labels, found = cohort.study, cohort.study.diagnoses.labels("competing"), []
+    visits, window = cohort.visits[~cohort.visits["diagnosis"].isin(labels)], study.analysis.window
     spans = overdue_after(visits, window, quantile=0.5), overdue_after(visits, window)
     for endpoint in _own_endpoints(cohort, cohort.members(subgroup)):
         if not (endpoint.time > 0).any():

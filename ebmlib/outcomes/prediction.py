@@ -1,41 +1,33 @@
 """Predicting a yes-or-no outcome from the stage, as in the paper's Table 2."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
+from ebmlib.models.base import OrderModel
 from ebmlib.outcomes import ranking
 from ebmlib.outcomes.endpoint import Endpoint, endpoints
 from ebmlib.outcomes.risk import risk, risk_name
-
-if TYPE_CHECKING:
-    from ebmlib.models.base import OrderModel
-    from ebmlib.study.cohort import Cohort
+from ebmlib.study.cohort import Cohort
 
 PATIENTS = "patients against controls"  # the name under which a model keeps that threshold
-_ENDS = ("", "_low", "_high")
 
 
 def by_threshold(stage: pd.Series | np.ndarray, positive: pd.Series | np.ndarray) -> pd.DataFrame:
     """How well `stage >= threshold` finds the positives, at every threshold."""
     positives = np.asarray(positive, bool)
     mistaken, found, cuts = roc_curve(positives, np.asarray(stage, int), drop_intermediate=False)
-    table = pd.DataFrame(
-        {
-            "accuracy": np.average([found, 1 - mistaken], 0, [positives.sum(), (~positives).sum()]),
-            "balanced_accuracy": (found + (1 - mistaken)) / 2,
-            "sensitivity": found,
-            "specificity": 1 - mistaken,
-        },
-        cuts,
-    )
+    measures = {
+        "accuracy": np.average([found, 1 - mistaken], 0, [positives.sum(), (~positives).sum()]),
+        "balanced_accuracy": (found + (1 - mistaken)) / 2,
+        "sensitivity": found,
+        "specificity": 1 - mistaken,
+    }
     # A stage that nobody has divides people as the next one up does.
-    return table.sort_index().reindex(
-        pd.RangeIndex(int(cuts[1]) + 2, name="threshold"), method="bfill"
-    )
+    every = pd.RangeIndex(int(cuts[1]) + 2, name="threshold")
+    return pd.DataFrame(measures, cuts).sort_index().reindex(every, method="bfill")
 
 
 def best_threshold(stage: pd.Series | np.ndarray, positive: pd.Series | np.ndarray) -> int:
@@ -104,21 +96,18 @@ def conversion_table(
         row = {"months": int(months) if months % 1 == 0 else months}
         row |= {"n_converters": converted.sum(), "n_stable": (~converted).sum()}
         if converted.nunique() == 2:
-            if saved is None:
-                row |= accuracy(stages, converted, best_threshold(stages, converted))
-            else:
-                row |= accuracy(stages, converted, saved.get(endpoint.call(months)))
+            call = endpoint.call(months)
+            threshold = best_threshold(stages, converted) if saved is None else saved.get(call)
+            row |= accuracy(stages, converted, threshold)
             weights = endpoint.censoring_weights(months)[converted.index].to_numpy()
             weighted = ranking.auc(stages.to_numpy(), converted.to_numpy(), weights)
             row |= ranking.named("weighted_auc", weighted)
         row |= {f"n_{name}": counts.get(name, 0) for name in left_out}
         rows.append(row | {risk_name(endpoint): risk(endpoint, months)})
 
-    ends = _ENDS[:1] if saved is None else _ENDS
+    accuracies = ["balanced_accuracy", "sensitivity", "specificity"]
     columns = ["months", "n_converters", "n_stable", "threshold"]
-    columns += [
-        name + end for name in ("balanced_accuracy", "sensitivity", "specificity") for end in ends
-    ]
-    columns += [name + end for name in ("auc", "weighted_auc") for end in _ENDS]
+    columns += accuracies if saved is None else ranking.columns(*accuracies)
+    columns += ranking.columns("auc", "weighted_auc")
     columns += [*(f"n_{name}" for name in left_out), risk_name(endpoint)]
     return pd.DataFrame(rows, columns=columns).astype({"threshold": "Int64"})

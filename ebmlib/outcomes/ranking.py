@@ -67,8 +67,13 @@ def paired_concordances(
         return np.asarray(counts[..., 0] / counts[..., 1]).clip(0, 1)
 
 
+def columns(*names: str) -> list[str]:
+    """Those of estimates with their intervals."""
+    return [name + end for name in names for end in ("", "_low", "_high")]
+
+
 def named(name: str, estimate: Iterable[float]) -> dict[str, float]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), map(float, estimate), strict=True))
+    return dict(zip(columns(name), map(float, estimate), strict=True))
 
 
 def proportion(share: float, n: float) -> Estimate:

@@ -6,64 +6,16 @@ from ebmlib.errors import InputError
 from ebmlib.readers import cells
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.identity import labels_found
-from ebmlib.readers.names import fold_text, named_like
+from ebmlib.readers.names import fold_text
+from ebmlib.readers.tables import Layout
 from ebmlib.readers.tidying import labelled
-from ebmlib.readers.times import MONTHS_PER
-from ebmlib.readers.visits import Layout, read_times
+from ebmlib.readers.times import Clock
 
 NO_EVENT, EVENT, COMPETING = 0.0, 1.0, 2.0
 ANSWERS = dict.fromkeys(["0", "no", "n", "f"], 0.0) | dict.fromkeys(["1", "yes", "y", "t"], 1.0)
 ROUNDING = 12  # months by which two times may be out of step, as ages in whole years are
 LONG_AGO = 12 * 40  # months: an onset so far from the first visit is on another clock
 SAME_TIME = 1  # months: as close as ages that are rounded to a tenth of a year
-
-
-class Clock:
-    """Reads other columns as the visits' own times were read."""
-
-    def __init__(self, table: RawTable, layout: Layout, subjects: pd.Series) -> None:
-        self._table, self._layout, self._subjects = table, layout, subjects
-
-    def raw(self, name: str) -> tuple[pd.Series, pd.Series]:
-        """The column, and each subject's first visit, in the clock's own unit."""
-        table, layout = self._table, self._layout
-        column, clock = table.cells[name], table.cells[layout.clock]
-        numbers = [key for key, kind in layout.kinds.items() if kind == "number"]
-        shown = table.cells.columns.intersection([name, layout.clock, *numbers])
-        reader = cells.NumberReader(table.cells[shown], table.separator, layout.decimal)
-        first = read_times(clock, layout, reader).groupby(self._subjects).transform("min")
-        if layout.date:  # the visits' dates may settle which part is the day
-            column = cells.without_blanks(cells.as_text(column), layout.codes(name))
-            column = pd.concat([column, cells.as_text(clock).set_axis(~clock.index)])
-        complaint = f"isn't a time like those in {layout.clock!r}. Both must be on one clock."
-        own = read_times(column.rename(name), layout, reader, complaint)[clock.index]
-        # An age of 0 can be declared missing, though a visit's time of 0 never is.
-        return own.mask((own == 0) & (first > 0) & (0 in layout.codes(name))), first
-
-    def times(self, name: str, events: pd.Series | None = None) -> pd.DataFrame:
-        """Each cell as `typed`, its `raw` value, and the `earliest` and `latest` month it allows.
-
-        Those two are a year apart for a year with no day. So are whole ages and 1 January, if
-        most of the `events` have them and the visits don't.
-        """
-        layout, (raw, first) = self._layout, self.raw(name)
-        if (first == 0).mean() > 0.5 and named_like(name, r"age\w*"):
-            raise InputError(
-                f"Column {name!r} is named like an age, but the visits in {layout.clock!r} count "
-                'from 0. Put both on one clock, such as time = "Age" with time_unit = "years".'
-            )
-        typed, unit = cells.as_text(self._table.cells[name]), MONTHS_PER[layout.clock_unit]
-        months = raw if layout.months else ((raw - first) * unit).round(2)
-        whole, first_whole = (self._starts_a_year(own) for own in (raw, first))
-        usual = events is not None and whole[events & raw.notna()].mean() > 0.5
-        is_year = whole & (usual | typed.str.len().eq(4).fillna(False) & bool(layout.date))
-        latest = months + 12 * (is_year.astype(bool) & (first_whole.mean() < 0.5))
-        return pd.DataFrame({"typed": typed, "raw": raw, "earliest": months, "latest": latest})
-
-    def _starts_a_year(self, raw: pd.Series) -> pd.Series:
-        if self._layout.date:
-            return pd.to_datetime(raw, unit="D", origin="2000-01-01").dt.is_year_start
-        return (raw % 1 == 0) & (self._layout.clock_unit == "years")
 
 
 def fold_labels(labels: pd.Series) -> pd.Series:
@@ -150,11 +102,11 @@ def read_events(
     return times.assign(cause=cause, earliest=earliest, latest=latest, raw=raw)
 
 
-def onset_events(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.DataFrame:
+def onset_events(clock: Clock, about: pd.DataFrame) -> pd.DataFrame:
     """`read_events`, for the study's onset and its flag."""
-    flags, name = read_flags(table, layout), str(layout.onset)
-    times = Clock(table, layout, about["subject"]).times(name, flags == EVENT)
-    events = read_events(flags, times, name, about)
+    layout, name = clock.layout, str(clock.layout.onset)
+    flags = read_flags(clock.table, layout)
+    events = read_events(flags, clock.times(name, flags == EVENT), name, about)
     since = (about["months"].groupby(about["subject"]).transform("max") - events["latest"]).dropna()
     news, onsets = (since[events["cause"] == cause] for cause in (NO_EVENT, EVENT))
     if (news > ROUNDING).mean() > 0.5 or (onsets.abs() > LONG_AGO).mean() > 0.5:
@@ -166,16 +118,10 @@ def onset_events(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.Dat
     return events
 
 
-def onset_diagnosis(events: pd.DataFrame, layout: Layout, visit: pd.Series) -> pd.Series:
+def onset_diagnosis(events: pd.DataFrame, clock: Clock, visit: pd.Series) -> pd.Series:
     """Patient from the onset on, and control before it. Within its year, neither is known."""
-    control, patient = (str(layout.flag_values[group][0]) for group in ("control", "patient"))
+    control, patient = (str(clock.layout.flag_values[key][0]) for key in ("control", "patient"))
     has_onset = events["cause"] == EVENT
     ill = has_onset & (visit >= events["latest"])
     unknown = events["cause"].isna() | has_onset & ~ill & (visit > events["earliest"])
     return ill.map({False: control, True: patient}).mask(unknown)
-
-
-def read_onsets(table: RawTable, layout: Layout, about: pd.DataFrame) -> pd.DataFrame:
-    """The `diagnosis` at each visit, for a table that is only staged."""
-    events = onset_events(table, layout, about)
-    return onset_diagnosis(events, layout, about["months"].fillna(0)).to_frame("diagnosis")

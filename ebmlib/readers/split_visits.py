@@ -6,7 +6,8 @@ import pandas as pd
 
 from ebmlib.readers import cells
 from ebmlib.readers.headers import RawTable
-from ebmlib.readers.visits import Layout, Visits
+from ebmlib.readers.tables import Layout
+from ebmlib.readers.visits import Visits
 
 LONGEST_VISIT = 2.99  # months from its first test to its last: under 3, so 90 days
 

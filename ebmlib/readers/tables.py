@@ -1,15 +1,20 @@
 """Opening a table in any format. Cells stay as they were typed."""
 
+import re
+import zipfile
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum
 
 from ebmlib.errors import InputError, quoted
 from ebmlib.readers.delimited import read_delimited
-from ebmlib.readers.headers import Names, RawTable, from_frame, places_of
+from ebmlib.readers.headers import HEADER_ROWS, Names, RawTable, find_header, from_frame, places_of
 from ebmlib.readers.limits import MAX_BYTES, check_limit, check_shape
-from ebmlib.readers.workbooks import read_workbook
+from ebmlib.readers.names import fold_name
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _STATISTICAL = {  # pyreadstat's function for each suffix
@@ -23,6 +28,104 @@ _UNREAD = {
     ".zip": "This is a zip archive. Unpack it first.",
     **dict.fromkeys((".rds", ".rda", ".rdata"), "This is R's own format. Save it with write.csv."),
 }
+
+
+def _check_size(path: Path) -> None:
+    """A small workbook can unpack to a huge one, or hold one cell in a far corner."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        check_limit("unpacked bytes", sum(item.file_size for item in archive.infolist()), MAX_BYTES)
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', part.read(4096))
+            if corner:
+                width = sum(
+                    (letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1])
+                )
+                check_shape(int(corner[2]), width)
+
+
+def _rows(book: CalamineWorkbook, sheet: str, n_rows: int | None = None) -> list[list[Any]]:
+    """A sheet's cells, with errors such as #REF! as the text that a CSV export would hold."""
+    rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+        skip_empty_area=False, nrows=n_rows, preserve_errors=True
+    )
+    return [[cell.value if type(cell) is CellError else cell for cell in row] for row in rows]
+
+
+def _choose(book: CalamineWorkbook, sheet: str | None, wanted: Names, telling: Names) -> str:
+    names = [item.name for item in book.sheets_metadata if item.typ == SheetTypeEnum.WorkSheet]
+    if sheet is not None:
+        matches = [name for name in names if fold_name(name) == fold_name(sheet)]
+        if not matches:
+            raise InputError(f"There is no sheet {sheet!r}. The sheets are {quoted(names)}.")
+        return sheet if sheet in matches else matches[0]
+    if len(names) == 1:
+        return names[0]
+    scores = {
+        name: find_header(_rows(book, name, HEADER_ROWS), telling or wanted).n_names
+        for name in names
+    }
+    best = max(scores.values())
+    # A study names all that its sheet holds. Other readers can't tell which of two is meant.
+    enough = best if wanted and not telling else best / 2
+    rivals = [name for name in names if scores[name] >= enough]
+    if best and len(rivals) > 1:
+        raise InputError(
+            f"The sheets {quoted(rivals)} all hold such a table. Say which, with `sheet` in the "
+            "study file."
+        )
+    return rivals[0]
+
+
+def read_workbook(path: Path, wanted: Names, sheet: str | None, telling: Names) -> RawTable:
+    _check_size(path)
+    with CalamineWorkbook.from_path(path) as book:
+        rows = _rows(book, _choose(book, sheet, wanted, telling)) or [[]]
+    above = find_header(rows, wanted).rows_above
+    frame = pd.DataFrame(rows[above + 1 :], columns=rows[above], dtype=object)
+    return from_frame(frame, wanted, first_row=above + 2)
+
+
+@dataclass
+class Layout:
+    """How to read a study's table. A saved model keeps it, to read new tables alike."""
+
+    kinds: dict[str, str]  # column: "number", "category", or "either" to let its values decide
+    subject: str | None = None
+    diagnosis: str | None = None
+    months: str | None = None
+    date: str | None = None
+    time: str | None = None
+    time_unit: str | None = None
+    diagnoses: list[Any] = field(default_factory=list)
+    missing: list[Any] = field(default_factory=list)
+    own_missing: dict[str, list[Any]] = field(default_factory=dict)  # [] says that it has none
+    decimal: str | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    onset: str | None = None
+    onset_flag: str | None = None
+    flag_values: dict[str, list[Any]] = field(default_factory=dict)  # for control, patient, ignore
+
+    @property
+    def clock(self) -> str | None:
+        """The column that says when a visit took place."""
+        return self.months or self.date or self.time
+
+    @property
+    def clock_unit(self) -> str:
+        return "days" if self.date else self.time_unit or "months"
+
+    @property
+    def identifiers(self) -> list[str]:
+        names = (self.subject, self.diagnosis, self.clock, self.onset, self.onset_flag)
+        return [name for name in names if name]
+
+    def codes(self, column: str) -> list[Any]:
+        return [*self.missing, *self.own_missing.get(column, [])]
 
 
 def _read_parquet(path: Path, wanted: Names) -> RawTable:

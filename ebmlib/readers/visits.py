@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,59 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
-from ebmlib.readers import cells, times
-from ebmlib.readers.dates import read_dates
+from ebmlib.readers import cells
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.identity import MIN_SHARING, numbers_are_labels
 from ebmlib.readers.plausibility import Range, stands_apart, suspect_codes, typed_as_code
 from ebmlib.readers.shapes import shape_of
-from ebmlib.readers.tables import read_table
+from ebmlib.readers.tables import Layout, read_table
 from ebmlib.readers.tidying import labelled, tidy
-
-_NOT_A_VISIT = (
-    "doesn't say when the visit was. Use numbers, or under months, codes such as bl, m06 or "
-    "month_12_arm_1. A column of dates goes under date."
-)
-
-
-@dataclass
-class Layout:
-    """How to read a study's table. A saved model keeps it, to read new tables alike."""
-
-    kinds: dict[str, str]  # column: "number", "category", or "either" to let its values decide
-    subject: str | None = None
-    diagnosis: str | None = None
-    months: str | None = None
-    date: str | None = None
-    time: str | None = None
-    time_unit: str | None = None
-    diagnoses: list[Any] = field(default_factory=list)
-    missing: list[Any] = field(default_factory=list)
-    own_missing: dict[str, list[Any]] = field(default_factory=dict)  # [] says that it has none
-    decimal: str | None = None
-    date_format: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    onset: str | None = None
-    onset_flag: str | None = None
-    flag_values: dict[str, list[Any]] = field(default_factory=dict)  # for control, patient, ignore
-
-    @property
-    def clock(self) -> str | None:
-        """The column that says when a visit took place."""
-        return self.months or self.date or self.time
-
-    @property
-    def clock_unit(self) -> str:
-        return "days" if self.date else self.time_unit or "months"
-
-    @property
-    def identifiers(self) -> list[str]:
-        names = (self.subject, self.diagnosis, self.clock, self.onset, self.onset_flag)
-        return [name for name in names if name]
-
-    def codes(self, column: str) -> list[Any]:
-        return [*self.missing, *self.own_missing.get(column, [])]
+from ebmlib.readers.times import Clock
 
 
 class Visits(NamedTuple):
@@ -131,35 +85,6 @@ def _refuse_codes(
         cells.refuse(found, found.notna(), complaint + other)
 
 
-def read_times(
-    column: pd.Series, layout: Layout, reader: cells.NumberReader, complaint: str = _NOT_A_VISIT
-) -> pd.Series:
-    """A column on the visits' clock, in that clock's own unit. Dates become days."""
-    if layout.date:
-        return times.dates_as_days(read_dates(column, layout.date_format, layout.missing), column)
-    # 0 is a baseline, whatever it stands for in other columns.
-    missing = [code for code in layout.codes(str(column.name)) if code not in (0, "0")]
-    if layout.months:
-        column = times.visit_codes_as_months(column)
-    clock = reader.read(column, missing, complaint=complaint)
-    codes = [code for code in suspect_codes(clock.to_numpy()) if not -12 <= code <= 99]
-    cells.refuse(
-        column, clock.isin(codes), "looks like a code for an unknown time. Fill in the time."
-    )
-    return clock
-
-
-def read_months(
-    table: RawTable, layout: Layout, reader: cells.NumberReader, subjects: pd.Series
-) -> pd.Series:
-    """The months of each visit. On any other clock, they count from each subject's first."""
-    clock = read_times(table.cells[layout.clock], layout, reader)
-    if layout.months:
-        return clock
-    elapsed = clock - clock.groupby(subjects).transform("min")
-    return (elapsed * times.MONTHS_PER[layout.clock_unit]).round(2)
-
-
 def read_visits(
     table: RawTable,
     layout: Layout,
@@ -180,8 +105,7 @@ def read_visits(
         for name, kind in layout.kinds.items()
         if name in table.cells
     }
-    clocks = (layout.months, layout.time)
-    numeric = [name for name in table.cells if kinds.get(name) == "number" or name in clocks]
+    numeric = [name for name in table.cells if kinds.get(name) == "number" or name == layout.time]
     reader = cells.NumberReader(table.cells[numeric], table.separator, layout.decimal, usual)
 
     values, about = {}, {}
@@ -200,7 +124,8 @@ def read_visits(
 
     if layout.clock in table.cells and (layout.months or "subject" in about):
         with problems.gather():
-            about["months"] = read_months(table, layout, reader, people)
+            clock = Clock(table, layout, people)
+            about["months"] = clock.months(clock.visits)
     if layout.diagnosis and layout.diagnosis in table.cells:
         column = labelled(table, layout.diagnosis, layout.diagnoses)
         about["diagnosis"] = cells.read_labels(column, layout.missing, layout.diagnoses)
@@ -218,21 +143,3 @@ def fill_constants(visits: Visits, columns: Iterable[str]) -> None:
             by_subject = column.groupby(visits.about["subject"])
             blank = column.isna() & (by_subject.transform("nunique") == 1)
             visits.values[name] = column.mask(blank, by_subject.transform("first"))
-
-
-def stage_table(
-    about: pd.DataFrame, stages: pd.DataFrame, settings: dict[str, Any], n_events: int
-) -> pd.DataFrame:
-    """The columns of stages.csv. They follow the model's `settings`, whatever "auto" found."""
-    if settings.get("n_subtypes", 1) == 1:
-        stages = stages.drop(columns=["subtype", "subtype_probability"], errors="ignore")
-    elif (stages["subtype_probability"] < 1).any():
-        # All orders look alike before their first event and after their last.
-        shown = ~stages["stage"].isin([0, n_events])
-        stages = stages.assign(**stages[["subtype", "subtype_probability"]].where(shown, axis=0))
-    table = pd.concat([about.reset_index(drop=True), stages.reset_index(drop=True)], axis=1)
-    if "months" in table and pd.api.types.is_float_dtype(table["months"]):
-        with suppress(TypeError), np.errstate(invalid="ignore"):  # some aren't whole
-            table["months"] = table["months"].astype("Int64")
-    rounded = table.filter(["conformity", "progress", "subtype_probability"]).round(3)
-    return table.assign(**rounded + 0.0)  # which turns -0.0 into 0.0

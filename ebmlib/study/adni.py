@@ -5,22 +5,33 @@ from pathlib import Path
 import pandas as pd
 
 from ebmlib.errors import InputError
-from ebmlib.models.learned import Source
+from ebmlib.models.learned import Learned, Source
 from ebmlib.readers.adni.download import Download
 from ebmlib.readers.adni.joining import ATROPHY, CSF, read_download
-from ebmlib.study.settings import Study
+from ebmlib.study.settings import Adni, Study
 
 AMYLOID_CUT_POINTS = {"alzbio3": 192, "elecsys": 980}
 ELECSYS_UNIT = "by Elecsys"  # its pg/ml are on another scale than those of the paper's assay
+
+
+def _download(options: Adni, base: Path) -> Download:
+    folder = base / Path(options.folder).expanduser()
+    return Download(folder, options.phases, options.field_strength)
+
+
+def as_trained(folder: Path, learned: Learned) -> pd.DataFrame:
+    """A download's table, read as that of a saved model's study was."""
+    options = Adni(folder=str(folder), **(learned.study and learned.study.adni) or {})
+    return read_download(_download(options, Path()), options.assay, learned.columns)[0]
 
 
 def open_download(study: Study, base: Path) -> tuple[Study, pd.DataFrame, list[str], list[Path]]:
     """The study as this download can support it, its table, notes for the user, and the files."""
     study = study.model_copy(deep=True)
     assert study.adni is not None
-    download = Download(base / Path(study.adni.folder).expanduser())
+    download = _download(study.adni, base)
     named = [*study.biomarkers, *study.columns.covariates, *(name for name, _ in study.conditions)]
-    table, assay = read_download(download, study.adni, named)
+    table, assay = read_download(download, study.adni.assay, named)
 
     study.adni.assay = assay  # type: ignore[assignment]
     for name, condition in study.conditions:

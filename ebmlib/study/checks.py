@@ -6,7 +6,7 @@ from pandas.api.types import is_numeric_dtype
 from ebmlib.errors import Problems, quoted
 from ebmlib.models.inputs import numbers
 from ebmlib.readers.identity import is_serial, labels_found, singles_out
-from ebmlib.study.settings import Condition, Study
+from ebmlib.study.settings import Condition, Study, meets
 
 MAX_CATEGORIES = 100
 
@@ -45,11 +45,7 @@ def _check_covariates(study: Study, values: pd.DataFrame, problems: Problems) ->
 
 
 def check_values(study: Study, values: pd.DataFrame, people: pd.Series, problems: Problems) -> None:
-    admitted = pd.Series(True, values.index)
-    for name, rule in study.include.items():
-        if name in values:
-            admitted &= people.isin(people[rule.holds(values[name])])
-    analysed = values[admitted]
+    analysed = values[people.isin(people[meets(study.include, values)])]
     for name, marker in study.biomarkers.items():
         for column in (name if marker.log else None, marker.divide_by):
             if column in values:

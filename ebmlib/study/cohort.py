@@ -5,27 +5,28 @@ from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
-from ebmlib.models import screening, sites, units
+from ebmlib.models import screening, sites
+from ebmlib.models.base import OrderModel
 from ebmlib.models.diagnoses import MIN_GROUP
-from ebmlib.models.histories import read_histories
+from ebmlib.models.histories import history_of
+from ebmlib.models.kinds import MODELS
 from ebmlib.models.learned import Source
 from ebmlib.models.preprocessing import Recipe, preprocess
 from ebmlib.models.sketches import sketch_of
-from ebmlib.models.training_table import TrainingTable, check_training
+from ebmlib.models.training_table import TrainingTable
 from ebmlib.readers.identity import MIN_SHARING
-from ebmlib.readers.visits import Layout, Visits, stage_table
-from ebmlib.study.settings import GROUPS, LEVELS, Study
-
-if TYPE_CHECKING:
-    from ebmlib.models.base import OrderModel
+from ebmlib.readers.tables import Layout
+from ebmlib.readers.visits import Visits
+from ebmlib.study.settings import GROUPS, LEVELS, Study, meets
 
 MIN_SUBGROUP = 20
 RANKS = {group: rank for rank, group in enumerate(GROUPS)}
+_DIAGNOSED, _MEASURED = "A diagnosis at baseline", "Any biomarker measured at baseline"
 _FEW_PATIENTS = 30
 _RARE = "(rare categories)"
 
@@ -47,10 +48,6 @@ def _steps(study: Study, levels: bool = True) -> dict[str, dict[str, Any]]:
     return steps
 
 
-def _history(visits: pd.DataFrame) -> dict[str, pd.Series]:
-    return {"subject": visits["person"], "years": visits["elapsed"] / 12}
-
-
 def screen(study: Study, visits: Visits, fitting: bool) -> dict[str, int]:
     """Blank the values that stand apart, before anything else reads them. Gives their counts.
 
@@ -67,7 +64,7 @@ def screen(study: Study, visits: Visits, fitting: bool) -> dict[str, int]:
         visits.values[name] = visits.values[name].mask(rows)
         visits.notes.append(
             f"{name}: {rows.sum()} value(s) far apart from all others were read as missing "
-            f"({units.listed(rows.index[rows])})."
+            f"({screening.listed(rows.index[rows])})."
         )
     return {name: int(count) for name, count in wild.sum().items() if count}
 
@@ -96,14 +93,12 @@ class Cohort:
         first = self.visits["elapsed"] == 0
         values = self.values[first]
         measured = self.measured(values)
-        rules = {
-            f"{name} {rule}": rule.holds(values[name]) for name, rule in self.study.include.items()
-        }
+        rules = {f"{key} {own}": own.holds(values[key]) for key, own in self.study.include.items()}
         if self.study.complete_cases:
             rules["Every biomarker measured"] = measured.all(axis=1)
-        rules["A diagnosis at baseline"] = self.visits["group"][first].notna()
-        rules["Any biomarker measured at baseline"] = measured.any(axis=1)
-        return rules
+        if self.diagnosed:
+            rules[_DIAGNOSED] = self.visits["group"][first].notna()
+        return rules | {_MEASURED: measured.any(axis=1)}
 
     def measured(self, values: pd.DataFrame) -> pd.DataFrame:
         """Where each biomarker has all the inputs of its preprocessing."""
@@ -175,7 +170,7 @@ class Cohort:
         X, groups, subset, history = self.X, self.groups, self.members(subgroup), {}
         if self.fits_visits(kind):
             visits = self._followed
-            X, groups, history = self.values.loc[visits.index], visits["group"], _history(visits)
+            X, groups, history = self.values.loc[visits.index], visits["group"], history_of(visits)
             subset = visits["person"].isin(self.baseline["person"][subset])
         return {"X": X, "diagnosis": groups if self.diagnosed else None, "subset": subset} | history
 
@@ -186,29 +181,21 @@ class Cohort:
 
     @cached_property
     def _training(self) -> TrainingTable:
-        study = self.study
-        first = self.values.loc[self.visits["elapsed"] == 0, list(study.biomarkers)]
+        """The table as the study's model checks it. Its errors use the groups' own names."""
+        first = self.values.loc[self.visits["elapsed"] == 0, list(self.study.biomarkers)]
         # With complete cases only, an empty biomarker leaves nobody, which would hide the cause.
         if self.X.empty and len(empty := first.columns[first.isna().all()]):
             raise InputError(f"{quoted(empty)} is empty at baseline. Fill it in, or leave it out.")
-        control, patient = (
-            list(map(str, labels)) for labels in (study.diagnoses.control, study.diagnoses.patient)
-        )
-        visits = self._followed if self.fits_visits() else self.fitted
-        X, labels = (
-            self.values.loc[visits.index],
-            visits["diagnosis"].where(visits["group"].notna()),
-        )
-        histories = read_histories(X, **_history(visits)) if self.fits_visits() else None
-        settings = control, patient, study.directions, _steps(study)
-        return check_training(X, labels if self.diagnosed else None, None, *settings, histories)
+        rows, name = self.fit_arguments(), self.study.group_name
+        if self.diagnosed:
+            rows["diagnosis"] = rows["diagnosis"].map(name, na_action="ignore")
+        model = self.model().set_params(control=name("control"), patient=name("patient"))
+        return model.training(**rows)  # type: ignore[no-any-return]
 
     def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
         """The biomarkers after the study's steps, adjusted by the fitted controls."""
-        table = preprocess(self._training.recipes, values)
-        return pd.DataFrame(table.T, values.index, self._training.names)[
-            list(self.study.biomarkers)
-        ]
+        table = preprocess(self._training.recipes, values).T
+        return pd.DataFrame(table, values.index, self._training.names)[list(self.study.biomarkers)]
 
     @property
     def groups(self) -> pd.Series:
@@ -230,23 +217,14 @@ class Cohort:
     def members(self, subgroup: str, values: pd.DataFrame | None = None) -> pd.Series:
         """Which of the analysed subjects are in a subgroup."""
         if subgroup not in self.subgroups:
-            raise InputError(
-                f"There is no subgroup {subgroup!r}. The study has {quoted(self.subgroups)}."
-            )
+            raise InputError(f"There is no subgroup {subgroup!r}, only {quoted(self.subgroups)}.")
         values = self.at_baseline if values is None else values
-        mask = pd.Series(True, values.index)
-        for name, condition in self.study.subgroups.get(subgroup, {}).items():
-            mask &= condition.holds(values[name])
-        return mask
+        return meets(self.study.subgroups.get(subgroup, {}), values)
 
     def too_small(self, subgroup: str, kind: str | None = None) -> str | None:
         """Why a subgroup can't have an order or the study's subtypes, or a `kind` of fit, if so."""
-        members = self.members(subgroup)
-        if subgroup != "all" and members.sum() < MIN_SUBGROUP:
-            return (
-                f"The subgroup {subgroup!r} has {members.sum()} subjects, and an order needs "
-                f"{MIN_SUBGROUP}."
-            )
+        if subgroup != "all" and (n := self.members(subgroup).sum()) < MIN_SUBGROUP:
+            return f"The subgroup {subgroup!r} has {n} subjects, and an order needs {MIN_SUBGROUP}."
         if kind or (self.study.seeks_subtypes and self.study.subtypes != "auto"):
             try:
                 self.model(kind).training(**self.fit_arguments(kind, subgroup))
@@ -272,10 +250,8 @@ class Cohort:
 
     def model(self, kind: str | None = None) -> OrderModel:
         """An unfitted model with the study's preprocessing, directions and seed."""
-        from ebmlib.models.kinds import MODELS
 
-        study = self.study
-        kind = kind or study.model
+        study, kind = self.study, kind or self.study.model
         own: dict[str, Any] = {}
         if kind == "paper":
             own = {"mixture": study.mixture, "n_resamples": study.analysis.resamples}
@@ -298,15 +274,11 @@ class Cohort:
         """
         if reason := self.too_small(subgroup):
             raise InputError(reason)
-        study, inputs = self.study, self._training.table
-        numeric = inputs.select_dtypes("number")
-        kinds = {name: "number" if name in numeric else "category" for name in inputs}
-        layout = replace(self.layout, kinds=kinds, encoding=None)
+        study, layout = self.study, replace(self.layout, kinds={}, encoding=None)
         adni = study.adni.model_dump(exclude={"folder"}) if study.adni else None
-        n_wild = {name: count for name, count in self.n_wild.items() if name in inputs}
         model = self.model(kind) if kind is None or isinstance(kind, str) else kind
         names = {group: study.group_name(group) for group in GROUPS}
-        controls = study.diagnoses.control
+        controls, n_wild = study.diagnoses.control, self.n_wild
         source = Source(
             study.name, subgroup, study.synthetic, layout, adni, controls, n_wild, names, "baseline"
         )
@@ -326,7 +298,7 @@ class Cohort:
 
     def staged_rows(self, subgroup: str = "all") -> pd.Series:
         """The visits of those whom the study includes. A missing diagnosis is no bar here."""
-        rules = list(self._rules.values())[:-2]
+        rules = [own for name, own in self._rules.items() if name not in (_DIAGNOSED, _MEASURED)]
         first = self.values[self.visits["elapsed"] == 0]
         chosen = pd.concat([self.members(subgroup, first), *rules], axis=1).all(axis=1)
         return self.visits["person"].isin(self.visits["person"][chosen.index[chosen]])
@@ -334,7 +306,7 @@ class Cohort:
     def stages(self, model: OrderModel, subgroup: str = "all") -> pd.DataFrame:
         """Every visit of the subgroup, as in stages.csv: from its history, if the model can."""
         visits = self.visits[self.staged_rows(subgroup)]
-        history = _history(visits) if model._learned.outlook else {}
+        history = history_of(visits) if model._learned.outlook else {}
         stages = model.stage(self.values.loc[visits.index], **history)
         about = ["subject", "months", "diagnosis"] if self.diagnosed else ["subject", "months"]
-        return stage_table(visits[about], stages, model.get_params(), len(model.events_))
+        return model._learned.stage_table(visits[about], stages)

@@ -10,21 +10,147 @@ from math import inf
 
 import pandas as pd
 
-from ebmlib.errors import InputError, Problems
+from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.readers import cells, onsets
-from ebmlib.readers.headers import RawTable
-from ebmlib.readers.names import named_like
-from ebmlib.readers.onsets import COMPETING, EVENT, LONG_AGO, NO_EVENT, ROUNDING, SAME_TIME, Clock
-from ebmlib.readers.times import MONTHS_PER
-from ebmlib.readers.visits import Layout
-from ebmlib.study import outcome_columns
+from ebmlib.readers.identity import labels_found
+from ebmlib.readers.names import fold_text, named_like
+from ebmlib.readers.onsets import (
+    ANSWERS,
+    COMPETING,
+    EVENT,
+    LONG_AGO,
+    NO_EVENT,
+    ROUNDING,
+    SAME_TIME,
+    fold_labels,
+)
+from ebmlib.readers.times import MONTHS_PER, Clock
 from ebmlib.study.cohort import Cohort
 from ebmlib.study.settings import GROUPS, Outcome, Study
 
+_PLAINLY_NONE = r"0|no?|f|none|no event|alive|living|censored|lost( to follow.?up)?|withdr[ae]wn?"
+_UNIT_NAMES = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?", "years": "years?|yrs?"}
+_CODES = [88, 99, 888, 999, 8888, 9999]  # among real times, they show only by being common
+_USUAL_ENDS = [28, 30, 90, 180, 26, 52, 78, 104, 156]  # of a trial, in days and in weeks
+_YOUNGEST = 40  # times that all lie above this could be ages
+_SHORTEST, _LONGEST = 24, 180  # months: less could be years, and more could be weeks or days
 _FIELDS = ["cause", "earliest", "latest"]
 _DEATH = r"\w*(deaths?|dead|died)|deceased|mortality|survival|vital"
 _NEARLY_ALL = 0.95
 _LONG_GAP = 0.9  # the quantile of the gaps between visits, after which a visit is overdue
+
+
+def read_status(name: str, outcome: Outcome, labels: pd.Series, notes: list[str]) -> pd.Series:
+    """The cause that each label stands for."""
+    folded = fold_labels(labels)
+    meanings = dict.fromkeys(map(fold_text, outcome.censored_values), NO_EVENT)
+    meanings |= dict.fromkeys(outcome.happened, EVENT) | dict.fromkeys(outcome.competed, COMPETING)
+    others = pd.Series(folded[~folded.isin(list(meanings))].dropna().unique(), dtype=object)
+    unlisted = others[~others.str.fullmatch(_PLAINLY_NONE).astype(bool)]
+    if outcome.event_values is None:
+        meanings = ANSWERS | meanings
+        unlisted = unlisted[~unlisted.isin(list(ANSWERS))]
+    elif folded.isin(outcome.happened).any() and not outcome.censored_values:
+        # The one other value must mean no event. So may a rarer 1 between 0 and an event of 2.
+        rarer = (folded == "1").sum() <= (folded == "2").sum()
+        if by_custom := rarer and outcome.happened == {"2"} and set(others) == {"0", "1"}:
+            notes.append(f"{outcome.event}: 1 counts as censored. List it if it is competing.")
+        unlisted = unlisted[:0] if len(others) == 1 or by_custom else unlisted
+    if len(unlisted):
+        raise InputError(
+            f"Column {outcome.event!r} holds {labels_found(labels[folded.isin(unlisted)])}, with "
+            f"no stated meaning. Under [outcomes.{name}], list each in event_values = [...], "
+            "competing_values = [...] or, if it means no event, censored_values = [...]."
+        )
+    return folded.map(dict.fromkeys(others, NO_EVENT) | meanings).astype(float)
+
+
+def settle_blanks(name: str, outcome: Outcome, events: pd.DataFrame) -> pd.Series:
+    """The `cause` of `events`. A blank is unknown, unless it seems to be the way of saying no."""
+    cause = events["cause"]
+    if "" in outcome.censored_values:
+        return cause.fillna(NO_EVENT)
+    n_without, n_with = (cause == NO_EVENT).sum(), (cause > 0).sum()
+    followed = events["latest"].notna() | (n_without < n_with / 5)
+    if n_with and (cause.isna() & followed).sum() > n_without:
+        raise InputError(
+            f"Column {outcome.event!r} is blank more often than it says no. If a blank means no "
+            f'event, add censored_values = [""] under [outcomes.{name}]. If it means unknown, '
+            f"blank those subjects' {outcome.time!r} too, and write 0 or no for the event-free."
+        )
+    return cause
+
+
+def _may_be_finer(time: pd.Series, visits: pd.DataFrame) -> bool:
+    """Whether weeks or days would suit the visits or, without any, a trial's usual end."""
+    last = visits["elapsed"].groupby(visits["person"]).transform("max")
+    if not last.any():
+        return bool(time.max() in _USUAL_ENDS and (time.dropna() == time.max()).mean() > 0.1)
+    spans = [time.max() * MONTHS_PER[unit] / last.max() for unit in ("weeks", "days")]
+    in_weeks = (time * MONTHS_PER["weeks"] / last.where(last > 0)).dropna()  # of each one's visits
+    return any(0.9 < span < 1.14 for span in spans) or (in_weeks > 0.9).mean() > 0.95
+
+
+def _unit(name: str, outcome: Outcome, time: pd.Series, visits: pd.DataFrame) -> str:
+    """As stated, as the column's name says, or months where the values fit nothing else."""
+    named = [unit for unit, words in _UNIT_NAMES.items() if named_like(outcome.time, words)]
+    if outcome.unit or len(named) == 1:
+        return outcome.unit or named[0]
+    span = visits["elapsed"].max()
+    like_visits = 0.8 * span <= time.max() <= 2 * span
+    like_months = time.max() >= _SHORTEST and time.quantile(0.9) <= _LONGEST
+    plain = like_visits or (like_months and not _may_be_finer(time, visits))
+    if (plain and time.min() < _YOUNGEST) or time.nunique() < 2:
+        return "months"
+    raise InputError(
+        f"Column {outcome.time!r} runs up to {time.max():g}, and its unit isn't plain. Under "
+        f'[outcomes.{name}], add unit = "days", "weeks", "months" or "years". For an age beside '
+        "the visits' ages, add on_clock = true."
+    )
+
+
+def since_baseline(
+    name: str, outcome: Outcome, time: pd.Series, visits: pd.DataFrame
+) -> pd.DataFrame:
+    """What `Clock.times` gives, for a time that counts from baseline, or from each visit."""
+    changes = time.groupby(visits["person"]).diff()
+    if (changes < 0).sum() > (changes >= 0).sum():  # it counts down, so baseline's says it all
+        time = time.where(visits["elapsed"] == 0)
+    cells.refuse(time, time < 0, "is a negative time. Correct it, or declare it as `missing`.")
+    months = time * MONTHS_PER[_unit(name, outcome, time, visits)]
+    if (months.dropna() > LONG_AGO).mean() > 0.5:
+        raise InputError(
+            f"Column {outcome.time!r} would have people followed for {months.median() / 12:.0f} "
+            f"years. Under [outcomes.{name}], correct the unit, or for an age add on_clock = true."
+        )
+    months += visits["months"] - visits["elapsed"]
+    times = {"typed": cells.as_text(time), "raw": time, "earliest": months, "latest": months}
+    return pd.DataFrame(times)
+
+
+def refuse_placeholders(events: pd.DataFrame, time_name: str, longest: float) -> None:
+    """Refuse a time that stands apart from the rest and from the `longest` run of visits.
+
+    `events` has a row for each subject, with times from baseline. It takes less of a gap to doubt
+    a value that several people share.
+    """
+    events = events.dropna(subset="raw")
+    raw, distance = events["raw"], events["earliest"].abs()
+    shared = raw.map(raw.value_counts())
+    doubtful = (shared > 4 * shared[~raw.duplicated()].quantile(0.9)) & raw.isin(_CODES)
+    for end in (raw.min(), raw.max()):
+        extreme = (raw - end).abs() <= (raw.max() - raw.min()) / 20
+        usual, n_others = max(distance[~extreme].max(), longest), distance[~extreme].nunique()
+        factor = 1.5 if n_others >= 20 and shared[extreme].max() >= 3 else 3
+        if n_others >= 5 and distance[extreme].median() > factor * usual:
+            doubtful |= extreme
+    cells.refuse(
+        events["typed"].rename(time_name),
+        doubtful,
+        "stands apart from the other times, as a code for an unknown one does. Put in the true "
+        f"time. If it is real, add missing = [] to an [outcomes.NAME] with time = "
+        f"{quoted([time_name])}.",
+    )
 
 
 def record(cohort: Cohort, key: str) -> pd.DataFrame:
@@ -55,11 +181,12 @@ class FollowUp:
     visits: pd.DataFrame
     values: pd.DataFrame
     notes: list[str]
+    clock: Clock
 
     @cached_property
     def seen(self) -> pd.Series:
         """The rows that show a visit, by a biomarker or a diagnosis. A death's row may not."""
-        labels = [str(label) for group in GROUPS for label in getattr(self.study.diagnoses, group)]
+        labels = self.study.diagnoses.labels(*GROUPS)
         diagnosed = self.visits.filter(["diagnosis"]).isin(labels).any(axis=1)
         return diagnosed | self.values.filter(list(self.study.biomarkers)).notna().any(axis=1)
 
@@ -84,7 +211,7 @@ class FollowUp:
             "`missing`.",
         )
         if screen:
-            outcome_columns.refuse_placeholders(events, name, self.last_visit.max())
+            refuse_placeholders(events, name, self.last_visit.max())
         return events
 
     def is_fatal(self, name: str, outcome: Outcome, events: pd.DataFrame) -> bool:
@@ -158,91 +285,76 @@ class FollowUp:
         ends = {"earliest": earliest.mask(free, news), "latest": latest.mask(free, news)}
         return pd.DataFrame({"cause": cause} | ends)
 
-
-def _check_counted_from_baseline(study: Study, name: str, clock: Clock) -> None:
-    """An age at death, taken for the time since baseline, would pass unseen."""
-    own, first = clock.raw(column := study.outcomes[name].time)
-    since = ((own - first) * MONTHS_PER[str(study.columns.time_unit)]).dropna()
-    if first.min() > 0 and since.between(0, LONG_AGO).mean() > _NEARLY_ALL:
-        raise InputError(
-            f"Column {column!r} looks like a time on the clock of {study.columns.time!r}. If it "
-            f"is, add on_clock = true under [outcomes.{name}]. If it counts from baseline, add "
-            "on_clock = false."
-        )
-
-
-def _outcome(follow_up: FollowUp, name: str, clock: Clock) -> pd.DataFrame:
-    study, visits, values = follow_up.study, follow_up.visits, follow_up.values
-    outcome = study.outcomes[name]
-    status = outcome_columns.read_status(name, outcome, values[outcome.event])
-    if name in study.clocked_outcomes:
-        times = clock.times(outcome.time, status == EVENT).loc[visits.index]
-    else:
-        if study.columns.time and outcome.on_clock is None:
-            _check_counted_from_baseline(study, name, clock)
-        times = outcome_columns.since_baseline(name, outcome, values[outcome.time], visits)
-    events = onsets.read_events(status, times, outcome.time, visits)
-    events = follow_up.from_baseline(events, outcome.time, outcome.missing != [])
-    events["cause"] = outcome_columns.settle_blanks(name, outcome, events)
-    if fatal := follow_up.is_fatal(name, outcome, events):
-        remedy = f", or the unit. If it isn't fatal, add fatal = false under [outcomes.{name}]"
-        events = follow_up.after_last_visit(events, outcome.time, remedy)
-    events = follow_up.settle_first_year(events, outcome.time)
-    events = follow_up.observed_alike(events, outcome.time, fatal)
-    return events.assign(died=events["latest"].where(events["cause"] == EVENT)) if fatal else events
-
-
-def _onset(follow_up: FollowUp, table: RawTable, layout: Layout) -> tuple[pd.DataFrame, pd.Series]:
-    """The record, and the diagnosis at each visit."""
-    study, visits, column = follow_up.study, follow_up.visits, str(layout.onset)
-    events = onsets.onset_events(table, layout, visits.loc[table.cells.index])
-    screen = not study.onset_outcome or study.outcomes[study.onset_outcome].missing != []
-    events = follow_up.settle_first_year(follow_up.from_baseline(events, column, screen), column)
-    at_each = events.set_axis(visits["person"][events.index]).loc[visits["person"]]
-    diagnosis = onsets.onset_diagnosis(at_each.set_axis(visits.index), layout, visits["elapsed"])
-    return follow_up.observed_alike(events, column, False), diagnosis
-
-
-def _competing_diagnoses(follow_up: FollowUp, diagnosis: pd.Series) -> pd.DataFrame:
-    study, visits, last = follow_up.study, follow_up.visits, follow_up.last_visit
-    labels, column = list(map(str, study.diagnoses.competing)), str(study.columns.diagnosis)
-    found = visits["elapsed"].where(diagnosis.isin(labels) & (visits["elapsed"] >= 0))
-    found = found.groupby(visits["person"]).transform("min")[last.index]
-    # The row may be that of a visit which the subject didn't live to see.
-    earliest = (found - 2 * study.analysis.window).clip(lower=last).clip(upper=found)
-    events = pd.DataFrame({"cause": EVENT * found.notna(), "earliest": earliest, "latest": found})
-    if all(named_like(label, _DEATH) for label in labels):
-        events = follow_up.after_last_visit(events.assign(typed=labels[0]), column)
-    return follow_up.observed_alike(events, column, True) if last.any() else events
-
-
-def read_records(
-    follow_up: FollowUp, table: RawTable, layout: Layout, problems: Problems
-) -> pd.DataFrame:
-    """The columns that the records add to the visits, with an onset's diagnosis."""
-    study, visits, values = follow_up.study, follow_up.visits, follow_up.values
-    clock, records, columns = Clock(table, layout, visits["subject"]), {}, visits[[]]
-    with problems.gather():
-        if layout.onset:
-            records["onset"], diagnosis = _onset(follow_up, table, layout)
-            columns = diagnosis.to_frame("diagnosis")
-        elif study.diagnoses.competing:
-            records["diagnoses"] = _competing_diagnoses(follow_up, visits["diagnosis"])
-    for name, outcome in study.outcomes.items():
-        readable = outcome.time in values or name in study.clocked_outcomes
-        with problems.gather():
-            if name != study.onset_outcome and outcome.event in values and readable:
-                records[f"outcome {name}"] = _outcome(follow_up, name, clock)
-    for key, own in records.items():
-        for other, death in records.items() if key != "diagnoses" else ():
-            too_late = (own["cause"] > 0) & (own["earliest"] - SAME_TIME > death.get("died", inf))
-            if too_late.any():
-                problems.add(
-                    f"Row {too_late.idxmax()} ({too_late.sum()} in all): the {key} comes after "
-                    f"the {other}, which is fatal. Correct one of their times."
+    def _times(self, name: str, outcome: Outcome, status: pd.Series) -> pd.DataFrame:
+        clock, column, columns = self.clock, outcome.time, self.study.columns
+        if name in self.study.clocked_outcomes:
+            return clock.times(column, status == EVENT).loc[self.visits.index]
+        if columns.time and outcome.on_clock is None and clock.first.min() > 0:
+            since = clock.months(clock.read(column)).dropna()
+            if since.between(0, LONG_AGO).mean() > _NEARLY_ALL:  # as an age at death would be
+                raise InputError(
+                    f"Column {column!r} looks like a time on the clock of {columns.time!r}. Under "
+                    f"[outcomes.{name}], add on_clock = true, or false if it counts from baseline."
                 )
-        columns = columns.join(own[_FIELDS].add_suffix(f" of {key}"))
-    return columns
+        return since_baseline(name, outcome, self.values[column], self.visits)
+
+    def of_outcome(self, name: str, outcome: Outcome) -> pd.DataFrame:
+        status = read_status(name, outcome, self.values[outcome.event], self.notes)
+        times, column = self._times(name, outcome, status), outcome.time
+        events = onsets.read_events(status, times, column, self.visits)
+        events = self.from_baseline(events, column, outcome.missing != [])
+        events["cause"] = settle_blanks(name, outcome, events)
+        if fatal := self.is_fatal(name, outcome, events):
+            remedy = f", or the unit. If it isn't fatal, add fatal = false under [outcomes.{name}]"
+            events = self.after_last_visit(events, column, remedy)
+        events = self.observed_alike(self.settle_first_year(events, column), column, fatal)
+        return events.assign(died=events["latest"].where(fatal & (events["cause"] == EVENT)))
+
+    def of_onset(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The record, and the diagnosis at each visit."""
+        study, visits, column = self.study, self.visits, str(self.study.columns.onset)
+        events = onsets.onset_events(self.clock, visits.loc[self.clock.subjects.index])
+        screen = not study.onset_outcome or study.outcomes[study.onset_outcome].missing != []
+        events = self.settle_first_year(self.from_baseline(events, column, screen), column)
+        each = events.set_axis(visits["person"][events.index]).loc[visits["person"]]
+        ill = onsets.onset_diagnosis(each.set_axis(visits.index), self.clock, visits["elapsed"])
+        return self.observed_alike(events, column, False), ill
+
+    def of_competing_diagnoses(self) -> pd.DataFrame:
+        study, visits, last = self.study, self.visits, self.last_visit
+        labels, column = study.diagnoses.labels("competing"), str(study.columns.diagnosis)
+        found = visits["elapsed"].where(visits["diagnosis"].isin(labels) & (visits["elapsed"] >= 0))
+        found = found.groupby(visits["person"]).transform("min")[last.index]
+        # The row may be that of a visit which the subject didn't live to see.
+        since = (found - 2 * study.analysis.window).clip(lower=last).clip(upper=found)
+        events = pd.DataFrame({"cause": EVENT * found.notna(), "earliest": since, "latest": found})
+        if all(named_like(label, _DEATH) for label in labels):
+            events = self.after_last_visit(events.assign(typed=labels[0]), column)
+        return self.observed_alike(events, column, True) if last.any() else events
+
+    def records(self, problems: Problems) -> pd.DataFrame:
+        """The columns that the records add to the visits, with an onset's diagnosis."""
+        study, records, columns = self.study, {}, self.visits[[]].copy()
+        with problems.gather():
+            if study.columns.onset:
+                records["onset"], columns["diagnosis"] = self.of_onset()
+            elif study.diagnoses.competing:
+                records["diagnoses"] = self.of_competing_diagnoses()
+        for name, outcome in study.outcomes.items():
+            readable = outcome.time in self.values or name in study.clocked_outcomes
+            with problems.gather():
+                if name != study.onset_outcome and outcome.event in self.values and readable:
+                    records[f"outcome {name}"] = self.of_outcome(name, outcome)
+        for key, own in records.items():
+            for other, death in records.items() if key != "diagnoses" else ():
+                late = (own["cause"] > 0) & (own["earliest"] - SAME_TIME > death.get("died", inf))
+                if late.any():
+                    problems.add(
+                        f"Row {late.idxmax()} ({late.sum()} in all): the {key} comes after the "
+                        f"{other}, which is fatal. Correct one of their times."
+                    )
+            columns = columns.join(own[_FIELDS].add_suffix(f" of {key}"))
+        return columns
 
 
 def prevalence_notes(cohort: Cohort) -> list[str]:

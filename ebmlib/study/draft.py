@@ -13,11 +13,10 @@ from ebmlib.errors import InputError, quoted
 from ebmlib.readers import cells, shapes
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.limits import MAX_BIOMARKERS
-from ebmlib.readers.tables import read_table
+from ebmlib.readers.tables import Layout, read_table
 from ebmlib.readers.tidying import labelled, tidy
-from ebmlib.readers.visits import Layout
 from ebmlib.study import roles
-from ebmlib.study.draft_biomarkers import guess_biomarkers
+from ebmlib.study.draft_biomarkers import guess_biomarkers, on_repeated_forms
 from ebmlib.study.draft_follow_up import answers_of, guess_death, guess_follow_up, guess_schedule
 
 
@@ -63,7 +62,9 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
         columns["diagnosis"] = diagnosis
 
     repeats, line = people.dropna().duplicated().any(), None
-    if subject and repeats and (course := guess_follow_up(survey, subject)):
+    course = guess_follow_up(survey, subject) if subject and repeats else None
+    forms = on_repeated_forms(survey.numbers, people, course and course.line) if repeats else []
+    if course and not forms:
         columns, line, onsets = columns | course.keys, course.line, dict(course.onsets)
         time, flag = next(iter(onsets.items()), ("", ""))
         if flag and columns.get("diagnosis", flag) == flag:
@@ -78,7 +79,8 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
     covariates = roles.guess_covariates(survey, people, [subject, diagnosis])
     taken = {*covariates, *(name for key, name in columns.items() if key != "time_unit")}
     rest = survey.numbers.drop(columns=[diagnosis, *taken], errors="ignore")
-    guesses |= guess_biomarkers(rest, labels, groups, line)
+    guesses |= guess_biomarkers(rest.drop(columns=forms, errors="ignore"), labels, groups, line)
+    guesses["doubted"] |= dict.fromkeys(forms, "it is on a form that repeats")
     if repeats and line is None:
         measures = rest[guesses["biomarkers"]]
         shapes.check_not_long(survey.table.drop(columns=[*taken, *rest]), measures, people)
@@ -90,12 +92,8 @@ def _guesses(survey: roles.Survey) -> dict[str, Any]:
 def draft_study(path: Path, layout: Layout) -> str:
     """The text of a study file. `layout` carries only the options for reading."""
     if path.is_dir():
-        return (
-            "# Guessed: this folder is an ADNI download. The biomarkers, inclusion rules and\n"
-            "# subgroups are then those of Young et al. 2014; "
-            "docs/adni.md says how to change them.\n"
-            f"[adni]\nfolder = {_toml(path.as_posix())}\n"
-        )
+        guess = "# Guessed: an ADNI download, analysed as in Young et al. 2014. See docs/adni.md."
+        return f"{guess}\n[adni]\nfolder = {_toml(path.as_posix())}\n"
     table = read_table(path, None, layout.sheet, layout.encoding)
     tidy(table, roles.likely_subject(table.cells))
     if table.cells.empty or table.cells.shape[1] < 2:

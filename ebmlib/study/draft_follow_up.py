@@ -10,9 +10,10 @@ from ebmlib.errors import InputError
 from ebmlib.readers import cells, times
 from ebmlib.readers.headers import RawTable
 from ebmlib.readers.names import fold_text, named_like, words
-from ebmlib.readers.onsets import ANSWERS, LONG_AGO, ROUNDING, Clock
+from ebmlib.readers.onsets import ANSWERS, LONG_AGO, ROUNDING
 from ebmlib.readers.split_visits import LONGEST_VISIT
-from ebmlib.readers.visits import Layout, Visits, read_months
+from ebmlib.readers.tables import Layout
+from ebmlib.readers.visits import Visits
 from ebmlib.study.roles import DIAGNOSIS, Survey, compound, known_groups
 from ebmlib.study.timeline import timeline
 
@@ -104,15 +105,16 @@ def guess_follow_up(survey: Survey, subject: str) -> Course | None:
     """The likeliest clock. One with an onset on it comes first."""
     found, people = [], cells.as_text(survey.table[subject])
     table = RawTable(survey.table, [], survey.reader.separator)
+    kinds = dict.fromkeys(survey.numbers, "number")
     flags = survey.labels.loc[:, survey.labels.nunique() <= _MOST_ANSWERS]
     typed = survey.table.drop(columns=[subject, *flags])
     typed = typed.apply(lambda own: cells.without_blanks(cells.as_text(own)))
     fixed = typed.columns[(typed.groupby(people).nunique() <= 1).mean() >= _NEARLY_ALL]
     for keys in _clock_keys(survey.table.drop(columns=subject)):
-        layout = Layout({}, subject, decimal=survey.reader.stated, **keys)
+        layout = Layout(kinds, subject, decimal=survey.reader.stated, **keys)
+        clock, after = times.Clock(table, layout, people), {}
         with suppress(InputError):
-            line = _timeline(survey, layout, read_months(table, layout, survey.reader, people))
-            clock, after = Clock(table, layout, people), {}
+            line = _timeline(survey, layout, clock.months(clock.visits))
             last = line.groupby("subject")["months"].transform("max")
             for name in fixed:
                 with suppress(InputError):

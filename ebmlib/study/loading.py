@@ -4,29 +4,31 @@ from collections.abc import Mapping
 from copy import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems
 from ebmlib.files import checksum
-from ebmlib.models import sites, sketches, units
+from ebmlib.models import screening, sites, sketches
+from ebmlib.models.base import OrderModel
 from ebmlib.models.diagnoses import MIN_GROUP
 from ebmlib.models.preprocessing import STEPS, preprocess
 from ebmlib.readers import cells
 from ebmlib.readers.identity import labels_found
 from ebmlib.readers.split_visits import join_split_visits
-from ebmlib.readers.visits import Layout, Visits, fill_constants, open_table, read_visits
+from ebmlib.readers.tables import Layout
+from ebmlib.readers.times import Clock
+from ebmlib.readers.visits import Visits, fill_constants, open_table, read_visits
 from ebmlib.study import bundled
+from ebmlib.study.adni import check_assay, open_download
 from ebmlib.study.checks import check_values
 from ebmlib.study.cohort import Cohort, screen
-from ebmlib.study.dated_events import FollowUp, prevalence_notes, read_records
+from ebmlib.study.dated_events import FollowUp, prevalence_notes
 from ebmlib.study.settings import GROUPS, LABEL_LISTS, LEVELS, Biomarker, Study
 from ebmlib.study.study_file import read_study, study_path
 from ebmlib.study.timeline import check_rows_are_subjects, timeline
-
-if TYPE_CHECKING:
-    from ebmlib.models.base import OrderModel
 
 
 def _layout(study: Study, model: OrderModel | None) -> Layout:
@@ -58,12 +60,10 @@ def _layout(study: Study, model: OrderModel | None) -> Layout:
 
 
 def _groups(study: Study, diagnosis: pd.Series) -> pd.Series:
-    group_of = {str(label): group for group in GROUPS for label in getattr(study.diagnoses, group)}
-    labels = [str(label) for key in LABEL_LISTS for label in getattr(study.diagnoses, key)]
-    listed = diagnosis.isin(labels) | diagnosis.isna()
+    group_of = {label: group for group in GROUPS for label in study.diagnoses.labels(group)}
     cells.refuse(
         diagnosis.rename(study.columns.diagnosis),
-        ~listed,
+        diagnosis.notna() & ~diagnosis.isin(study.diagnoses.labels(*LABEL_LISTS)),
         f"is a diagnosis that the study doesn't list. The labels found are "
         f"{labels_found(diagnosis, 30)}. Put each under control, "
         "intermediate, patient or ignore in [diagnoses], or a death under competing.",
@@ -74,20 +74,15 @@ def _groups(study: Study, diagnosis: pd.Series) -> pd.Series:
 def _fill(study: Study, visits: Visits, people: pd.Series) -> None:
     """Fill in what a stage rests on subject by subject, and other columns if they seem fixed."""
     markers = study.biomarkers.values()
-    measures = {*study.biomarkers, *(marker.same_batch for marker in markers)}
     inputs = {*study.adjusters, *(marker.divide_by for marker in markers)}
-
-    def seems_fixed(name: str) -> bool:
-        by_person = visits.values[name].groupby(people)
-        varies = by_person.nunique()[by_person.count() > 1] > 1
-        return bool(varies.sum() <= max(1, len(varies) / 20))
-
+    measures = {*study.biomarkers, *(marker.same_batch for marker in markers)}
     # An outcome's columns may say what was known at each visit.
     measures |= {name for own in study.outcomes.values() for name in (own.time, own.event)}
-    others = [
-        str(name) for name, own in visits.values.items() if own.hasnans and name not in measures
-    ]
-    fill_constants(visits, [name for name in others if name in inputs or seems_fixed(name)])
+    for name in set(visits.values.columns[visits.values.isna().any()]) - measures:
+        by_person = visits.values[name].groupby(people)
+        varies = by_person.nunique()[by_person.count() > 1] > 1
+        if name in inputs or varies.sum() <= max(1, len(varies) / 20):
+            fill_constants(visits, [name])
 
 
 def _advise_on_visits(cohort: Cohort, problems: Problems) -> None:
@@ -101,9 +96,9 @@ def _advise_on_visits(cohort: Cohort, problems: Problems) -> None:
 
 def without_wild_values(cohort: Cohort, model: OrderModel) -> Cohort:
     """The cohort without values far outside the model's training data, and with notes on them."""
-    wild = units.wild_cells(cohort.values[cohort.staged_rows()], model.ranges_)
-    notes = cohort.notes + units.wild_notes(wild.sort_index(), model.ranges_)
-    values = units.without(cohort.values, wild.reindex(cohort.values.index, fill_value=False))
+    wild = screening.wild_cells(cohort.values[cohort.staged_rows()], model.ranges_)
+    notes = cohort.notes + screening.wild_notes(wild.sort_index(), model.ranges_)
+    values = screening.without(cohort.values, wild.reindex(cohort.values.index, fill_value=False))
     return replace(cohort, values=values, notes=notes)
 
 
@@ -117,8 +112,7 @@ def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
             "holds subjects out, or use `ebm stage` for their stages."
         )
     if model.check_units:
-        remedy = "If it is right, fit a model to this cohort."
-        units.check_ranges(cohort.values[rows], model.ranges_, remedy)
+        screening.check_ranges(cohort.values[rows], model.ranges_, "fit a model to this cohort")
         cohort = without_wild_values(cohort, model)
         if not new_sites:
             staged, controls = cohort.values[rows], cohort.study.diagnoses.control
@@ -130,15 +124,11 @@ def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
 def _as_saved(study: Study, model: OrderModel, new_sites: bool) -> Study:
     """The study on a saved model's biomarkers, preprocessing and levels, keeping its own labels."""
     markers, stated = {}, model.biomarkers if isinstance(model.biomarkers, Mapping) else {}
-    for recipe in model.recipes_:
-        steps = {step: getattr(recipe, step) for step in STEPS}
-        for key in LEVELS:
-            levels = stated.get(recipe.column, {}).get(key)
-            steps[key] = None if levels is None else list(levels)
-        own = study.biomarkers.get(recipe.column, Biomarker())
-        markers[recipe.column] = own.model_copy(
-            update=steps | {"adjust_for": list(recipe.adjust_for)}
-        )
+    for name in (recipe.column for recipe in model.recipes_):
+        own = study.biomarkers.get(name, Biomarker()).model_dump(exclude={*STEPS, *LEVELS})
+        steps = stated.get(name, {}).items()
+        saved = {key: np.asarray(value).tolist() for key, value in steps}  # as plain lists
+        markers[name] = Biomarker.model_construct(**own | saved)
     ordered = dict.fromkeys([*(name for name in study.biomarkers if name in markers), *markers])
     update: dict[str, Any] = {"biomarkers": study.biomarkers | markers, "subtypes": None}
     if new_sites and (visit := sites.fitted_visit(model._learned)):  # for controls like the fit's
@@ -159,19 +149,17 @@ def load_cohort(
     study's own. With a saved `model`, the cohort is checked for staging instead of fitting,
     and `new_sites` admits sites that it doesn't know, for `model.with_new_sites`.
     """
-    path = None if isinstance(study, dict) else study_path(study)
-    problems = Problems(path.name if path else "The study")
+    given = study if isinstance(study, dict) else study_path(study)
+    folder, files = (given.parent, [given]) if isinstance(given, Path) else (Path(), [])
+    problems = Problems(files[0].name if files else "The study")
     with problems.fatal():
-        settings = read_study(study if isinstance(study, dict) else study_path(study), problems)
-    folder, files = (path.parent, [path]) if path else (Path(), [])
+        settings = read_study(given, problems)
     notes: list[str] = []
 
     source: Path | pd.DataFrame
     if table is not None:
         source = table if isinstance(table, pd.DataFrame) else Path(table)
     elif settings.adni:
-        from ebmlib.study.adni import check_assay, open_download
-
         problems.source = settings.adni.folder
         with problems.fatal():
             settings, source, notes, used = open_download(settings, folder)
@@ -213,8 +201,8 @@ def load_cohort(
     if line is not None and set(required) <= set(raw.cells):
         values = visits.values.loc[line.index]
         timed = line.join(about.filter(["diagnosis"]))
-        follow_up = FollowUp(settings, timed, values, visits.notes)
-        about = about.join(read_records(follow_up, raw, layout, problems))
+        follow_up = FollowUp(settings, timed, values, visits.notes, Clock(raw, layout, people))
+        about = about.join(follow_up.records(problems))
     with problems.gather():
         if "diagnosis" in about:
             about["group"] = _groups(settings, about["diagnosis"])
@@ -234,6 +222,4 @@ def load_cohort(
             cohort = _for_staging(cohort, model, new_sites)
         else:  # this checks the training table, and later visits, which may bring an unknown site
             cohort.preprocess(values[cohort.staged_rows()])
-            if reason := cohort.too_small("all"):
-                raise InputError(f"subtypes: {reason}")
     return cohort

@@ -1,28 +1,24 @@
 """Reading a table of new patients as a saved model takes it, and staging them."""
 
-from copy import replace
+from copy import deepcopy, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, Problems, quoted
-from ebmlib.models import sites, units
-from ebmlib.models.histories import Histories, read_histories
+from ebmlib.models import screening, sites
+from ebmlib.models.forecasts import forecast
+from ebmlib.models.histories import ENOUGH_GAPS, history_of, read_histories
 from ebmlib.models.learned import Learned
-from ebmlib.readers import cells
+from ebmlib.readers import cells, onsets
 from ebmlib.readers.identity import case_clash
 from ebmlib.readers.names import fold_name
-from ebmlib.readers.onsets import read_onsets
 from ebmlib.readers.split_visits import leading_rows
-from ebmlib.readers.visits import (
-    Layout,
-    Visits,
-    fill_constants,
-    open_table,
-    read_visits,
-    stage_table,
-)
+from ebmlib.readers.tables import Layout
+from ebmlib.readers.times import Clock
+from ebmlib.readers.visits import Visits, fill_constants, open_table, read_visits
 from ebmlib.study.timeline import timeline
 
 # Copied to the stages where the table lacks the training table's column, or that had none
@@ -31,34 +27,22 @@ _USUAL_NAMES = {
     "months": ["months", "month"],
     "diagnosis": ["diagnosis"],
 }
-_REMEDY = "If it is right as it is, use --trust-units."
 
 
 def _layout(learned: Learned, options: dict[str, Any]) -> Layout:
     """The training table's layout, but for what belonged to that one file."""
     numeric = dict(learned.ranges)
     kinds = {str(name): "number" if name in numeric else "category" for name in learned.columns}
-    saved = learned.source.layout if learned.source else Layout(kinds)
-    given: dict[str, Any] = {"sheet": None, "decimal": None}
-    given |= {key: value for key, value in options.items() if value}
-    missing, own_missing = list(saved.missing), dict(saved.own_missing)
-    for text in given.pop("missing", []):  # CODE, or COLUMN=CODE
+    saved = learned.study.layout if learned.study else Layout(kinds)
+    given = {key: value for key, value in options.items() if value and key != "missing"}
+    layout = replace(replace(deepcopy(saved), sheet=None, decimal=None, kinds=kinds), **given)
+    for text in options.get("missing") or []:  # CODE, or COLUMN=CODE
         column, _, code = text.rpartition("=")
         if column in kinds:
-            own_missing[column] = [*own_missing.get(column, []), code]
+            layout.own_missing.setdefault(column, []).append(code)
         else:
-            missing.append(text)
-    return replace(saved, **given, missing=missing, own_missing=own_missing)
-
-
-def _adni_table(learned: Learned, folder: Path) -> pd.DataFrame:
-    from ebmlib.readers.adni.download import Download
-    from ebmlib.readers.adni.joining import read_download
-    from ebmlib.study.settings import Adni
-
-    saved = learned.source.adni if learned.source else None
-    options = Adni(folder=str(folder), **saved or {})
-    return read_download(Download(folder), options, learned.columns)[0]
+            layout.missing.append(text)
+    return layout
 
 
 def _read(
@@ -84,7 +68,9 @@ def _read(
     dated = {layout.onset, layout.onset_flag} <= set(table.cells)
     if dated and {"subject", "months"} <= set(visits.about):
         try:
-            visits.about["diagnosis"] = read_onsets(table, layout, visits.about)["diagnosis"]
+            clock, months = Clock(table, layout, visits.about["subject"]), visits.about["months"]
+            events = onsets.onset_events(clock, visits.about)
+            visits.about["diagnosis"] = onsets.onset_diagnosis(events, clock, months.fillna(0))
         except InputError as error:  # a stage needs no diagnosis
             visits.notes.append(f"No diagnosis is copied from the onset. {error}")
     if "months" not in visits.about and found["months"]:
@@ -103,26 +89,51 @@ class NewRows(NamedTuple):
     visit: pd.Series  # the row that stands for each row's visit, which may be split over several
     notes: list[str]
 
-    def history(self) -> tuple[pd.DataFrame, pd.DataFrame, Histories]:
-        """A row for each visit, in order: its subject and years, its values, and their schedule."""
+    def _history(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A row for each visit, in order: its place on the timeline, and its values."""
         values = self.table.groupby(self.visit).first()
         layout = self.layout if self.layout.subject else Layout({})  # then each row is a subject
-        line = timeline(layout, Visits(self.about.loc[values.index], values, []))
-        line, values = line.assign(years=line["elapsed"] / 12), values.loc[line.index]
-        return line, values, read_histories(values, line["person"], line["years"])
+        about = self.about.loc[values.index]
+        if layout.months and about["subject"].duplicated().sum() < ENOUGH_GAPS:
+            longest = getattr(self.learned.staging.distributions, "follow_up", 0)
+            if about["months"].max() <= 2 * 12 * longest:  # too few gaps to doubt a unit that fits
+                layout = replace(layout, months=None, time=layout.months)
+        line = timeline(layout, Visits(about, values, []))
+        return line, values.loc[line.index]
 
     def stages(self) -> pd.DataFrame:
         """The rows of stages.csv: each from its subject's history, if the model and table allow."""
         learned = self.learned
         if learned.outlook and self.layout.subject and self.layout.clock:
-            _, values, histories = self.history()
+            line, values = self._history()
+            histories = read_histories(values, **history_of(line))
             by_visit = learned.staging.stages(values, n_jobs=-1, histories=histories)
             tested = self.table[learned.names].notna().any(axis=1)
             stages = by_visit.reindex(self.visit.where(tested))
             stages["n_observed"] = stages["n_observed"].fillna(0).astype(int)
         else:
             stages = learned.staging.stages(self.table, n_jobs=-1)
-        return stage_table(self.about, stages, learned.settings, len(learned.event_names))
+        return learned.stage_table(self.about, stages)
+
+    def forecasts(self, horizons: list[float]) -> pd.DataFrame:
+        """A row for each subject and horizon. It is blank for a subject with no measurement."""
+        staging, (past, values) = self.learned.staging, self._history()
+        last = past.drop_duplicates("person", keep="last")
+        future = last.merge(pd.Series(horizons, name="years"), how="cross")
+        future["elapsed"] += 12 * future["years"]
+        line = pd.concat([past, future], ignore_index=True)
+        table = values.reset_index(drop=True).reindex(line.index)  # a blank row asks of the future
+        histories = read_histories(table, **history_of(line))
+        found = forecast(staging, self.learned.outlook, table, histories)
+        columns = {
+            f"{name}{ending}": found[part][name].map("{:.6g}".format).astype(float)
+            for name in found["median"]
+            for part, ending in (("median", ""), ("low", "_low"), ("high", "_high"))
+        }
+        columns |= {f"risk_{name}": own.round(3) for name, own in found.get("risk", {}).items()}
+        measured = past["person"][~np.isnan(staging.scaled(values)).all(axis=0)]
+        results = pd.DataFrame(columns)[line["person"].isin(measured)]
+        return line[["subject", "years"]].dropna().join(results, rsuffix="_forecast")
 
 
 def read_new_rows(
@@ -135,7 +146,11 @@ def read_new_rows(
     """`options` say how to read the file. The labels of `controls` give new sites their offsets."""
     layout, problems = _layout(learned, options), Problems(path.name)
     with problems.fatal():
-        source = _adni_table(learned, path) if path.is_dir() else path
+        source: Path | pd.DataFrame = path
+        if path.is_dir():
+            from ebmlib.study.adni import as_trained
+
+            source = as_trained(path, learned)
         visits, layout = _read(learned, source, layout, problems)
     problems.check()
     markers, visit = list(map(str, learned.names)), visits.about.index.to_series()
@@ -149,10 +164,10 @@ def read_new_rows(
     with problems.fatal():
         ranges = [(str(name), usual) for name, usual in learned.ranges]
         if check_units:
-            units.check_ranges(visits.values, ranges, _REMEDY)
-            wild = units.wild_cells(visits.values, ranges)
-            visits = visits._replace(values=units.without(visits.values, wild))
-            notes += units.wild_notes(wild, ranges, "left out, unless you --trust-units")
+            screening.check_ranges(visits.values, ranges, "use --trust-units")
+            wild = screening.wild_cells(visits.values, ranges)
+            visits = visits._replace(values=screening.without(visits.values, wild))
+            notes += screening.wild_notes(wild, ranges, "left out, unless you --trust-units")
         fill_constants(visits, [name for name in layout.kinds if name not in learned.names])
         table = visits.values[list(map(str, learned.columns))].set_axis(learned.columns, axis=1)
         if controls is not None:
@@ -166,7 +181,7 @@ def read_new_rows(
             learned = sites.with_new_sites(learned, table, rows)
         elif check_units:
             notes += sites.check_known(learned, table, visits.about, sites.control_labels(learned))
-        notes += units.blank_notes(table, learned.staging.recipes)
+        table, lacking = screening.usable(table, learned.staging.recipes)
         set_later = sites.new_site_notes(learned.staging.recipes)
-        notes += set_later or ([sites.NONE_NEW] if controls else [])
+        notes += lacking + (set_later or ([sites.NONE_NEW] if controls else []))
     return NewRows(learned, layout, visits.about, table, visit, notes)

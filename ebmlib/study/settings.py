@@ -64,6 +64,12 @@ class Condition(Section):
         return " and ".join(parts)
 
 
+def meets(conditions: dict[str, Condition], values: pd.DataFrame) -> pd.Series:
+    """Where all of the conditions hold, of those whose columns could be read."""
+    holds = {name: rule.holds(values[name]) for name, rule in conditions.items() if name in values}
+    return pd.DataFrame(holds, values.index).all(axis=1)
+
+
 class Covariate(Condition):
     """With a condition, the covariate becomes a yes-or-no flag."""
 
@@ -96,10 +102,6 @@ class Biomarker(Section):
         regions.stated([str(name) for name in names])
         return names
 
-    @property
-    def n_events(self) -> int:
-        return len(self.levels or self.z_levels or []) or 1
-
 
 class Columns(Section):
     subject: str | None = None
@@ -131,6 +133,10 @@ class Diagnoses(Section):
     ignore: list[Value] = []
     competing: list[Value] = []
     names: dict[Literal["control", "intermediate", "patient"], str] = {}
+
+    def labels(self, *keys: str) -> list[str]:
+        """Those listed under any of these keys, as a cohort's visits spell them."""
+        return [str(label) for key in keys for label in getattr(self, key)]
 
 
 class Outcome(Section):
@@ -258,19 +264,15 @@ class Study(Section):
     @property
     def clocked_outcomes(self) -> dict[str, Outcome]:
         """Those whose time is on the visits' clock, and not counted from baseline."""
-        return {
-            name: outcome
-            for name, outcome in self.outcomes.items()
-            if outcome.on_clock or outcome.time == self.columns.onset
-        }
+        onset = self.columns.onset
+        return {key: own for key, own in self.outcomes.items() if own.on_clock or own.time == onset}
 
     @property
     def onset_outcome(self) -> str | None:
         """The name of the outcome that is the onset itself, if the study spells one out."""
         columns = self.columns.onset, self.columns.onset_flag
-        return next(
-            (key for key, own in self.outcomes.items() if (own.time, own.event) == columns), None
-        )
+        names = (key for key, own in self.outcomes.items() if (own.time, own.event) == columns)
+        return next(names, None)
 
     @property
     def diagnosed(self) -> bool:
@@ -290,7 +292,7 @@ class Study(Section):
 
     @property
     def n_events(self) -> int:
-        return sum(marker.n_events for marker in self.biomarkers.values())
+        return len(self.event_names)
 
     @property
     def has_levels(self) -> bool:
@@ -306,14 +308,12 @@ class Study(Section):
         return [
             f"{name}:{number}" if marker.levels or marker.z_levels else name
             for name, marker in self.biomarkers.items()
-            for number in range(1, marker.n_events + 1)
+            for number in range(1, len(marker.levels or marker.z_levels or [0]) + 1)
         ]
 
     @property
     def directions(self) -> dict[str, str]:
-        return {
-            name: marker.direction for name, marker in self.biomarkers.items() if marker.direction
-        }
+        return {name: own.direction for name, own in self.biomarkers.items() if own.direction}
 
     @property
     def stage_groups(self) -> list[tuple[int, int]]:
@@ -324,20 +324,14 @@ class Study(Section):
         """With stage groups that fit a model's events, which are fewer if a level was dropped."""
         if self.stage_groups[-1][1] == n_events:
             return self
-        analysis = self.analysis.model_copy(update={"stage_groups": _even_spans(n_events)})
+        spans = None if n_events == self.n_events else _even_spans(n_events)
+        analysis = self.analysis.model_copy(update={"stage_groups": spans})
         return self.model_copy(update={"analysis": analysis})
 
     def keeping(self, names: Sequence[str]) -> Study:
         """The study on these biomarkers alone. Stage groups that no longer fit are dropped."""
-        spans = self.analysis.stage_groups
-        n_events = sum(self.biomarkers[name].n_events for name in names)
-        spans = spans if spans and spans[-1][1] == n_events else None
-        return self.model_copy(
-            update={
-                "biomarkers": {name: self.biomarkers[name] for name in names},
-                "analysis": self.analysis.model_copy(update={"stage_groups": spans}),
-            }
-        )
+        kept = self.model_copy(update={"biomarkers": {own: self.biomarkers[own] for own in names}})
+        return kept.on_scale(kept.n_events)
 
     def selectors(self, subgroup: str) -> list[str]:
         """The biomarkers on which a subgroup is selected."""
@@ -352,5 +346,4 @@ class Study(Section):
     def group_name(self, group: str) -> str:
         if group == "intermediate" and not self.diagnosed:
             return "subjects"
-        labels = getattr(self.diagnoses, group)
-        return self.diagnoses.names.get(group) or (str(labels[0]) if labels else group)  # type: ignore[call-overload]
+        return self.diagnoses.names.get(group) or [*self.diagnoses.labels(group), group][0]  # type: ignore[call-overload]

@@ -55,9 +55,8 @@ def _merged(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 def _with_adni_defaults(content: dict[str, Any]) -> dict[str, Any]:
     paper = _read_toml(bundled.ADNI_SETTINGS)
     merged = _merged(paper | {"name": "ADNI"}, content)
-    if "stage_groups" not in content.get("analysis", {}) and len(merged["biomarkers"]) != len(
-        paper["biomarkers"]
-    ):
+    has_more = merged["biomarkers"].keys() - paper["biomarkers"].keys()
+    if has_more and "stage_groups" not in content.get("analysis", {}):
         del merged["analysis"]["stage_groups"]
     return merged
 

@@ -7,9 +7,9 @@ import pandas as pd
 from ebmlib.errors import InputError
 from ebmlib.readers import cells, identity
 from ebmlib.readers.names import fold_name
-from ebmlib.readers.tables import read_table
+from ebmlib.readers.tables import Layout, read_table
 from ebmlib.readers.times import check_gaps
-from ebmlib.readers.visits import Layout, Visits
+from ebmlib.readers.visits import Visits
 
 _MOST_OTHER_COLUMNS = 200  # of a table with thousands, IDs are among the first
 
@@ -69,9 +69,7 @@ def timeline(layout: Layout, visits: Visits) -> pd.DataFrame:
             f"Column {layout.subject!r}, rows {line.index[place - 1]} and {line.index[place]}: "
             f"a duplicate, with the same subject and visit twice ({again.sum()} in all). {remedy}"
         )
-    for role in ("months", "date", "time"):
-        if name := getattr(layout, role):
-            check_gaps(name, role, line, visits.values.loc[line.index])
+    check_gaps(layout, line, visits.values.loc[line.index])
     # Month 0 is the baseline where there is one, so that a screening visit before it isn't.
     by_person = line["months"].groupby(line["person"])
     has_zero = (line["months"] == 0).groupby(line["person"]).transform("any")

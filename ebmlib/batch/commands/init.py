@@ -4,8 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from ebmlib.batch.commands import add_reading_options
-from ebmlib.batch.commands.reading import advising_options
+from ebmlib.batch.commands import add_reading_options, advising_options
 from ebmlib.errors import Problems
 
 HELP = "print a draft study file"
@@ -19,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(table: Path, **reading: Any) -> None:
-    from ebmlib.readers.visits import Layout
+    from ebmlib.readers.tables import Layout
     from ebmlib.study.draft import draft_study
 
     with advising_options(), Problems(table.name).fatal():

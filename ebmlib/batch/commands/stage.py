@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ebmlib.batch.commands import add_new_sites_option, add_reading_options, tell
-from ebmlib.batch.commands.reading import advising_options
+from ebmlib.batch.commands import add_new_sites_option, add_reading_options, advising_options, tell
 from ebmlib.errors import InputError, Problems
 
 if TYPE_CHECKING:
@@ -80,4 +79,4 @@ def main(**options: Any) -> None:
         stages = rows.stages()
     sys.stdout.write(to_csv(stages))
     if n_empty := stages["stage"].isna().sum():
-        tell(f"{n_empty} row(s) have no measurement, and so no stage.")
+        tell(f"{n_empty} row(s) have no measurement to go by, and so no stage.")

@@ -9,8 +9,8 @@ import pandas as pd
 from ebmlib.errors import InputError, Problems, quoted
 from ebmlib.files import checksum
 from ebmlib.readers import cells
-from ebmlib.readers.dates import read_dates
 from ebmlib.readers.tables import read_table
+from ebmlib.readers.times import read_dates
 
 type Names = Sequence[str]
 KEY = ["Subject", "Month"]
@@ -31,10 +31,13 @@ def _downloaded(path: Path) -> pd.Timestamp:
 
 
 class Download:
-    def __init__(self, folder: Path) -> None:
+    """A folder, and the phases and the MRI field strength that are to be read from it."""
+
+    def __init__(self, folder: Path, phases: Names, field_strength: float) -> None:
         if not folder.is_dir():
             raise InputError("There is no such folder. Set `folder` under [adni] to your download.")
-        self.folder = folder
+        self.folder, self.field_strength = folder, field_strength
+        self.phases = [phase.upper() for phase in phases]
         self.files = [path for path in folder.rglob("*") if path.suffix.lower() == ".csv"]
         self.used: list[Path] = []
         self.notes: list[str] = []

@@ -1,19 +1,17 @@
 """An ADNI download folder, joined into the columns of the paper's analysis."""
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from ebmlib.errors import InputError, quoted
 from ebmlib.readers.adni import mri
-from ebmlib.readers.adni.diagnoses import read_diagnoses, without_other_dementias
 from ebmlib.readers.adni.download import KEY, Download
 
-if TYPE_CHECKING:
-    from ebmlib.study.settings import Adni
-
+_GROUPS = {1: "CN", 2: "MCI", 3: "AD"}
+_AFTER_CHANGE = {1: 1, 7: 1, 9: 1, 2: 2, 4: 2, 8: 2, 3: 3, 5: 3, 6: 3}
+_OTHER_CAUSE = 2  # in DXDDUE, where 1 is Alzheimer's disease
 CSF = ["ABETA", "PTAU", "TAU"]
 ATROPHY = ["HippocampalAtrophy", "BrainAtrophy"]
 COGNITION = ["RAVLT", "ADAS13", "MMSE"]
@@ -22,26 +20,58 @@ COLUMNS = {*CSF, *ATROPHY, *COGNITION, *VOLUMES, "ICV", "Age", "Sex", "Education
 _WORDS = {"cn": "CN", "nl": "CN", "mci": "MCI", "dementia": "AD", "ad": "AD"}
 
 
+def read_diagnoses(download: Download) -> pd.DataFrame:
+    codes = ["DIAGNOSIS", "DXCURREN", "DXCHANGE"]
+    table = download.read("DXSUM", [], [*codes, "PHASE", "EXAMDATE"])
+    if not table.columns.isin(codes).any():
+        raise InputError(f"DXSUM has none of the columns {quoted(codes)}.")
+    known = table.reindex(columns=codes)
+    state = known.assign(DXCHANGE=known["DXCHANGE"].map(_AFTER_CHANGE)).bfill(axis=1)["DIAGNOSIS"]
+    visits = table.assign(DX=state.map(_GROUPS)).groupby(KEY).first()
+    if "PHASE" in visits:
+        entered = visits["PHASE"].groupby("Subject").transform("first").str.upper()
+        visits = visits[entered.isin(download.phases)]
+    return visits.reindex(columns=["DX", "EXAMDATE"])
+
+
+def without_other_dementias(download: Download, diagnosis: pd.Series) -> pd.Series:
+    """Each visit's diagnosis, left blank where DXSUM puts a dementia down to another cause."""
+    if not download.find("DXSUM"):
+        download.notes.append(
+            "The folder has no DXSUM table, so dementia of any cause counts as Alzheimer's disease."
+        )
+        return diagnosis
+    causes = ["DXDDUE", "DXOTHDEM"]
+    known = download.read("DXSUM", [], causes).groupby(KEY).first()
+    due, other = (known.reindex(diagnosis.index, columns=causes)[name] for name in causes)
+    excluded = (diagnosis == "AD") & ((due == _OTHER_CAUSE) | (due.isna() & (other == 1)))
+    if excluded.any():
+        download.notes.append(
+            f"{excluded.sum()} visit(s) with dementia of another cause than Alzheimer's disease "
+            "count as having no diagnosis."
+        )
+    return diagnosis.mask(excluded)
+
+
 def _per_visit(table: pd.DataFrame) -> pd.DataFrame:
     """The first value on record for each visit; a baseline one comes before a screening one."""
     return table.groupby(KEY).first()
 
 
-def _from_adnimerge(download: Download, options: Adni, extras: list[str]) -> pd.DataFrame:
+def _from_adnimerge(download: Download, extras: list[str]) -> pd.DataFrame:
     names = {"AGE": "Age", "PTEDUCAT": "Education", "PTGENDER": "Sex", "RAVLT_immediate": "RAVLT"}
     numbers = ["AGE", "PTEDUCAT", "APOE4", "RAVLT_immediate", "ADAS13", "MMSE", *VOLUMES, "ICV"]
     optional = ["ORIGPROT", "FLDSTRENG", *CSF]
     table = download.read("ADNIMERGE", [*numbers, "DX", "PTGENDER"], optional, extras)
     if "ORIGPROT" in table:
-        table = table[table["ORIGPROT"].str.upper().isin(map(str.upper, options.phases))].copy()
-    table.loc[mri.holds_other(table, "FLDSTRENG", options.field_strength), [*VOLUMES, "ICV"]] = (
-        np.nan
-    )
+        table = table[table["ORIGPROT"].str.upper().isin(download.phases)].copy()
+    other_scans = mri.holds_other(table, "FLDSTRENG", download.field_strength)
+    table.loc[other_scans, [*VOLUMES, "ICV"]] = np.nan
     # In "MCI to Dementia" the last word is the present state.
     words = table["DX"].dropna().str.split().str[-1].str.lower()
     table["DX"] = words.map(_WORDS).fillna(table["DX"])
     visits = _per_visit(table.rename(columns=names))
-    if options.field_strength == mri.UCSFFSX_TESLA and download.find("UCSFFSX"):
+    if download.field_strength == mri.UCSFFSX_TESLA and download.find("UCSFFSX"):
         failed = mri.failed_volumes(download).reindex(visits.index, fill_value=False)
         visits[failed.columns] = visits[failed.columns].mask(failed)
     return visits
@@ -68,22 +98,21 @@ def _demographics(download: Download, dates: pd.Series) -> pd.DataFrame:
     )
 
 
-def _from_source_tables(download: Download, options: Adni, extras: list[str]) -> pd.DataFrame:
+def _from_source_tables(download: Download, extras: list[str]) -> pd.DataFrame:
     needed = ["DXSUM", "ADAS", "MMSE", "NEUROBAT", "UCSFFSX", "PTDEMOG", "APOERES"]
     if absent := [name for name in needed if not download.find(name)]:
         raise InputError(
             "The folder has no ADNIMERGE table, and of the source "
             f"tables it lacks {quoted(absent)}."
         )
-    phases = {phase.upper() for phase in options.phases}
-    if options.field_strength != mri.UCSFFSX_TESLA or "ADNI1" not in phases:
+    if download.field_strength != mri.UCSFFSX_TESLA or "ADNI1" not in download.phases:
         raise InputError(
             f"UCSFFSX has only ADNI1's scans at {mri.UCSFFSX_TESLA} T, and no later table is "
             "read. For these `phases` and `field_strength`, add ADNIMERGE to the folder."
         )
-    if phases != {"ADNI1"}:
+    if set(download.phases) != {"ADNI1"}:
         download.notes.append("UCSFFSX has only ADNI1's scans, so later entrants have no volumes.")
-    visits = read_diagnoses(download, options.phases)
+    visits = read_diagnoses(download)
     trials = [f"AVTOT{trial}" for trial in range(1, 6)]
     memory = download.read("NEUROBAT", trials, extras=extras)
     memory = memory.assign(RAVLT=memory[trials].sum(axis=1, skipna=False)).drop(columns=trials)
@@ -91,7 +120,7 @@ def _from_source_tables(download: Download, options: Adni, extras: list[str]) ->
         download.read("ADAS", ["TOTAL13"]).rename(columns={"TOTAL13": "ADAS13"}),
         download.read("MMSE", ["MMSCORE"]).rename(columns={"MMSCORE": "MMSE"}),
         memory,
-        mri.freesurfer_volumes(download, options.field_strength),
+        mri.freesurfer_volumes(download),
     ]
     table = pd.concat([visits, *map(_per_visit, parts)], axis=1)
     table = table[table.index.isin(visits.index.unique("Subject"), level="Subject")]
@@ -123,21 +152,23 @@ def _elecsys(download: Download) -> pd.DataFrame:
     return _per_visit(table)[CSF]
 
 
-def read_download(download: Download, options: Adni, named: list[str]) -> tuple[pd.DataFrame, str]:
+def read_download(
+    download: Download, assay: str | None, named: list[str]
+) -> tuple[pd.DataFrame, str]:
     """One row per visit, with any further `named` columns, and the name of the CSF assay."""
     extras = [name for name in dict.fromkeys(named) if name not in COLUMNS]
     read = _from_adnimerge if download.find("ADNIMERGE") else _from_source_tables
-    table = read(download, options, extras)
+    table = read(download, extras)
     if table.empty:
         raise InputError(
-            f"No subject entered in {quoted(options.phases)}. Set `phases` under [adni]."
+            f"No subject entered in {quoted(download.phases)}. Set `phases` under [adni]."
         )
     table["DX"] = without_other_dementias(download, table["DX"])
-    assay = options.assay or ("alzbio3" if download.find("UPENNBIOMK_MASTER") else "elecsys")
+    assay = assay or ("alzbio3" if download.find("UPENNBIOMK_MASTER") else "elecsys")
     if assay == "alzbio3":
         table = table.drop(columns=CSF, errors="ignore").join(_alzbio3(download))
     elif download.find("UPENNBIOMK_ROCHE_ELECSYS") or not set(CSF) <= set(table):
         table = table.drop(columns=CSF, errors="ignore").join(_elecsys(download))
     if download.find("FOXLABBSI"):
-        table = table.join(_per_visit(mri.atrophy_rates(download, options.field_strength)))
+        table = table.join(_per_visit(mri.atrophy_rates(download)))
     return table.reset_index(), assay

@@ -53,10 +53,10 @@ def failed_volumes(download: Download) -> pd.DataFrame:
     return scans[KEY].join(_flagged(scans)).groupby(KEY).all()
 
 
-def freesurfer_volumes(download: Download, field_strength: float) -> pd.DataFrame:
+def freesurfer_volumes(download: Download) -> pd.DataFrame:
     columns = [part for parts in REGIONS.values() for part in parts]
     table = download.read("UCSFFSX", columns, ["FLDSTRENG", *_RATINGS])
-    table = table[~holds_other(table, "FLDSTRENG", field_strength)]
+    table = table[~holds_other(table, "FLDSTRENG", download.field_strength)]
     volumes = pd.DataFrame(
         {name: table[parts].sum(axis=1, skipna=False) for name, parts in REGIONS.items()}
     ).mask(_flagged(table))
@@ -65,7 +65,7 @@ def freesurfer_volumes(download: Download, field_strength: float) -> pd.DataFram
     return table[KEY].join(volumes).loc[fullest_first].dropna(subset="ICV").drop_duplicates(KEY)
 
 
-def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
+def atrophy_rates(download: Download) -> pd.DataFrame:
     """Loss in ml a year over the 12 months after each visit.
 
     The table gives total change since a base scan, so a rate is a difference within one series.
@@ -76,7 +76,7 @@ def atrophy_rates(download: Download, field_strength: float) -> pd.DataFrame:
         [*ids, "EXAMDATE", "KMNDBCBBSI", "HBSI_L", "HBSI_R"],
         ["MRSEQUENCE", "MRFIELD", "QC_PASS", "REGRATING", "HPACCEPT_L", "HPACCEPT_R"],
     )
-    scans = scans[~holds_other(scans, "MRFIELD", field_strength)]
+    scans = scans[~holds_other(scans, "MRFIELD", download.field_strength)]
     checks = scans.reindex(columns=["REGRATING", "MRSEQUENCE"])
     failed = holds_other(scans, "QC_PASS", 1)
     rejected = holds_other(scans, "HPACCEPT_L", 1) | holds_other(scans, "HPACCEPT_R", 1)
