@@ -20,6 +20,7 @@ from ebmlib.joint.ties import Intervals, find_intervals
 from ebmlib.joint.timing import sort_levels
 
 _ROUGH_GAIN = 1.5  # a resample that stages nobody gives only its order, and can end sooner
+_MANY_BIOMARKERS = 20  # past these, an optimisation is settled by its gain for each
 _FINE_GAIN = 0.15  # years, unlike an order, show where an optimisation stopped short
 
 
@@ -137,6 +138,7 @@ def fit_resample(pool: Pool, seed: int, index: int) -> Resample:
         least_gain = _FINE_GAIN if design.n_subtypes == 1 and not pool.at_once else least_gain
     elif index >= N_KEPT:
         least_gain = max(least_gain, _ROUGH_GAIN)
+    least_gain *= max(len(design.kinds) / _MANY_BIOMARKERS, 1)
     problem = Problem(subjects[0], subjects[-1], design, prior, 2.0, pool.at_once, least_gain)
     variances = guess_variances(parts, design, pool.prior)
     start = broad_start(parts, design, pool.prior, rng)

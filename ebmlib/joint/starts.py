@@ -36,7 +36,7 @@ VIEWS = [(-0.5, 0.0), (4.0, -4.0)]
 # Roughly what one subject adds to the curvature of the log posterior in each parameter.
 _MARKER_INFORMATION = np.array([1.5, 1.5, 1, 2, 1.5, 0.3, 0.2, 0.05, 0.3, 0.2, *[0.4] * N_FACTORS])
 _SPREAD_INFORMATION = np.array([0.1, 0.04, 0.01, 0.08, 0.05, 0.02])
-_SHARED_INFORMATION = np.array([0.3, 2, 0.3, 0.3, 0.2, 0.1, 0.1])
+_SHARED_INFORMATION = np.array([0.3, 2, 0.3, 0.3, 0.2, 0.1, 0.1])  # with ten biomarkers
 _DIAGNOSIS_INFORMATION = np.array([5, 0.1, 0.02])
 _TIME_INFORMATION = 0.17
 _SLIP_INFORMATION, _WEIGHT_INFORMATION = 0.03, 0.1
@@ -64,7 +64,7 @@ def guess_variances(parts: list[Drawn], design: Design, prior: Prior) -> np.ndar
     logit_times[:], log_weights[:] = each[..., None] * _TIME_INFORMATION, each * _WEIGHT_INFORMATION
     spreads[:] = counts[..., None] * _SPREAD_INFORMATION
     diagnoses[:] = counts.sum(axis=1)[:, None, None] * _DIAGNOSIS_INFORMATION
-    shared[:] = counts.sum() * _SHARED_INFORMATION
+    shared[:] = counts.sum() * _SHARED_INFORMATION * len(markers) / 10
     return np.asarray(1 / (information + prior.sds**-2))
 
 
