@@ -71,10 +71,10 @@ def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
 
 def heading(column: Any) -> str:
     """A name in code, in words. Any other stays as it is."""
-    if not re.fullmatch("[a-z][a-z_ :-]*", name := str(column)):
-        return name
-    words = _HEADINGS.get(name) or " ".join(_SPELT.get(word, word) for word in name.split("_"))
-    return words if words.startswith("p-") else words[0].upper() + words[1:]
+    name = str(column)
+    if re.fullmatch("[a-z_]+", name):
+        name = _HEADINGS.get(name) or " ".join(_SPELT.get(word, word) for word in name.split("_"))
+    return name[0].upper() + name[1:] if re.match("[a-z]{2,}( |$)", name) else name
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:

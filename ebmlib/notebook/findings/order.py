@@ -36,8 +36,8 @@ def agreement(result: OrderComparison, labels: Labels, other: str, ours: str) ->
     text = f"{other} {_VERBS.get(result.verdict, 'neither confirms nor refutes')} {ours}"
     if len(pairs):
         text += (
-            f": it confirms {pairs['confirmed'].sum()} of its {len(pairs)} sure pairs of events, "
-            f"and contradicts {len(against) or 'none'}"
+            f": of the {len(pairs)} sure pairs of events, it is as sure of "
+            f"{pairs['confirmed'].sum() or 'none'}, and contradicts {len(against) or 'none'}"
         )
     if len(against):
         worst = against.sort_values("second_probability").iloc[0]
