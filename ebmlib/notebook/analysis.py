@@ -200,7 +200,7 @@ class Analysis(Page):
                 f"The study's stage_groups don't fit the {len(model.events_)} events that are "
                 "left after dropping levels, so even spans are used."
             )
-        self.model_name = f"{model.kind} model"
+        self.model_name = f"{'saved ' if self.saved else ''}{model.kind} model"
         return model
 
     def event_labels(self, model: OrderModel) -> dict[str, str]:

@@ -47,26 +47,30 @@ def _rounding(name: Any, numbers: pd.Series) -> Callable[[float], str]:
     return f"{{:z.{max(decimals, 1 - math.floor(math.log10(sizes.max())))}f}}".format
 
 
-def _text(column: pd.Series, like: pd.Series) -> pd.Series:
-    """The `column`, rounded as the column `like` is."""
-    if pd.api.types.is_bool_dtype(like):
-        form: Callable[[Any], str] = {True: "yes", False: "no"}.__getitem__
-    else:
-        form = _rounding(like.name, like.dropna()) if pd.api.types.is_float_dtype(like) else str
-    return column.astype(object).map(lambda value: "" if pd.isna(value) else form(value))
+def _text(columns: pd.DataFrame) -> pd.DataFrame:
+    """A column, with any ends of its interval rounded alike."""
+    first = columns.iloc[:, 0]
+    form: Callable[[Any], str] = str
+    if pd.api.types.is_bool_dtype(first):
+        form = {True: "yes", False: "no"}.__getitem__
+    elif pd.api.types.is_float_dtype(first):
+        form = _rounding(first.name, pd.Series(columns.to_numpy(float).ravel()).dropna())
+    return columns.astype(object).map(lambda value: "" if pd.isna(value) else form(value))
 
 
 def with_intervals(table: pd.DataFrame) -> pd.DataFrame:
     """As text, with `x_low` and `x_high` folded into `x`."""
-    table = table.infer_objects()
-    text = table.apply(lambda column: _text(column, column)).astype(object)
+    table, text, folded = table.infer_objects(), {}, set()
     for name in table:
-        if {*(ends := [f"{name}_low", f"{name}_high"])} <= {*table}:
-            low, high = (_text(table[end], table[name]) for end in ends)
+        ends = [f"{name}_low", f"{name}_high"]
+        if {*ends} <= {*table}:
+            middle, low, high = (own for _, own in _text(table[[name, *ends]]).items())
             to = " to " if (table[ends[0]] < 0).any() else "\u2013"
-            text[name] = text[name].mask(low != "", text[name] + " (" + low + to + high + ")")
-            text = text.drop(columns=ends)
-    return text
+            text[name] = middle.mask(low != "", middle + " (" + low + to + high + ")")
+            folded |= {*ends}
+        else:
+            text[name] = _text(table[[name]])[name]
+    return pd.DataFrame(text).drop(columns=list(folded))
 
 
 def heading(column: Any) -> str:
@@ -79,4 +83,4 @@ def heading(column: Any) -> str:
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """The first MAX_ROWS rows, under headings in words."""
-    return with_intervals(table.head(MAX_ROWS)).rename(columns=heading).rename_axis(columns=None)
+    return with_intervals(table.head(MAX_ROWS)).rename(columns=heading)
