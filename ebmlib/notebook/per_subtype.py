@@ -79,4 +79,4 @@ def shown(staged: pd.DataFrame, model: OrderModel) -> pd.Series:
     share = staged["subtype"].astype(float).map(shares)
     needed = CLEAR_ODDS * np.maximum(share / (1 - share), 1)
     clear = staged["subtype_probability"] >= needed / (1 + needed)
-    return staged["subtype"].where(clear & staged["stage"].between(1, len(model.events_) - 1))
+    return staged["subtype"].where(clear & staged["stage"].between(*model._learned.telling_stages))

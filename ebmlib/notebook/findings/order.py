@@ -30,8 +30,13 @@ def show_order(analysis: Analysis) -> None:
     analysis.table(analysis.order_table(model), caption, "order", report="Order")
 
 
-def agreement(result: OrderComparison, labels: Labels, other: str, ours: str) -> str:
-    """Whether the `other` fit bears out the pairs of events that `ours` is sure of."""
+def agreement(
+    result: OrderComparison, labels: Labels, other: str, ours: str, doubt: str = ""
+) -> str:
+    """Whether the `other` fit bears out the pairs of events that `ours` is sure of.
+
+    The `doubt` is about the other fit as a whole, and may be why the verdict is unclear.
+    """
     pairs, against = result.pairs, result.pairs[result.pairs["contradicted"]]
     text = f"{other} {_VERBS.get(result.verdict, 'neither confirms nor refutes')} {ours}"
     if len(pairs):
@@ -45,7 +50,7 @@ def agreement(result: OrderComparison, labels: Labels, other: str, ours: str) ->
         text += "" if against["beyond_chance"].any() else ", which chance could give"
     if result.opposite:
         text += f". {listed([labels[name] for name in result.opposite], 3)} moved the opposite way"
-    return f"{text}."
+    return f"{text}. In that fit, {doubt}." if doubt and result.verdict == "unclear" else f"{text}."
 
 
 def subgroups_differ(analysis: Analysis, name: str, comparison: SubgroupComparison) -> str:

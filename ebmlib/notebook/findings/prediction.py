@@ -35,7 +35,9 @@ def predicts(
     first: bool,
 ) -> str:
     """`row` has the stage's concordance, and `added` is from `Forecasts.added_value`."""
-    what = f"who moves from {endpoint.title}" if endpoint.is_conversion else endpoint.name
+    what = endpoint.name
+    if endpoint.is_conversion:  # between diagnoses, or else at a dated onset
+        what = "the onset" if endpoint.history is None else f"who moves from {endpoint.title}"
     if (n_events := endpoint.event.sum()) < 2 * MIN_EVENTS or row is None:
         return f"With {n_events} cases, the data can't say whether stage predicts {what}."
     scale = ", where 0.5 is chance and 1 perfect" if first else ""
