@@ -49,7 +49,7 @@ def test_nobody_gets_a_subtype_before_the_orders_part_or_after_they_meet(tmp_pat
     shared = ["A", "MMSE:1"], ["MMSE:2", "CDR:2"]
     middles = ["B", "CDR:1", "Vol:1", "Vol:2"], ["Vol:1", "Vol:2", "CDR:1", "B"]
     table = clinic_with(2, 400, orders=[[*shared[0], *own, *shared[1]] for own in middles])
-    fit(tmp_path, table, "subtypes = 2", "[analysis]\nmax_draws = 5")
+    fit(tmp_path, table, "subtypes = 2", "[analysis]\nmax_draws = 8")
     rows = staged(tmp_path)
     assert set(rows["stage"]) == set(range(9))
     assert set(rows["stage"][rows["subtype"].notna()]) == {3, 4, 5}
@@ -59,7 +59,7 @@ def test_the_columns_of_stages_follow_the_study_not_its_result(tmp_path):
     done = fit(tmp_path, ONE, 'subtypes = "auto"')
     assert "No subtypes were found" in done.out
     assert "Of the 25 pairs of events of different biomarkers" in done.out
-    assert "sure: first A" in done.out
+    assert "step: first A" in done.out
     assert (staged(tmp_path)[["subtype", "subtype_probability"]] == 1).all(axis=None)
     assert "subtype" not in fit(tmp_path, ONE).out
     assert list(staged(tmp_path))[-2:] == ["conformity", "progress"]
@@ -151,13 +151,14 @@ def test_the_notebooks_take_a_dropped_level_and_auto_that_finds_one_order(tmp_pa
 def test_there_is_a_slider_for_each_biomarker(tmp_path, monkeypatch):
     study, drawn = write_study(tmp_path, TWO, "subtypes = 2"), []
     monkeypatch.setattr(ebmlib.Analysis, "interactive", True)
-    rows, control = [], sliders._control
-    monkeypatch.setattr(sliders, "_control", lambda *own: rows.append(control(*own)) or rows[-1])
+    made, slider = {}, sliders._slider
+    monkeypatch.setattr(
+        sliders, "_slider", lambda *own: made.setdefault(own[1].column, slider(*own))
+    )
     analysis = ebmlib.Analysis(study, output_dir=tmp_path / "out")
     sliders.show(analysis, dict(TWO[list(LEVELS)].median()), lambda _, own, __: drawn.append(own))
-    (mmse,) = (own for own in rows if "MMSE <small>(lower is worse)" in own.row.children[0].value)
-    mmse.slider.value = 19
-    assert (len(rows), drawn[-1]["MMSE"]) == (5, 19)
+    made["MMSE"].value = 19
+    assert (len(made), drawn[-1]["MMSE"]) == (5, 19)
 
 
 def with_heads(table, smallest):

@@ -10,7 +10,7 @@ from ebmlib.notebook.analysis import Analysis
 from ebmlib.outcomes import Endpoint
 from ebmlib.outcomes.change import MIN_PAIRS, Pairs
 from ebmlib.outcomes.risk import risk_name
-from ebmlib.study.cohort import MIN_SUBGROUP, Cohort
+from ebmlib.study.cohort import MIN_SUBGROUP
 from ebmlib.study.settings import Truth
 
 
@@ -114,31 +114,6 @@ def subgroup_to_compare(analysis: Analysis) -> str | None:
     reason = f"No subgroups are compared: that needs one with {MIN_SUBGROUP} subjects in and out."
     analysis.skip(reason, report=bool(names))
     return None
-
-
-def reduced_cohorts(analysis: Analysis, whole: Cohort) -> dict[str, Cohort]:
-    """Without the biomarkers that need a second visit, or else without each modality in turn."""
-    markers = analysis.study.biomarkers.items()
-    kept = {"One visit only": [name for name, marker in markers if not marker.needs_follow_up]}
-    if len(kept["One visit only"]) == len(markers):
-        kept = {
-            f"Without {out}": [name for name, marker in markers if marker.modality != out]
-            for out in dict.fromkeys(marker.modality for _, marker in markers if marker.modality)
-        }
-    cohorts = {}
-    for title, names in kept.items():
-        if len(names) < 2:
-            analysis.skip(f"{title}: fewer than two biomarkers would be left.")
-        elif reason := (cohort := whole.with_biomarkers(names)).too_small(analysis.subgroup):
-            analysis.skip(f"{title}: {reason}")
-        else:
-            cohorts[title] = cohort
-    if not cohorts:
-        analysis.stop(
-            "There is nothing to leave out. Give biomarkers a modality, or needs_follow_up.",
-            report=False,
-        )
-    return cohorts
 
 
 def known_truth(analysis: Analysis) -> Truth | None:

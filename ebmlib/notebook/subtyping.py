@@ -96,17 +96,6 @@ def at_two_visits(analysis: Analysis, model: OrderModel) -> pd.DataFrame:
     return pairs
 
 
-def transitions(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Counts by what was shown at baseline, in rows, and at the later visit."""
-    before, after = (
-        ("Subtype " + pairs[visit].astype("string")).fillna("Shows none")
-        for visit in ("baseline", "follow_up")
-    )
-    kinds = sorted({*before, *after}, key=lambda kind: (kind == "Shows none", kind))
-    counts = pd.crosstab(before, after).reindex(index=kinds, columns=kinds, fill_value=0)
-    return counts.rename_axis(index="baseline", columns=None)
-
-
 def _for_prediction(analysis: Analysis, model: OrderModel) -> pd.DataFrame:
     """The baseline visits, staged. As in notebook 7, that may be by models that never saw them."""
     cohort, study = analysis.comparable, analysis.study
