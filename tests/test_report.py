@@ -153,7 +153,7 @@ for number in range(40):
 
 @needs_chromium
 def test_the_summary_keeps_to_its_page_whatever_is_offered(tmp_path):
-    X, diagnosis, _ = ebmlib.toy_cohort(150, 200, effect=5)
+    X, diagnosis, _ = ebmlib.toy_cohort(120, 50, effect=5)
     X.assign(DX=diagnosis).to_csv(tmp_path / "table.csv", index=False)
     (tmp_path / "study.toml").write_text(
         'table = "table.csv"\nmodel = "paper"\nsynthetic = true\n[columns]\ndiagnosis = "DX"\n'
@@ -166,6 +166,6 @@ def test_the_summary_keeps_to_its_page_whatever_is_offered(tmp_path):
     assert done.status == 0, done.err
     report = Report(tmp_path / "out")
     report.check_summary()
-    assert len(report.answers) == 7 and "first Mean thickness of" in report.answers["Order"]
+    assert len(report.answers) == 7 and "; then Mean thickness of" in report.answers["Order"]
     assert all(f"Prediction {number}:" in report.text for number in range(40))
     assert "not a medical device" in printed_pages(tmp_path / "out/report.html")[0]

@@ -52,7 +52,7 @@ def test_an_event_that_could_be_anywhere_does_not_blur_the_steps(said, toy):
 
 def test_sure_pairs_are_named_even_where_no_order_is_established(toy, monkeypatch):
     model = ebmlib.EventBasedModel().fit(toy.X, toy.diagnosis)
-    monkeypatch.setattr(ebmlib.EventBasedModel, "has_order_", False)
+    monkeypatch.setattr(ebmlib.EventBasedModel, "has_order_", property(lambda _: False), False)
     assert re.search(r"no order.*10 of the 10 pairs.*marker_\d before", verdict.order(model, {}))
 
 
