@@ -55,6 +55,9 @@ def test_the_tau_first_minority_is_found_and_the_study_keeps_its_answer(run, syn
     assert "APOE4 carrier (p" in finding(result, "The subtypes differ in")
     assert "[Synthetic data, exploratory joint model]" in result.text
 
+    assert result.names["gain"] < 2 * result.names["error"]  # as the lesson on noise concludes
+    assert len(re.findall(r"A true order is .* has [789]\d% of its pairs", result.text)) == 2
+
     shown, analysis = result.names["shown"].dropna(), result.names["analysis"]
     truth = synthetic.groupby("Subject")["TrueSubtype"].first()
     assert (analysis.cohort.baseline["subject"].map(truth)[shown.index] == shown).mean() > 0.9

@@ -46,7 +46,7 @@ def stage_changes(counts: pd.Series, spans: list[tuple[int, int]], fitted_later:
 
 
 def duration(years: pd.DataFrame, labels: dict[str, str], where: str, own_order: bool) -> str:
-    """From a subtype's `years_`. Only events of the study's `own_order` are named."""
+    """A clause on a subtype's `years_`. Only events of the study's `own_order` are named."""
     dated = years.dropna()
     span, low, high = dated.iloc[-1]
     which = "event" if len(dated) == len(years) else "event that can be dated"
@@ -54,8 +54,8 @@ def duration(years: pd.DataFrame, labels: dict[str, str], where: str, own_order:
     if own_order:
         ends = f"from {labels[dated.index[0]]} to {labels[dated.index[-1]]}"
     if high > 4 * low:
-        return f"The follow-up can't say well how long it takes{where} {ends}."
+        return f"The follow-up can't say well how long it takes{where} {ends}"
     return (
         f"At a typical pace{where}, it takes {span:.1f} years (90% interval {low:.1f} to "
-        f"{high:.1f}) {ends}."
+        f"{high:.1f}) {ends}"
     )

@@ -1,6 +1,6 @@
 """What the data establish about the order, in words. The report and `ebm fit` both say this."""
 
-import textwrap
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,8 +17,9 @@ from ebmlib.plots.labels import event_labels
 
 SURE = 0.95
 BLEND = "Two subtypes fit clearly better than this one order, so it may be a blend or a minority's."
-_WORDS = 60  # for the order in the summary, or for all its subtypes' orders together
+_WORDS = 60  # for the order in the summary; each subtype's gets half
 _THIRDS = ["Probably early", "Probably midway", "Probably late", "Not placed"]
+_WITHIN = ", though not the order within a step"
 type Labels = Mapping[Any, str]
 
 
@@ -73,7 +74,8 @@ def _roughly(subtype: Subtype) -> np.ndarray:
 
 def _course(subtype: Subtype, labels: Labels, words: int, with_rest: bool) -> str:
     """The sure steps, with as many names as fit the `words`."""
-    names = np.array([textwrap.shorten(labels[name], 60) for name in subtype.order_], object)
+    shortened = [re.sub("(.{40}).{5,}(.{20})", r"\1…\2", labels[name]) for name in subtype.order_]
+    names = np.array(shortened, object)
     if not (steps := sure_steps(subtype)):
         return "none can be named."
     rest = np.setdiff1d(np.arange(len(names)), np.concatenate(steps))
@@ -136,15 +138,16 @@ def order(model: OrderModel, labels: Labels, words: int = _WORDS) -> str:
             f"{held if model.has_order_ else 'nor any order'}. Their orders are a best guess."
         )
     if count > 1:
-        each = words // min(count, 3)
-        courses = [
-            f"In subtype {n} ({own.share_:.0%}): {_course(own, labels, each, False)}"
-            for n, own in enumerate(model.subtypes_[: max(3, words // 30)], 1)
-        ]
-        return (
+        text = (
             f"There are {count} subtypes, each with its own order{unless_established(model)}. "
-            f"These steps are at least {SURE:.0%} sure. {' '.join(courses)}"
+            f"These steps are at least {SURE:.0%} sure{_WITHIN}."
         )
+        for number, own in enumerate(model.subtypes_, 1):
+            if n_words(text) > 1.5 * words:
+                return f"{text} The figure has the rest."
+            course = _course(own, labels, words // 2, with_rest=False)
+            text += f" In subtype {number} ({own.share_:.0%}): {course}"
+        return text
     (only,), pairs = model.subtypes_, _pairs(model.subtypes_[0], labels)
     sure = pairs[pairs["sure"]].sort_values("probability", ascending=False, kind="stable")
     some = f"{len(sure)} of the {len(pairs)} pairs of events"
@@ -156,7 +159,7 @@ def order(model: OrderModel, labels: Labels, words: int = _WORDS) -> str:
         seeming = f" Still, {some} look {SURE:.0%} sure, such as {_examples(sure)}."
         return text + (f"{seeming} Chance or unequal noise can give that." if len(sure) else "")
     if steps := sure_steps(only):
-        within = ", though not the order within a step" * any(len(step) > 1 for step in steps)
+        within = _WITHIN * any(len(step) > 1 for step in steps)
         text = f"These steps are at least {SURE:.0%} sure{within}: "
         text += _course(only, labels, words, with_rest=True)
     elif len(sure):
