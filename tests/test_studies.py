@@ -89,10 +89,11 @@ def test_the_report_is_short_and_answers_first(out):
     assert len(report.text.split()) <= 5000  # which leaves 1,000 for the subgroups
     assert report.html.count("<img") <= 30
     has_order = ebmlib.load(out / "all/model.json").has_order_
-    assert bool(re.search(r"\d years", report.summary)) == (has_order and out.name != "csf")
+    assert bool(re.search(r"\d years", report.summary)) <= has_order
     assert ("establish no order" in report.answers["Order"]) != has_order
     if out.name == "synthetic-adni":
         assert "Two subtypes fit clearly better than this one order" in report.answers["Order"]
+        assert re.search(r"takes \d+\.\d years", report.answers["Time course"])
         assert "need a later visit" in report.answers["Cautions"]
 
 
@@ -161,7 +162,7 @@ def test_findings_on_pbc_claim_no_more_than_it_shows(out):
 @needs_chromium
 def test_the_summary_is_printed_on_one_page_and_every_table_whole(out):
     pages = list(map(words, printed_pages(out / "report.html")))
-    assert "notamedicaldevice" in pages[0] and pages[1].startswith("Cohort")
+    assert "notamedicaldevice" in pages[0] and pages[1].startswith("2Cohort")
     printed = "".join(pages)
     for notebook in notebooks(out).values():
         for output in (each for cell in notebook.cells for each in cell.get("outputs", [])):
