@@ -186,11 +186,11 @@ class Cohort:
         # With complete cases only, an empty biomarker leaves nobody, which would hide the cause.
         if self.X.empty and len(empty := first.columns[first.isna().all()]):
             raise InputError(f"{quoted(empty)} is empty at baseline. Fill it in, or leave it out.")
-        rows, name = self.fit_arguments(), self.study.group_name
+        study, rows, name = self.study, self.fit_arguments(), self.study.group_name
         if self.diagnosed:
             rows["diagnosis"] = rows["diagnosis"].map(name, na_action="ignore")
-        model = self.model().set_params(control=name("control"), patient=name("patient"))
-        return model.training(**rows)  # type: ignore[no-any-return]
+        stated: dict[str, Any] = {"biomarkers": _steps(study), "directions": study.directions}
+        return MODELS[study.model](name("control"), name("patient"), **stated).training(**rows)
 
     def preprocess(self, values: pd.DataFrame) -> pd.DataFrame:
         """The biomarkers after the study's steps, adjusted by the fitted controls."""

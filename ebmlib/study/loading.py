@@ -222,4 +222,6 @@ def load_cohort(
             cohort = _for_staging(cohort, model, new_sites)
         else:  # this checks the training table, and later visits, which may bring an unknown site
             cohort.preprocess(values[cohort.staged_rows()])
+            if reason := cohort.too_small("all"):
+                raise InputError(f"subtypes: {reason}")
     return cohort

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
+from typing import Any
 
 from ebmlib.batch.commands import STUDY_HELP, add_new_sites_option, tell
 from ebmlib.study import bundled
@@ -22,13 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--replace", action="store_true", help="replace other results that a run left in --out"
     )
     parser.add_argument(
-        "--subgroup", action="append", metavar="NAME", help="only this one; may be repeated"
+        "--subgroup", action="append", dest="subgroups", metavar="NAME", help="may be repeated"
     )
     parser.add_argument(
-        "--jobs", type=_at_least_one, metavar="N", help="cores to use; default: all"
+        "--jobs", type=_at_least_one, dest="cores", metavar="N", help="cores to use; default: all"
     )
     parser.add_argument(
-        "--model", type=Path, help="validate this saved model on the study, with no refit"
+        "--model", type=Path, dest="model_file", help="validate this saved model, with no refit"
     )
     add_new_sites_option(parser)
     parser.add_argument(
@@ -40,21 +41,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def main(
-    study: str,
-    out: Path | None,
-    subgroup: list[str] | None,
-    jobs: int | None,
-    model: Path | None,
-    notebooks: Path,
-    replace: bool,
-    new_sites: bool,
-) -> int:
+def main(study: str, out: Path | None, **options: Any) -> int:
     from ebmlib.batch.runner import run_study
     from ebmlib.files import folder_name
 
     out = out or Path("results", folder_name(Path(study).stem))
-    outcome = run_study(study, out, subgroup, jobs, model, notebooks, replace, new_sites)
+    outcome = run_study(study, out, **options)
     tell(*(f"warning: {note}" for note in outcome.notes))
     tell(*(f"warning: {job.title}: {job.stderr.strip()}" for job in outcome.jobs if job.stderr))
     tell(*(f"failed: {failure}" for failure in outcome.failures))
