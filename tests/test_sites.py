@@ -153,6 +153,18 @@ def test_a_blank_site_that_most_biomarkers_need_leaves_no_stage(model, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")
+def test_a_studys_own_stages_are_blank_there_too(write_study):
+    table = TRAINING.assign(Site=TRAINING["Site"].mask(TRAINING.index == 4))
+    path = write_study(table, more=QUICK)
+    path.write_text(path.read_text().replace(".A]", '.A]\nadjust_for = ["Site"]'))
+    cohort = ebmlib.load_cohort(path)
+    model = quick_fit(cohort).set_params(check_units=False)  # as the notebooks have it
+    stages = cohort.stages(model)
+    assert stages["subject"][stages["stage"].isna()].tolist() == [table["ID"][4]]
+    assert "1 row(s) have no usable 'Site', so they get no stage" in " ".join(model.warnings_)
+
+
+@pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")
 @pytest.mark.parametrize("holders", [[0], [5, 200]])
 def test_a_rare_category_is_never_shown_or_saved(write_study, run, tmp_path, holders):
     table = TRAINING.assign(Job=["nurse", "cook"] * 150)

@@ -7,6 +7,7 @@ from ebmlib.errors import quoted
 from ebmlib.joint.evidence import gains_clearly
 from ebmlib.models.categories import small_sites
 from ebmlib.models.learned import Estimate
+from ebmlib.models.screening import usable
 from ebmlib.models.training_table import TrainingTable
 from ebmlib.readers.identity import MIN_SHARING
 
@@ -47,7 +48,7 @@ def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str
             "With no controls, adjustments are fitted on everyone, so they also take out any "
             "difference in disease that goes with those covariates."
         )
-    found += _unadjustable(training)
+    found += usable(training.table, training.recipes, name_rows=False)[1]
     table, controls = training.table, training.groups == CONTROL
     if small := {name for own in training.recipes for name, _ in small_sites(own, table, controls)}:
         found.append(
@@ -61,19 +62,6 @@ def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str
             "events may be misplaced."
         )
     return found
-
-
-def _unadjustable(training: TrainingTable) -> list[str]:
-    """On the subjects who lose biomarkers for lack of a site."""
-    sites = dict.fromkeys(name for recipe in training.recipes for name in recipe.offsets)
-    strays = {name for recipe in training.recipes for name in recipe.strays}
-    rare = f", or one that under {MIN_SHARING} people share"
-    return [
-        f"Some subjects have no {name!r}{rare if name in strays else ''}, so the biomarkers that "
-        "are adjusted for it count as missing for them."
-        for name in sites
-        if name in strays or training.table[name].hasnans
-    ]
 
 
 def _unevenly_missing(training: TrainingTable) -> list[str]:

@@ -133,7 +133,9 @@ def wild_notes(wild: pd.DataFrame, ranges: Ranges, fate: str = "left out") -> li
     ]
 
 
-def usable(table: pd.DataFrame, recipes: list[Recipe]) -> tuple[pd.DataFrame, list[str]]:
+def usable(
+    table: pd.DataFrame, recipes: list[Recipe], name_rows: bool = True
+) -> tuple[pd.DataFrame, list[str]]:
     """The table, with notes on the measurements that lack a divisor, a covariate or a site.
 
     A row that loses most of its biomarkers in this way loses all, and so gets no stage.
@@ -153,9 +155,11 @@ def usable(table: pd.DataFrame, recipes: list[Recipe]) -> tuple[pd.DataFrame, li
         "get no stage, as most of their biomarkers need it": most,
         f"are staged without {quoted(lost.columns[lost[~most].any()])}": lost.any(axis=1) & ~most,
     }
+    rare = any(lacking.intersection(recipe.strays) for recipe in recipes)
+    remedy = "Fill it in, or merge its rare categories." if rare else "Fill it in."
     notes = [
-        f"{rows.sum()} row(s) have no usable {' or '.join(map(repr, sorted(lacking)))} "
-        f"({listed(table.index[rows])}), so they {fate}. Fill it in."
+        f"{rows.sum()} row(s) have no usable {' or '.join(map(repr, sorted(lacking)))}"
+        f"{f' ({listed(table.index[rows])})' if name_rows else ''}, so they {fate}. {remedy}"
         for fate, rows in fates.items()
         if rows.any()
     ]

@@ -307,6 +307,6 @@ class Cohort:
         """Every visit of the subgroup, as in stages.csv: from its history, if the model can."""
         visits = self.visits[self.staged_rows(subgroup)]
         history = history_of(visits) if model._learned.outlook else {}
-        stages = model.stage(self.values.loc[visits.index], **history)
+        values, _ = screening.usable(self.values.loc[visits.index], model.recipes_)
         about = ["subject", "months", "diagnosis"] if self.diagnosed else ["subject", "months"]
-        return model._learned.stage_table(visits[about], stages)
+        return model._learned.stage_table(visits[about], model.stage(values, **history))

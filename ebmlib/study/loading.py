@@ -118,6 +118,7 @@ def _for_staging(cohort: Cohort, model: OrderModel, new_sites: bool) -> Cohort:
             staged, controls = cohort.values[rows], cohort.study.diagnoses.control
             cohort.notes += sites.check_known(model._learned, staged, cohort.visits[rows], controls)
     preprocess(model.recipes_, cohort.values[rows], strict=not new_sites)
+    cohort.notes += [] if new_sites else screening.usable(cohort.values[rows], model.recipes_)[1]
     return cohort
 
 

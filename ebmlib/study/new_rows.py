@@ -133,7 +133,8 @@ class NewRows(NamedTuple):
         columns |= {f"risk_{name}": own.round(3) for name, own in found.get("risk", {}).items()}
         measured = past["person"][~np.isnan(staging.scaled(values)).all(axis=0)]
         results = pd.DataFrame(columns)[line["person"].isin(measured)]
-        return line[["subject", "years"]].dropna().join(results, rsuffix="_forecast")
+        asked = line[["subject", "years"]].dropna()
+        return asked.join(results.rename(columns={name: f"{name}_forecast" for name in asked}))
 
 
 def read_new_rows(
