@@ -46,7 +46,7 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
         columns='covariates = ["=1+1"]',
         more='[subgroups."../x"]\n"=1+1" = { below = 62 }\n'
         '[outcomes.death]\ntime = "Followed"\nevent = "Died"\n'
-        "[analysis]\nresamples = 10\nfolds = 2\nhorizons = [36, 999]\n",
+        "[analysis]\nresamples = 10\nmax_draws = 8\nfolds = 2\nhorizons = [36, 999]\n",
     )
     text = study.read_text().replace(".A]", '."<b>x</b>"]').replace(".B]", '."$a_b$ {x}"]')
     study.write_text(
@@ -92,12 +92,15 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
 def test_a_saved_model_is_validated_with_no_refit(ebm, tmp_path):
     from ebmlib.study import bundled
 
-    ebm("fit", "synthetic-adni", "--subgroup", "amyloid", "--out", "model.json")
+    text = (bundled.DATA / "synthetic-adni/study.toml").read_text(encoding="utf-8")
+    quick = text.replace("[analysis]", "[analysis]\nresamples = 10\nmax_draws = 8\nfolds = 2")
+    (tmp_path / "other.toml").write_text(quick, encoding="utf-8")
     table = pd.read_csv(bundled.DATA / "synthetic-adni/table.csv")
+    table.to_csv(tmp_path / "table.csv", index=False)
+    ebm("fit", "other.toml", "--subgroup", "amyloid", "--out", "model.json")
     table[table.groupby("Subject")["DX"].transform("first") == "MCI"].to_csv(
         tmp_path / "table.csv", index=False
     )
-    (tmp_path / "other.toml").write_bytes((bundled.DATA / "synthetic-adni/study.toml").read_bytes())
     result = ebm("run", "other.toml", "--model", "model.json", "--subgroup", "all")
     assert result.returncode == 0, result.stderr
     out = tmp_path / "results/other/all"
@@ -161,5 +164,5 @@ def test_a_wild_value_at_a_later_visit_moves_no_stage_unseen(clinic, write_study
     later = clinic.assign(Month=12, Tau=clinic["Tau"].mask(clinic.index == 0, 250_000))
     study = write_study(pd.concat([clinic.assign(Month=0), later]), columns='months = "Month"')
     ebmlib.Analysis(study, output_dir=tmp_path / "out").save_results()
-    assert "'Tau' has 1 outlying value(s)" in capsys.readouterr().out.replace("\\'", "'")
+    assert "Tau: 1 value(s) far apart" in capsys.readouterr().out
     assert pd.read_csv(tmp_path / "out/all/stages.csv")["n_observed"][:3].tolist() == [3, 2, 3]

@@ -68,7 +68,7 @@ def test_a_site_with_one_control_saves_nothing_of_them(tmp_path):
     saved = []
     for value in (22, 26):
         lone = TRAINING[TRAINING["DX"] == "CN"][:1].assign(Site="Isle", A=value)
-        with pytest.warns(ebmlib.FitWarning, match="'Site', or one that under 3"):
+        with pytest.warns(ebmlib.FitWarning, match="'Site'.*rare categories"):
             model = fitted(pd.concat([TRAINING, lone], ignore_index=True))
         model.save(tmp_path / "model.json")
         recipes = json.loads((tmp_path / "model.json").read_text())["model"]["staging"]["recipes"]
