@@ -164,5 +164,5 @@ def test_a_wild_value_at_a_later_visit_moves_no_stage_unseen(clinic, write_study
     later = clinic.assign(Month=12, Tau=clinic["Tau"].mask(clinic.index == 0, 250_000))
     study = write_study(pd.concat([clinic.assign(Month=0), later]), columns='months = "Month"')
     ebmlib.Analysis(study, output_dir=tmp_path / "out").save_results()
-    assert "Tau: 1 value(s) far apart" in capsys.readouterr().out
+    assert re.search(r"Tau\S* has 1 outlying value", capsys.readouterr().out)
     assert pd.read_csv(tmp_path / "out/all/stages.csv")["n_observed"][:3].tolist() == [3, 2, 3]
