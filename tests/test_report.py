@@ -31,6 +31,8 @@ for table in range({N_TABLES}):
     caption = f"Caption {{subgroup}} {{table}}."
     analysis.show_table(pd.DataFrame(cells), caption, report=True, by="paper model")
 analysis.finding("Second.")
+grouped = pd.DataFrame({{"x": [1.5, 2.5], "by": "Row"}}).groupby("by").agg(["mean", "max"])
+analysis.table(grouped.rename_axis(None), "Grouped.", "grouped")
 analysis.warn(f"Mind {{subgroup}}.")
 analysis.figure(plt.subplots()[0], "Mine.", "mine")
 analysis.finding(f"Of {{subgroup}}.", report="Order", compared={{"Mine": subgroup.upper()}})
@@ -93,6 +95,7 @@ def test_a_users_own_results_reach_the_report_from_each_subgroup(run):
     assert "Caption apoe 0. [Synthetic data, subgroup apoe, paper model]" in run.report
     assert "Mind all. (whole cohort) Mind apoe. (apoe)" in report.cautions
     assert run.report.count('download="mine.pdf"') == 2
+    assert report.text.count("Index x mean x max Row 2 2.50") == 2
     assert "For the notebook." not in report.text
 
 

@@ -52,7 +52,9 @@ def _callout(
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index() if any(table.index.names) else table
+    """With its index as columns, unless that only counts the rows."""
+    counts = pd.api.types.is_numeric_dtype(table.index) and not any(table.index.names)
+    return table if counts else table.reset_index()
 
 
 def _show_warning(

@@ -23,5 +23,6 @@ def beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     """Each of the paper's columns next to the study's own, for the rows that both have."""
     if "unit" in ours:
         ours = ours[~ours["unit"].str.endswith(ELECSYS_UNIT, na=False)]
+    theirs = theirs[theirs.columns.intersection(ours.columns)]  # held-out stages have no threshold
     both = ours[theirs.columns].join(theirs.add_prefix("published_"), how="inner")
     return both[[name for column in theirs for name in (column, f"published_{column}")]]

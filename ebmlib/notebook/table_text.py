@@ -18,6 +18,7 @@ _HEADINGS = {
     "separates": "Clearly changes",
     "gain_se": "Its standard error",
     "adjusted_n": "Subjects when adjusted",
+    "adjusted_n_events": "Events when adjusted",
     "p": "p-value",
     "adjusted_p": "Adjusted p-value",
     "corrected_p": "Corrected p-value",
@@ -25,7 +26,7 @@ _HEADINGS = {
     "halves_kendall_distance": "Kendall distance between halves",
     "halves_correlation": "Correlation between halves",
 }
-_SPELT = {"auc": "AUC", "ess": "ESS", "rhat": "R-hat", "sd": "SD", "meier": "Meier"}
+_SPELT = {"auc": "AUC", "ess": "ESS", "rhat": "R-hat", "sd": "SD", "meier": "Meier", "n": "number"}
 
 
 def p_value(value: float) -> str:
@@ -43,7 +44,7 @@ def _rounding(name: Any, numbers: pd.Series) -> Callable[[float], str]:
         return "{:z.1f}".format
     if sizes.max() > min(100, max(10, 200 * sizes.min())):
         return lambda value: f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    decimals = 1 if sizes.median() >= 10 else 2
+    decimals = 1 if sizes.median() >= 10 and sizes.std() > 1 else 2
     return f"{{:z.{max(decimals, 1 - math.floor(math.log10(sizes.max())))}f}}".format
 
 
@@ -83,4 +84,6 @@ def heading(column: Any) -> str:
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """The first MAX_ROWS rows, under headings in words."""
+    if table.columns.nlevels > 1:
+        table = table.set_axis([" ".join(map(str, own)).strip() for own in table], axis=1)
     return with_intervals(table.head(MAX_ROWS)).rename(columns=heading)
