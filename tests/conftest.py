@@ -50,6 +50,12 @@ steps = {"marker_1": {"z_levels": [1]}, "marker_2": {"levels": [1]}, "marker_3":
 X["marker_2"] = X["marker_2"].round().clip(0, 3)
 ebmlib.JointEventBasedModel(n_subtypes="auto", biomarkers=steps).fit(X, y).stage(X)
 """
+COMPILE_VISITS = """
+import ebmlib
+X, y, _ = ebmlib.toy_cohort()
+visits = {"subject": X.index // 2, "years": X.index % 2}
+ebmlib.JointEventBasedModel(max_draws=3).fit(X, y, **visits).forecast(X, **visits)
+"""
 
 
 def pytest_sessionstart(session):
@@ -57,7 +63,9 @@ def pytest_sessionstart(session):
     # pytest's own filters don't reach kernels and commands.
     os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning,error::FutureWarning"
     if not hasattr(session.config, "workerinput"):
-        subprocess.run([sys.executable, "-W", "ignore", "-c", COMPILE], check=True)
+        command = [sys.executable, "-W", "ignore", "-c"]
+        compilers = [subprocess.Popen([*command, code]) for code in (COMPILE, COMPILE_VISITS)]
+        assert [each.wait() for each in compilers] == [0, 0]
 
 
 @pytest.fixture(params=["paper", "joint"])
