@@ -70,7 +70,7 @@ def test_a_whole_run_skips_what_it_must_and_leaks_nothing(ebm, clinic, write_stu
     )
     assert pd.read_csv(out / "all/tables/outcome_cox.csv")["hazard_ratio"][0] > 1
     notebooks = list(out.glob("*/notebooks/*.ipynb"))
-    assert len(notebooks) == 10 + 8  # 09 and 10 run for the whole cohort only
+    assert len(notebooks) == 10 + 7  # 02, 09 and 10 run for the whole cohort only
     assert not any(
         '"output_type": "error"' in path.read_text(encoding="utf-8") for path in notebooks
     )

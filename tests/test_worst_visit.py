@@ -83,7 +83,10 @@ def test_the_notebooks_report_nothing_in_sample(run, study, tmp_path):
     text = "\n".join(result.text for result in results.values())
     assert not re.search(r"[Ii]n sample|as fitted|not cross-validated|\bnan\b", text)
     assert "prevalent" in results["01"].text and "ageing" in results["01"].text
-    assert "no forecast" in results["05"].text and "per held-out stage" in results["07"].text
+    assert (
+        "no forecast" in results["05"].text
+        and "step of the held-out baseline stage" in results["07"].text
+    )
     assert not (tmp_path / "out/all/tables/accuracy.csv").exists()
 
     held_out = unseen.study_folds(ebmlib.load_cohort(study)).own_stages()["stage"]
