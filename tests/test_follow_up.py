@@ -10,7 +10,7 @@ from running import ebm
 import ebmlib
 from ebmlib import outcomes
 
-DEATH = '[outcomes.death]\ntime = "T"\nevent = "E"\n'
+DEATH = '[outcomes.death]\ntime = "T"\nunit = "months"\nevent = "E"\n'
 QUICK = "[analysis]\nhorizons = [12, 24]\nresamples = 10\nfolds = 3\n"
 MONTHS = 'months = "Month"\n'
 
