@@ -79,7 +79,7 @@ class OneOrder:
 
     @property
     def years_(self) -> pd.DataFrame:
-        """Each event's years after the first, at the median pace, with a 90% interval.
+        """Each event's years after the first dated one, at the median pace, with a 90% interval.
 
         It takes repeat visits. An event that the follow-up can't date has NaN.
         """
