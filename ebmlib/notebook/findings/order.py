@@ -19,7 +19,7 @@ def show_order(analysis: Analysis) -> None:
     """The diagram and the table of the model's order. The summary may get only some rows."""
     model, doubt = analysis.model, unless_established(analysis.model)
     colours = " Colours and digits are levels." if analysis.study.has_levels else ""
-    caption = f"Where each event falls in the order{doubt}. Paler is less likely.{colours}"
+    caption = f"Where each event falls in the order. Paler is less likely.{colours}"
     fits = model.events_["biomarker"].nunique() <= _LEGIBLE_ROWS
     ax = plots.order(model, labels=analysis.labels)
     analysis.figure(ax, caption, "order", lead=fits, report="Order")
