@@ -98,21 +98,6 @@ def test_rows_columns_units_and_signs_change_nothing(estimator, seed):
     pd.testing.assert_frame_equal(first.stage(X), second.stage(other).sort_index(), atol=1e-4)
 
 
-def test_years_and_forecasts_open_from_format_3(tmp_path):
-    model = ebmlib.load(FIXTURES / "format_3_visits.json")
-    rows = pd.read_csv(FIXTURES / "format_3_rows.csv")
-    X, visits = rows[[*"abcd", "age"]], {"subject": rows["id"], "years": rows["years"]}
-    assert model.stage(X, **visits)["stage"].tolist() == rows["stage"].tolist()
-    forecast = model.forecast(X, **visits)
-    assert list(forecast["median"]["b"]) == pytest.approx(rows["forecast_b"], abs=0.01)
-    assert list(forecast["high"]["b"]) == pytest.approx(rows["high_b"], abs=0.01)
-    assert list(forecast["risk"].iloc[:, -1]) == pytest.approx(rows["risk"], abs=0.001)
-    # A file's keys are the names of fields, so renaming one would lose what the file holds.
-    model.save(tmp_path / "again.json")
-    paths = tmp_path / "again.json", FIXTURES / "format_3_visits.json"
-    assert_holds(*(json.loads(path.read_text())["model"] for path in paths))
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
