@@ -113,3 +113,8 @@ def test_two_models_agree_only_on_what_both_are_sure_of(toy):
     assert same.startswith("It agrees with ours")
     assert other.startswith("It disagrees") and "B before A" in other
     assert unsure.startswith("It neither confirms nor refutes")
+    unclear = ebmlib.compare_orders(model, ebmlib.EventBasedModel().fit(vague, toy.diagnosis))
+    text = order.agreement(unclear, labels, "It", "ours", "no order is established")
+    assert (
+        text == "It neither confirms nor refutes ours, since in that fit no order is established."
+    )

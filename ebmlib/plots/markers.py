@@ -40,13 +40,13 @@ def _edges(values: pd.Series, low: float, high: float, count: int) -> np.ndarray
 
 def quartiles(cohort: Cohort, values: pd.DataFrame) -> Figure:
     figure, ax = plt.subplots(figsize=(4.8, style.height_for(values.shape[1]) * 1.25))
-    dots, names = [], []
-    for index, (group, name) in enumerate(_group_names(cohort).items()):
+    dots, names, groups = [], [], _group_names(cohort)
+    for index, (group, name) in enumerate(groups.items()):
         rows = values[cohort.groups[values.index] == group]
         if len(rows) >= MIN_SHOWN:
             spread = rows.quantile([0.5, 0.25, 0.75]).T
             look = {"color": style.GROUP_COLOURS[group], "marker": "os^"[index]}
-            dots.append(style.intervals(ax, spread, 0.24 * (index - 1), **look))
+            dots.append(style.intervals(ax, spread, 0.24 * (index - (len(groups) - 1) / 2), **look))
             names.append(style.short(name, 20))
     style.label_events(ax, list(values), {name: cohort.study.label(name) for name in values})
     ax.set_xlabel("SDs from the cohort's mean")

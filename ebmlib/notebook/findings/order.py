@@ -39,6 +39,8 @@ def agreement(
     """
     pairs, against = result.pairs, result.pairs[result.pairs["contradicted"]]
     text = f"{other} {_VERBS.get(result.verdict, 'neither confirms nor refutes')} {ours}"
+    if doubt and result.verdict == "unclear":
+        return f"{text}, since in that fit {doubt}."
     if len(pairs):
         text += (
             f": of the {len(pairs)} sure pairs of events, it is as sure of "
@@ -50,7 +52,7 @@ def agreement(
         text += "" if against["beyond_chance"].any() else ", which chance could give"
     if result.opposite:
         text += f". {listed([labels[name] for name in result.opposite], 3)} moved the opposite way"
-    return f"{text}. In that fit, {doubt}." if doubt and result.verdict == "unclear" else f"{text}."
+    return f"{text}."
 
 
 def subgroups_differ(analysis: Analysis, name: str, comparison: SubgroupComparison) -> str:

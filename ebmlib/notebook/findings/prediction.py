@@ -47,7 +47,7 @@ def predicts(
         return f"A lower stage, not a higher, predicts {what} {figure}."
     if row["concordance_low"] <= 0.5:
         if cox and cox.table.iloc[0]["hazard_ratio_low"] > 1:
-            return f"Stage may predict {what} {figure}, but chance could give as much."
+            return f"Stage is linked to {what}, but isn't shown to predict it well {figure}."
         return f"Stage isn't shown to predict {what} {figure}."
     if cox and _adjusted_for(cox) and cox.table.iloc[0]["adjusted_hazard_ratio_low"] <= 1:
         return f"Stage predicts {what} {figure}, but not clearly beyond {_adjusted_for(cox)}."
