@@ -348,6 +348,8 @@ def test_groups_may_have_several_labels_and_other_columns_may_be_left_out(estima
     pd.testing.assert_frame_equal(model.stage(toy.X), plain.stage(toy.X))
 
 
+# A biomarker held to the wrong direction fits badly, and a second order can take up some of that.
+@pytest.mark.filterwarnings("ignore:The cohort fits no single order")
 def test_a_stated_direction_is_kept_and_others_are_inferred(estimator, toy):
     X = toy.X.assign(marker_1=-toy.X["marker_1"])
     with pytest.warns(FitWarning, match="not clearly separate .* 'marker_3'"):

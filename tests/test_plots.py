@@ -229,7 +229,7 @@ def test_the_timeline_has_years_or_else_time_or_else_positions(followed, subtype
 
 def test_with_no_order_a_figure_says_so_and_has_no_years(followed, monkeypatch):
     model = followed[1]
-    monkeypatch.setattr(type(model), "has_order_", False)
+    monkeypatch.setattr(model, "has_order_", False)
     for ax in (
         plots.order(model),
         plots.timeline(model),
