@@ -6,7 +6,7 @@ from scipy import special, stats
 from ebmlib.joint.design import RATING
 from ebmlib.joint.parameters import LOADINGS, split
 
-PACES = np.array([-1, 0, 1]) * 1.5**0.5
+PACES = np.array([-1.6, 0, 1.6])
 
 
 def transform(values, marker):
@@ -52,13 +52,8 @@ def first_shares(fit, part, design, group, dropout):
     """Over the states, of which each start has one for each pace."""
     place, spread = np.linspace(-1, 1, 2 * len(design.grid) + 1)[1::2], fit.spreads[part, group]
     starts = special.softmax(spread[:3] @ [place, place**2 - 1 / 3, place**3 - 0.6 * place])
-    paces = special.softmax(
-        np.outer(
-            PACES, fit.shared[4] + fit.shared[5] * (2 * design.grid - 1) + fit.shared[6] * dropout
-        ),
-        axis=0,
-    )
-    on_grid = np.outer(special.softmax(fit.log_weights[part]), paces * starts)
+    paces = stats.norm.pdf(PACES, fit.shared[4] + fit.shared[5] * dropout)
+    on_grid = np.outer(special.softmax(fit.log_weights[part]), np.outer(paces / paces.sum(), starts))
     shares = in_every_state(on_grid, *np.exp(spread[3:]))
     return shares / shares.sum()
 

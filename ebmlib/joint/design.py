@@ -36,6 +36,11 @@ class Design(NamedTuple):
         """Each event's place among its biomarker's events, from 0."""
         return np.asarray(np.arange(len(self.levels)) - self.firsts[self.owners])
 
+    @property
+    def span(self) -> float:
+        """Of the times at which subjects can start."""
+        return float(len(self.grid) * (self.grid[1] - self.grid[0]))
+
     def events(self, marker: int | np.integer) -> slice:
         return slice(self.firsts[marker], self.firsts[marker + 1])
 

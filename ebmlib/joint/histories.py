@@ -9,7 +9,7 @@ from ebmlib.joint import kalman
 from ebmlib.joint.design import N_GROUPS
 from ebmlib.joint.gaussian import add_power_gradient
 from ebmlib.joint.kalman import Filtered, Posterior, Readings, by_lag
-from ebmlib.joint.parameters import DRIFT, FASTER, FASTER_DROPOUT, FASTER_LATER, N_FACTORS
+from ebmlib.joint.parameters import DRIFT, FASTER, FASTER_DROPOUT, N_FACTORS
 from ebmlib.joint.states import States, pace_chances
 from ebmlib.joint.subjects import Subjects, Visits
 from ebmlib.joint.tables import Tables
@@ -103,7 +103,7 @@ def log_likelihoods(
         prior = data.log_chances[data.membership[:N_GROUPS, first].argmax(), 0]
         posterior = kalman.posterior_at(filtered, end - first, prior, tables.loadings)
         chances = posterior.chances
-        paces, usual_paces = pace_chances(tables.shared, states, dropout)
+        paces, usual_pace = pace_chances(tables.shared, states, dropout)
         courses = np.empty((len(diagnosed), size))  # the chance of first having each when they did
         for index, (without, with_it) in enumerate(diagnosed):
             before, since = undiagnosed[index, without], undiagnosed[index, with_it]
@@ -114,9 +114,8 @@ def log_likelihoods(
         fits[subject] = posterior.log_likelihood + math.log(kalman.normalise(chances))
 
         for state in range(size):
-            slope = chances[state] * (states.pace[state] - usual_paces[state])
+            slope = chances[state] * states.on_grid[state] * (states.pace[state] - usual_pace)
             d.shared[FASTER] += slope
-            d.shared[FASTER_LATER] += slope * (2 * states.start[state] - 1)
             d.shared[FASTER_DROPOUT] += slope * dropout
         for index, (without, with_it) in enumerate(diagnosed):
             for state in range(size):

@@ -23,6 +23,10 @@ from ebmlib.joint.parameters import N_FACTORS
 from ebmlib.joint.subjects import Subjects
 from ebmlib.joint.tables import Tables
 
+# A state that holds less than this of a block's subjects adds nothing to the gradient. With many
+# biomarkers, and like subjects together, most states are such.
+_NOBODY = 1e-9
+
 
 class Posterior(NamedTuple):
     """Of a block of subjects."""
@@ -96,9 +100,15 @@ def _add_gradient(
     seen, membership = subjects.seen[block], subjects.membership[block]
     _, chances, values, factors, covariance = posterior
     (n_markers, size), d_values, real = seen.shape, np.zeros_like(values), seen.dtype.type
+    occupied = np.zeros(len(chances))
+    for category, state in np.ndindex(len(membership), len(chances)):
+        count = dot(chances[state], membership[category])
+        d.log_chances[category, state] += count
+        occupied[state] += count
+    states = np.flatnonzero(occupied > _NOBODY)
     for marker in range(n_markers):
         first, second, third = three(tables.loadings[marker], real)
-        for state in range(len(chances)):
+        for state in states:
             mean, inverse = tables.means[marker, state], tables.inverse_scales[marker, state]
             d_mean = d_scale = d_first = d_second = d_third = real(0)
             for j in range(size):
@@ -122,11 +132,6 @@ def _add_gradient(
     add_power_gradient(
         subjects.signed_logs[block], values, d_values, tables.log_powers, d.log_powers
     )
-    for category, state in np.ndindex(len(membership), len(chances)):
-        count = ZERO
-        for j in range(size):
-            count += chances[state, j] * membership[category, j]
-        d.log_chances[category, state] += count
 
 
 @compiled

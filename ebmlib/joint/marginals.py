@@ -10,8 +10,17 @@ from ebmlib.joint.parameters import LOG_RATIO, LOG_SCALE, SKEW, TAILS
 REACH = 2.5  # SDs beyond normal and abnormal at which values are held, so that none decides alone
 
 
-def _powers(marker: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.exp(marker[TAILS] - marker[SKEW]), np.exp(marker[TAILS] + marker[SKEW])
+def _powers(markers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Below zero and above it."""
+    tails, skew = markers[..., [TAILS]], markers[..., [SKEW]]
+    return np.exp(tails - skew), np.exp(tails + skew)
+
+
+def transformed(values: np.ndarray, markers: np.ndarray) -> np.ndarray:
+    """One biomarker's scaled values after its transform, or each row's after its own."""
+    below, above = _powers(markers)
+    rates = np.where(values > 0, above, -below)
+    return np.asarray(np.expm1(rates * signed_log(values)) / rates)
 
 
 def _means_and_sds(marker: np.ndarray, design: Design, index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -33,9 +42,8 @@ def log_ratios(
             table = confusion(slips[index], own.stop - own.start + 1)
             densities = np.log(table)[:, design.reached(index, row)]
         else:
-            (below, above), (means, sds) = _powers(marker), _means_and_sds(marker, design, index)
-            rates = np.where(row > 0, above, -below)
-            distances = np.expm1(rates * signed_log(row)) / rates - means[:, None]
+            means, sds = _means_and_sds(marker, design, index)
+            distances = transformed(row, marker) - means[:, None]
             densities = -((distances / sds[:, None]) ** 2) / 2 - np.log(sds[:, None])
         ratios[own] = np.where(np.isnan(row), 0, np.diff(densities, axis=0))
     return ratios

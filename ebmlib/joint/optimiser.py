@@ -48,6 +48,15 @@ def _direction(
     return direction / max(1, np.abs(direction).max())  # no parameter moves by more than 1
 
 
+@inner
+def _renewed(variances: np.ndarray, move: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """The diagonal of a BFGS update, after rescaling (Gilbert and Lemaréchal, 1989)."""
+    slope = dot(move, turn)
+    curvatures = dot(turn, variances * turn) / slope / variances
+    pulls = curvatures * move
+    return 1 / (curvatures + turn**2 / slope - pulls**2 / dot(move, pulls))
+
+
 @compiled
 def optimise(
     start: np.ndarray,
@@ -81,6 +90,7 @@ def optimise(
             for index in range(vector.size):
                 moves[count % _MEMORY, index] = length * direction[index]
                 turns[count % _MEMORY, index] = gradient[index] - new_gradient[index]
+            variances = _renewed(variances, moves[count % _MEMORY], turns[count % _MEMORY])
             count += 1
         vector, value, gradient = trial, new_value, new_gradient
     return Mode(vector, value, False)

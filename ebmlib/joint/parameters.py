@@ -10,6 +10,7 @@ from ebmlib.joint.design import N_GROUPS, Design, count_categories
 # The columns of a biomarker's row. Its loadings on the residual factors come last. Only a ramp uses
 # the rise past its last level and the bend of its two ends, and a rating uses none of them.
 SKEW, TAILS, LOCATION, LOG_SCALE, LOG_EFFECT, LOG_RATIO, LOG_RISE, LOG_BEND = range(8)
+TRANSFORM = [SKEW, TAILS]
 # These two take repeat visits: the width of its sigmoid against the shared one, and the share of
 # its own noise that persists from one visit to the next.
 OWN_WIDTH, LOGIT_PERSISTENCE, LOADINGS = range(8, 11)
@@ -18,10 +19,10 @@ N_COLUMNS = LOADINGS + N_FACTORS
 # A diagnostic group's spread over time: three terms of a cubic in its log density, then the log
 # odds of being all normal, all abnormal, and an outlier who follows no order.
 ALL_NORMAL, ALL_ABNORMAL, OUTLIER, N_TERMS = range(3, 7)
-# What all biomarkers share, as logs: the sigmoids' width, the median pace in time a year, the SD of
-# a subject's log pace, and the rate a year at which a subject's own levels drift. Then the log odds
-# of a faster pace at the middle start, and how these rise with the start and with dropping out.
-WIDTH, PACE, PACE_SD, DRIFT, FASTER, FASTER_LATER, FASTER_DROPOUT, N_SHARED = range(8)
+# What all biomarkers share, as logs: the sigmoids' width, the middle pace in time a year, the SD of
+# a subject's log pace, and the rate a year at which a subject's own levels drift. Then by how many
+# of those SDs the median pace is faster than that, and how this rises with dropping out.
+WIDTH, PACE, PACE_SD, DRIFT, FASTER, FASTER_DROPOUT, N_SHARED = range(7)
 # For each diagnosis past control: the time by which half have it, the log of how steeply it comes,
 # and the log of the yearly rate at which it comes for other reasons.
 HALFWAY, STEEPNESS, BACKGROUND = range(3)

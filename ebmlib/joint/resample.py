@@ -11,7 +11,7 @@ from ebmlib.core.scaling import CONTROL, PATIENT, Scaled, moments
 from ebmlib.joint import starts
 from ebmlib.joint.design import RATING, Design, without_ratings
 from ebmlib.joint.optimiser import optimise
-from ebmlib.joint.parameters import Parameters, split
+from ebmlib.joint.parameters import TRANSFORM, Parameters, split
 from ebmlib.joint.posterior import WEIGHT, Problem, sorted_sources
 from ebmlib.joint.priors import Prior, anchor, new_prior, randomised
 from ebmlib.joint.scaling import thirds
@@ -48,6 +48,8 @@ class Pool:
     at_once: bool = False
     # Ratings as measurements get the freest fit of one order, or a subtype would mend its faults.
     is_free: bool = False
+    # Each biomarker's transform in a first fit. A rough fit would take a long tail for an event.
+    transforms: np.ndarray | float = 0.0
 
     @cached_property
     def prior(self) -> Prior:
@@ -64,6 +66,11 @@ class Pool:
     @cached_property
     def states(self) -> States:
         return latent_states(self.design, self.schedule and np.unique(self.schedule.years))
+
+    @cached_property
+    def severity(self) -> np.ndarray:
+        """Each row's mean value. The likelihood is quicker with the rows in this order."""
+        return moments(self.intervals.values.T)[0]
 
     @cached_property
     def n_cases(self) -> int:
@@ -117,7 +124,9 @@ def new_pool(
     design, schedule = design._replace(n_parts=len(parts)), schedule and schedule.binned()
     guides = groups if (groups == CONTROL).any() else thirds(scaled.values)
     intervals = find_intervals(scaled, rated)
-    return Pool(intervals, groups, guides, schedule, parts, design, correlated, as_measured)
+    pool = Pool(intervals, groups, guides, schedule, parts, design, correlated, as_measured)
+    halves = [fit_resample(pool, 0, index).fit.markers[:, TRANSFORM] for index in range(2)]
+    return replace(pool, transforms=np.mean(halves, axis=0))
 
 
 def _subsamples(pool: Pool, seed: int, index: int) -> list[np.ndarray]:
@@ -125,7 +134,8 @@ def _subsamples(pool: Pool, seed: int, index: int) -> list[np.ndarray]:
     deal, hand = divmod(index, pool.n_subsamples)
     rng = np.random.default_rng([seed, deal, 1])
     decks = [rows[np.lexsort((rng.random(len(rows)), pool.groups[rows]))] for rows in pool.parts]
-    return [deck[hand % len(deck) :: pool.n_subsamples] for deck in decks]
+    hands = [deck[hand % len(deck) :: pool.n_subsamples] for deck in decks]
+    return [rows[np.argsort(pool.severity[rows], kind="stable")] for rows in hands]
 
 
 def _tolerance(pool: Pool, index: int) -> float:
@@ -159,6 +169,7 @@ def fit_resample(pool: Pool, seed: int, index: int) -> Resample:
         vectors = [broad]
     else:
         vectors = [broad.copy()]
+        split(vectors[0], design).markers[:, TRANSFORM] = pool.transforms
         starts.step_start(split(vectors[0], design), parts, design, rng)
         # Steps are a poor start for gradual change. A second subtype would then gain by mending it.
         if design.n_subtypes == 1 and index < N_KEPT:

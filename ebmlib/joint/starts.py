@@ -11,7 +11,7 @@ from ebmlib.core.compiling import padded
 from ebmlib.core.scaling import CONTROL, moments
 from ebmlib.joint import parameters
 from ebmlib.joint.design import N_GROUPS, PLAIN, RAMP, Design, even_grid, plain_design
-from ebmlib.joint.marginals import log_ratios
+from ebmlib.joint.marginals import log_ratios, transformed
 from ebmlib.joint.parameters import ALL_ABNORMAL, ALL_NORMAL, LOCATION, LOG_RISE, Parameters
 from ebmlib.joint.priors import MARKER_PRIORS, SPREAD_MEANS, Prior
 from ebmlib.joint.rough import Search, sweep
@@ -28,7 +28,7 @@ _USUAL_LOG_EFFECT = MARKER_PRIORS[parameters.LOG_EFFECT, 0]
 # Roughly what one subject adds to the curvature of the log posterior, measured on simulations.
 _MARKER_INFORMATION = np.array([1.5, 1.5, 1, 2, 1.5, 0.3, 0.2, 0.05, 0.3, 0.2, 0.4, 0.4, 0.4])
 _SPREAD_INFORMATION = np.array([0.1, 0.04, 0.01, 0.08, 0.05, 0.02])
-_SHARED_INFORMATION = np.array([0.3, 2, 0.3, 0.3, 0.2, 0.1, 0.1]) / 10  # for each biomarker
+_SHARED_INFORMATION = np.array([0.3, 2, 0.3, 0.3, 0.2, 0.1]) / 10  # for each biomarker
 _DIAGNOSIS_INFORMATION = np.array([5, 0.1, 0.02])
 _TIME_INFORMATION, _SLIP_INFORMATION, _WEIGHT_INFORMATION = 0.17, 0.03, 0.1
 
@@ -53,7 +53,7 @@ def guess_variances(parts: list[Drawn], design: Design, prior: Prior) -> np.ndar
     total, sizes = counts.sum(), counts.sum(axis=1)[:, None, None]
     information = parameters.joined(
         design,
-        sizes / design.n_subtypes * _TIME_INFORMATION,
+        sizes / design.n_subtypes * _TIME_INFORMATION / design.span**2,
         total * _MARKER_INFORMATION,
         total * _SLIP_INFORMATION,
         sizes[:, 0] / design.n_subtypes * _WEIGHT_INFORMATION,
@@ -95,7 +95,8 @@ def _first_shares(n_times: int, view: tuple[float, float] | None = None) -> np.n
 
 def _new_search(part: Drawn, design: Design, start: Parameters, shares: np.ndarray) -> Search:
     owners, ranks = design.owners, design.ranks
-    values, levels = part.values[owners], (ranks + 1) * (design.kinds[owners] != PLAIN)
+    values = transformed(part.values, start.markers)[owners]
+    levels = (ranks + 1) * (design.kinds[owners] != PLAIN)
     seen = ~np.isnan(values)
     if levels.any():
         logs = log_ratios(part.values, design, start.markers, start.slips)[levels > 0]
@@ -153,16 +154,15 @@ def step_start(
     start: Parameters, parts: list[Drawn], design: Design, rng: np.random.Generator
 ) -> None:
     """Take each part's times from its own rough fit, and the components from the largest part's."""
-    span = len(design.grid) * (design.grid[1] - design.grid[0])  # of the subjects' starts
     is_simple = design.n_subtypes == 1 and (design.kinds == PLAIN).all()
     rough_fit = _by_propagation if is_simple else _by_annealing
     fits = [rough_fit(part, design, start, rng) for part in parts]
     for part, (times, shares, _) in enumerate(fits):
         log_weights, stages = np.log(shares[..., 0].sum(axis=1)), shares.sum(axis=0)
-        start.logit_times[part] = logit(0.5 + span * (times - 0.5))
+        start.logit_times[part] = logit(0.5 + design.span * (times - 0.5))
         start.log_weights[part] = log_weights - log_weights.mean()
         odds = stages[[0, -1]] / stages[1:-1].sum(axis=0)
         start.spreads[part][:, [ALL_NORMAL, ALL_ABNORMAL]] = np.log(odds).T
     largest = fits[np.argmax([len(part.groups) for part in parts])]
     start.markers[:, LOCATION:LOG_RISE] = largest.components
-    start.shared[parameters.WIDTH] = math.log(_STEP_WIDTH * span)
+    start.shared[parameters.WIDTH] = math.log(_STEP_WIDTH * design.span)

@@ -14,10 +14,11 @@ import numpy as np
 
 from ebmlib.core.compiling import LANES, compiled, exp, inner
 from ebmlib.joint.design import Design
-from ebmlib.joint.parameters import BACKGROUND, FASTER, HALFWAY, N_TERMS, STEEPNESS
+from ebmlib.joint.parameters import BACKGROUND, FASTER, FASTER_DROPOUT, HALFWAY, N_TERMS, STEEPNESS
 
-# Slow, usual and fast, in SDs of the log pace. If equally likely, their variance is 1.
-PACES = np.array([-1.0, 0.0, 1.0]) * 1.5**0.5
+# A subject's log pace is normal, and is summed out at these SDs. They give it nearly its whole
+# variance, and more of them would only cost time.
+PACES = np.array([-1.6, 0.0, 1.6])
 NEVER = -1e30  # the log chance of a state that is ruled out, and of padding
 _FAR = 1e3  # a time past every event
 
@@ -126,22 +127,20 @@ def add_share_gradient(
 
 
 @compiled
-def pace_chances(
-    shared: np.ndarray, states: States, dropout: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each state's chance of its pace, as a multiple of an equal one; and its start's mean pace.
+def pace_chances(shared: np.ndarray, states: States, dropout: float) -> tuple[np.ndarray, float]:
+    """Each state's chance of its pace, as a multiple of an equal one; and the mean of `PACES`.
 
-    They depend on the start, and on how early the subject dropped out.
+    They depend on how early the subject dropped out.
     """
-    chances, means = np.empty(states.size), np.empty(states.size)
-    usual, later, sooner = shared[FASTER:]
+    centre, total, moment = shared[FASTER] + shared[FASTER_DROPOUT] * dropout, 0.0, 0.0
+    for pace in PACES:
+        density = exp(-((pace - centre) ** 2) / 2)
+        total, moment = total + density, moment + density * pace
+    chances = np.empty(states.size)
     for state in range(states.size):
-        faster = usual + later * (2 * states.start[state] - 1) + sooner * dropout
-        odds = exp(PACES[-1] * faster * states.on_grid[state])
-        own = odds if states.pace[state] > 0 else 1 / odds if states.pace[state] < 0 else 1.0
-        total = 1 / odds + 1 + odds
-        chances[state], means[state] = 3 * own / total, PACES[-1] * (odds - 1 / odds) / total
-    return chances, means
+        chance = exp(-((states.pace[state] - centre) ** 2) / 2) * len(PACES) / total
+        chances[state] = chance if states.on_grid[state] else 1.0
+    return chances, moment / total
 
 
 @inner

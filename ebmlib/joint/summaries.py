@@ -11,9 +11,9 @@ from ebmlib.joint.evidence import scored_rows
 from ebmlib.joint.fitting import JointFit
 from ebmlib.joint.forecasting import BAND
 from ebmlib.joint.likelihood import posterior_means
-from ebmlib.joint.parameters import OWN_WIDTH, PACE, PACE_SD, WIDTH, Parameters
+from ebmlib.joint.parameters import FASTER, OWN_WIDTH, PACE, PACE_SD, WIDTH, Parameters
 from ebmlib.joint.resample import N_KEPT
-from ebmlib.joint.states import fill_shares, latent_states, pace_chances, subtype_chances
+from ebmlib.joint.states import fill_shares, latent_states, subtype_chances
 from ebmlib.joint.subjects import lay_out, lay_out_visits
 from ebmlib.joint.tables import fill_tables
 
@@ -103,22 +103,14 @@ def agreement(joint: JointFit, seed: int) -> np.ndarray | None:
     return np.column_stack([distances.mean(axis=0), correlations.mean(axis=0)])
 
 
-def _median_pace(fit: Parameters, joint: JointFit) -> float:
-    """Of those who start among the events, taking their log paces to be symmetric."""
-    grid, middle = joint.pool.design.grid, expit(fit.logit_times[0]).mean()
-    usual = np.interp(
-        middle, grid, pace_chances(fit.shared, joint.pool.states, 0.0)[1][1:][: len(grid)]
-    )
-    return float(np.exp(fit.shared[PACE] + np.exp(fit.shared[PACE_SD]) * usual))
-
-
 def event_years(joint: JointFit, datable: np.ndarray) -> np.ndarray:
     """Years after the first dated event, at the median pace, and their 90% intervals.
 
     The result is (subtypes, 3, events). An event has NaN if it isn't `datable`, or if its place
     among the others is less sure than their whole course is long.
     """
-    paces = joint.narrowed(np.array([_median_pace(fit, joint) for fit in joint.fits]))
+    shared = np.transpose([fit.shared for fit in joint.fits])
+    paces = joint.narrowed(np.exp(shared[PACE] + np.exp(shared[PACE_SD]) * shared[FASTER]))
     found = np.full((joint.pool.design.n_subtypes, 3, len(datable)), np.nan)
     if datable.sum() < 2:
         return found
