@@ -349,7 +349,6 @@ def test_years_and_forecasts_open_from_format_3(tmp_path):
     model.save(tmp_path / "again.json")
     paths = tmp_path / "again.json", FIXTURES / "format_3_visits.json"
     new, old = (json.loads(path.read_text())["model"] for path in paths)
-    assert new["staging"]["distributions"].pop("dropout_rate") == 0  # which that file lacks
     assert new == old
 
 
