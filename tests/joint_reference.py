@@ -53,7 +53,9 @@ def first_shares(fit, part, design, group, dropout):
     place, spread = np.linspace(-1, 1, 2 * len(design.grid) + 1)[1::2], fit.spreads[part, group]
     starts = special.softmax(spread[:3] @ [place, place**2 - 1 / 3, place**3 - 0.6 * place])
     paces = stats.norm.pdf(PACES, fit.shared[4] + fit.shared[5] * dropout)
-    on_grid = np.outer(special.softmax(fit.log_weights[part]), np.outer(paces / paces.sum(), starts))
+    on_grid = np.outer(
+        special.softmax(fit.log_weights[part]), np.outer(paces / paces.sum(), starts)
+    )
     shares = in_every_state(on_grid, *np.exp(spread[3:]))
     return shares / shares.sum()
 

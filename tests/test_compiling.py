@@ -49,9 +49,9 @@ def call(core, first="", **variables):
     return subprocess.check_output(command, cwd=root, env=environment, text=True).split()
 
 
-def test_the_cache_follows_what_is_imported_and_nothing_else(core):
+def test_the_cache_follows_callees_and_constants_but_no_other_folder(core):
     assert call(core) == ["2", "0"]
-    (core / "search.py").write_text("# unrelated\n")
+    (core.parent / "plots" / "style.py").write_text("# unrelated\n")
     assert call(core) == ["2", "1"]
     (core / "constant.py").write_text("STEP = 5\n")
     assert call(core) == ["10", "0"]

@@ -14,7 +14,8 @@ import pytest
 from running import contents, ebm, write_notebooks
 
 import ebmlib
-from ebmlib.batch import results, runner
+from ebmlib.batch import results
+from ebmlib.batch.commands import run as runner
 from ebmlib.files import checksum
 
 OUT = Path("results/study")

@@ -1,31 +1,17 @@
 """The `ebm` command. Heavy imports wait until a subcommand needs them."""
 
-import argparse
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
 from typing import Any, TextIO
 
-import ebmlib
-from ebmlib.batch.commands import fit, forecast, init, notebooks, run, stage, tell
+from ebmlib.batch.commands import tell
+from ebmlib.batch.options import new_parser
 from ebmlib.errors import InputError
-
-_ABOUT = "Learn the order in which biomarkers become abnormal, and stage each subject."
-
-
-def _parser() -> argparse.ArgumentParser:
-    epilog = "A research tool, not a medical device."
-    parser = argparse.ArgumentParser("ebm", description=_ABOUT, epilog=epilog)
-    parser.add_argument("--version", action="version", version=f"ebmlib {ebmlib.__version__}")
-    commands = parser.add_subparsers(required=True)
-    for module in (run, init, fit, stage, forecast, notebooks):
-        command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.HELP)
-        command.set_defaults(main=module.main)
-        module.add_arguments(command)
-    return parser
 
 
 class _Outlet:
@@ -51,7 +37,7 @@ class _Outlet:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand, and give its exit status: 2 for a refusal."""
-    parser = _parser()
+    parser = new_parser()
     options = vars(parser.parse_args(arguments))
     if sys.stdout is None:
         parser.error(f"standard output is closed. To discard it, send it to {os.devnull}.")
@@ -64,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         redirect_stderr(_Outlet(sys.stderr or io.StringIO())),
     ):
         try:
-            return options.pop("main")(**options) or 0
+            return import_module(options.pop("module")).main(**options) or 0
         except (InputError, OSError) as error:
             tell(*(f"error: {line}" for line in str(error).splitlines()))
         except MemoryError:

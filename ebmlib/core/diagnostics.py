@@ -2,28 +2,14 @@
 
 import numpy as np
 
-from ebmlib.core.compiling import compiled
 
-_MAX_LAG = 2000  # correlation that lasts longer is taken to last to the end
-
-
-@compiled
 def _summed_autocorrelation(centred: np.ndarray, within: float, pooled: float) -> float:
-    """Geyer's initial monotone sequence, which needs only the lags before it turns negative."""
-    n_chains, n_draws = centred.shape
-    total, previous = 0.0, np.inf
-    for lag in range(0, min(n_draws - 1, _MAX_LAG), 2):
-        covariance = 0.0
-        for chain in range(n_chains):
-            for shift in (lag, lag + 1):
-                early, late = centred[chain, : n_draws - shift], centred[chain, shift:]
-                for draw in range(early.size):
-                    covariance += early[draw] * late[draw]
-        pair = min(previous, 2 - (2 * within - covariance / centred.size) / pooled)
-        if pair <= 0:
-            return total
-        total, previous = total + pair, pair
-    return total + previous * max(n_draws - _MAX_LAG, 0) / 2
+    """Geyer's initial monotone sequence: pairs of lags, for as long as their sum is positive."""
+    n_draws = centred.shape[1]
+    power = (abs(np.fft.rfft(centred, 2 * n_draws)) ** 2).mean(axis=0)
+    covariances = np.fft.irfft(power)[: n_draws // 2 * 2] / n_draws
+    pairs = (1 - (within - covariances) / pooled).reshape(-1, 2).sum(axis=1)
+    return float(np.minimum.accumulate(pairs).clip(0).sum())
 
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

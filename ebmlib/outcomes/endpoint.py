@@ -64,11 +64,6 @@ class Endpoint:
         return (self.observed_until > 0) | (self.time > 0) | self.event | self.competing
 
     @property
-    def n_prevalent(self) -> int:
-        """How many are left out for having had the event by their baseline."""
-        return int((self.left_out == "prevalent").sum())
-
-    @property
     def risk_name(self) -> str:
         """The column of a table in which its risk goes."""
         return "kaplan_meier_risk" if self.competed is None else "cumulative_incidence"

@@ -94,7 +94,7 @@ def _parse(body: str, separator: str, width: int, first_row: int) -> pd.DataFram
     options = {"newlines_in_values": '"' in body, "ignore_empty_lines": False}
     parsed = arrow_csv.read_csv(
         pa.BufferReader(f"{body}\n{_END}".encode()),
-        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
         arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=set_aside, **options),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )

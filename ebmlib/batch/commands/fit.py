@@ -2,31 +2,31 @@
 
 import textwrap
 import warnings
-from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from ebmlib.batch.commands import STUDY_HELP, tell
-from ebmlib.errors import FitWarning, InputError
+import pandas as pd
 
-HELP = "check a study, fit it, print the order and save the model"
+from ebmlib import outcomes
+from ebmlib.batch.commands import tell
+from ebmlib.errors import FitWarning, InputError
+from ebmlib.evaluate.unseen import with_thresholds
+from ebmlib.models.model_file import may_overwrite
+from ebmlib.models.subtype import Subtype
+from ebmlib.notebook import per_subtype, verdict
+from ebmlib.notebook.describing import fitted_visit_name, fitted_visits, missing_by_group
+from ebmlib.plots.labels import event_labels
+from ebmlib.study.cohort import Cohort
+from ebmlib.study.loading import load_cohort
+
 _COLUMNS = ["position", "biomarker", "90% interval", "direction", "years"]
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("study", help=STUDY_HELP)
-    parser.add_argument("--out", type=Path, metavar="MODEL", help="where to save it, as JSON")
-    parser.add_argument("--subgroup", default="all", metavar="NAME", help="whose order to learn")
-
-
-def _show(title: str, table: Any, **options: Any) -> None:
+def _show(title: str, table: pd.DataFrame, **options: Any) -> None:
     print(f"\n{title}\n{table.to_string(na_rep='', **options)}")
 
 
-def _describe(cohort: Any, subgroup: str, stamp: str) -> None:
-    from ebmlib import outcomes
-    from ebmlib.notebook.describing import fitted_visit_name, fitted_visits, missing_by_group
-
+def _describe(cohort: Cohort, subgroup: str, stamp: str) -> None:
     members = cohort.members(subgroup)
     counts = cohort.groups[members].value_counts().sort_index().rename(cohort.study.group_name)
     sizes = ", ".join(f"{count} {name}" for name, count in counts.items())
@@ -48,7 +48,7 @@ def _describe(cohort: Any, subgroup: str, stamp: str) -> None:
         _show(f"Follow-up{stamp}", outcomes.follow_up_counts(followed))
 
 
-def _order_table(subtype: Any) -> Any:
+def _order_table(subtype: Subtype) -> pd.DataFrame:
     order, years = subtype.summary_, subtype.years_.dropna()
     order["90% interval"] = order.apply("{0.position_low}-{0.position_high}".format, axis=1)
     for event, own in years.iterrows():
@@ -57,12 +57,6 @@ def _order_table(subtype: Any) -> Any:
 
 
 def main(study: str, out: Path | None, subgroup: str) -> None:
-    from ebmlib.evaluate.unseen import with_thresholds
-    from ebmlib.models.model_file import may_overwrite
-    from ebmlib.notebook import per_subtype, verdict
-    from ebmlib.plots.labels import event_labels
-    from ebmlib.study.loading import load_cohort
-
     if out and not may_overwrite(out):
         raise InputError(f"{out} isn't a model file, so it is kept. Choose another --out.")
     cohort = load_cohort(study)

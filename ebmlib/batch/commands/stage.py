@@ -1,32 +1,23 @@
-"""`ebm stage`."""
+"""`ebm stage`, and with `years`, `ebm forecast`."""
 
 import sys
-from argparse import ArgumentParser
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ebmlib.batch.commands import add_new_sites_option, add_reading_options, advising_options, tell
+from ebmlib.batch.commands import advising_options, tell
 from ebmlib.errors import InputError, Problems
+from ebmlib.files import to_csv
+from ebmlib.models import forecasts, model_file, sites
+from ebmlib.study.new_rows import read_new_rows
 
-HELP = "stage a table's rows, as CSV on standard output"
 
-
-def add_arguments(parser: ArgumentParser) -> None:
-    add_reading_options(parser)
-    parser.add_argument("model", type=Path, help="a model saved by `ebm fit` or `ebm run`")
-    parser.add_argument("table", type=Path, help="raw values, under the same names as in training")
-    parser.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
-    parser.add_argument(
-        "--missing",
-        action="append",
-        metavar="[COLUMN=]CODE",
-        help="a code for no value; repeatable",
-    )
-    parser.add_argument("--trust-units", action="store_true", help="accept values unlike the fit's")
-    add_new_sites_option(parser)
-    parser.add_argument(
-        "--control", action="append", metavar="LABEL", help="whom --new-sites takes as controls"
-    )
+def _horizons(years: str) -> list[float]:
+    with suppress(ValueError):
+        horizons = sorted(set(map(float, years.split(","))))
+        if all(0.001 <= each <= 1000 for each in horizons):  # from hours to past any follow-up
+            return horizons
+    raise InputError(f"--years takes numbers above 0, such as 1,3 or 0.5, not {years!r}.")
 
 
 def main(
@@ -35,14 +26,10 @@ def main(
     trust_units: bool,
     new_sites: bool,
     control: list[str] | None,
-    horizons: list[float] | None = None,
+    years: str | None = None,
     **reading: Any,
 ) -> None:
-    """With `horizons`, this is `ebm forecast`."""
-    from ebmlib.files import to_csv
-    from ebmlib.models import forecasts, model_file, sites
-    from ebmlib.study.new_rows import read_new_rows
-
+    horizons = [] if years is None else _horizons(years)
     if control and not new_sites:
         raise InputError("--control says whom --new-sites takes offsets from. Give both.")
     learned = model_file.read_model(model)
