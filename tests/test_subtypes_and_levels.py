@@ -49,6 +49,17 @@ def test_auto_finds_the_orders_that_there_are(one, two):
     assert (two.stage(TWO)["stage"] - TWO["Stage"]).abs().mean() < 0.7
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_long_tail_is_not_taken_for_a_late_event(seed):
+    rng, orders = np.random.default_rng(seed), np.array([range(8), [0, 4, 5, 6, 1, 2, 3, 7]])
+    stage, noise = rng.integers(9, size=600), rng.normal(size=(600, 8))
+    happened = stage[:, None] > orders.argsort()[rng.integers(2, size=600)]
+    X, diagnosis = np.exp((noise + 2.5 * happened) / 2), np.array(["CN", "MCI", "AD"])[stage // 3]
+    found = JointEventBasedModel(n_subtypes=2, max_draws=6).fit(X, diagnosis).subtypes_
+    for truth in orders:
+        assert min(kendall_distance(truth, own.order_) for own in found) < 0.12
+
+
 @pytest.mark.parametrize("name", ["order_", "summary_", "precedence_", "draws_", "event_times_"])
 def test_several_orders_point_to_subtypes(two, name):
     with pytest.raises(SeveralOrdersError, match=r"subtypes_\[0\]"):
