@@ -6,6 +6,7 @@ import threading
 
 import nbformat
 import papermill
+import zmq.asyncio
 from nbclient import NotebookClient
 from running import write_notebooks
 
@@ -152,3 +153,13 @@ def test_a_reused_kernel_runs_the_notebook_after_a_stopped_one(tmp_path):
     execute_all(jobs, 1, on_done=lambda job: None, reuse=True)
     assert [job.failure for job in jobs] == ["", ""]
     assert text(nbformat.read(jobs[1].target, 4).cells[-1].outputs) == "ran\n"
+
+
+def test_a_run_goes_on_when_a_reply_wakes_nobody(tmp_path, monkeypatch):
+    monkeypatch.setattr(zmq.asyncio.Socket, "_init_io_state", lambda *_: None)  # deaf to signals
+    write_notebooks(tmp_path / "mine", only="print(6 * 7)")
+    job = Job(*tmp_path.glob("mine/*.ipynb"), tmp_path / "out.ipynb", {})
+    run = threading.Thread(target=execute_all, args=([job], 1, print), daemon=True)
+    run.start()
+    run.join(60)
+    assert nbformat.read(job.target, 4).cells[-1].outputs[0].text == "42\n"

@@ -16,6 +16,8 @@ from typing import Any
 import nbformat
 import papermill
 import psutil
+import zmq
+from jupyter_client.asynchronous import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
@@ -46,12 +48,23 @@ class Job:
     stderr: str = ""
 
 
+class Client(AsyncKernelClient):
+    """Once in a long while, ZeroMQ fails to signal a reply, and a run would wait for ever."""
+
+    async def is_alive(self) -> bool:
+        """This is asked every second. Reading a socket's state wakes whatever waits on it."""
+        for channel in (self.shell_channel, self.iopub_channel):
+            channel.socket.get(zmq.EVENTS)
+        return await super().is_alive()
+
+
 class Kernel(AsyncKernelManager):
     """A kernel of this very interpreter, limited to its share of the cores."""
 
     def __init__(self, cores: int, scratch: str) -> None:
         # With no folders to search, "python3" is this interpreter, whatever the user installed.
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        self.client_factory = Client
         # Private socket files where they can be had, so that kernels can't race for a port.
         sockets = f"{tempfile.mkdtemp(dir=scratch)}/kernel"
         if os.name == "posix" and len(os.fsencode(sockets)) <= _MAX_SOCKET_BYTES:
