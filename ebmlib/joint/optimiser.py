@@ -72,7 +72,8 @@ def optimise(
     """
     moves, turns, count = np.zeros((_MEMORY, start.size)), np.zeros((_MEMORY, start.size)), 0
     vector, values = start, np.empty(max_iterations)
-    value, gradient = log_posterior(vector, problem, visits)
+    # So the first iteration only evaluates the start. A second call would be compiled in again.
+    value, gradient = -np.inf, np.zeros(start.size)
     for iteration in range(max_iterations):
         values[iteration] = value
         if iteration >= _PATIENCE and value - values[iteration - _PATIENCE] < tolerance:
