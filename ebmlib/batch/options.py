@@ -66,7 +66,7 @@ def new_parser() -> ArgumentParser:
 
     _for_new_rows(command("stage", "stage a table's rows, as CSV on standard output"))
 
-    add = command("forecast", "forecast each subject's biomarkers and risks, likewise", "stage")
+    add = command("forecast", "forecast each subject's biomarkers and risks, as CSV", "stage")
     _for_new_rows(add)
     add("--years", required=True, help="how long after the last visit, such as 1,3")
 

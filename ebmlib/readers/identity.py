@@ -85,9 +85,8 @@ def is_serial(values: pd.Series) -> bool:
 
 def case_clash(subjects: pd.Series) -> str | None:
     """A message, if two IDs differ only as a slip in typing would make them."""
-    folded = subjects.str.upper().str.replace(" ", "").str.removesuffix(".0")
-    shared = folded.duplicated(keep=False)
-    if not (folded := folded[shared][~subjects[shared].duplicated()]).is_unique:
+    folded = subjects.drop_duplicates().str.upper().str.replace(" ", "").str.removesuffix(".0")
+    if not folded.is_unique:
         rows = folded.index[folded.isin(folded[folded.duplicated()].head(1))]
         place = f"Column {subjects.name!r}, rows {rows[0]} and {rows[1]}"
         return f"{place}: two IDs differ only in case, spaces or a .0. Make them one, or unlike."
