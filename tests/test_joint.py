@@ -102,12 +102,13 @@ def test_the_likelihood_is_that_of_a_dense_normal_in_each_state(design, most_vis
     assert fit == pytest.approx(2 * expected, abs=2e-3)
 
 
-def test_dropout_is_leaving_less_its_chance_at_each_visit():
+def test_dropout_is_leaving_less_its_chance_weighted_by_the_share_still_there():
     # The third ends at a diagnosis, and the fourth at the study's end.
     groups = [[0], [0, 0], [0, 2], [0, 0, 0]]
     people = [(np.ones((N_EVENTS, len(own))), np.arange(len(own)), np.array(own)) for own in groups]
     dropout = laid_out(design(), people, np.arange(3.0))[1].dropout
-    assert dropout == pytest.approx([1 - 1 / 4, 1 - 1 / 4 - 1 / 2, -1 / 4, -1 / 4 - 1 / 2])
+    later = 3 / 4 * 1 / 2  # three in four stay for a second visit, and half of those then leave
+    assert dropout == pytest.approx([1 - 1 / 4, later - 1 / 4, -1 / 4, -later - 1 / 4])
 
 
 def test_the_prior_sums_the_common_values_out():

@@ -74,7 +74,7 @@ class Ensemble(JointDistributions):
             shares = np.pad(self.shares[index], [(0, 0), (0, 1)])[:, unpaced]
             pooled = shares.sum(axis=0) * (outliers | (states.terms[OUTLIER, : states.size] == 0))
             if states.pace.any():
-                dropouts = -self.dropout_rate * states.years[:: states.size]
+                dropouts = np.expm1(-self.dropout_rate * states.years[:: states.size])
                 paces = [pace_chances(shared, states, dropout)[0] for dropout in dropouts]
                 pooled = np.ravel(pooled / np.bincount(unpaced)[unpaced] * paces)
             tables.log_chances[:N_GROUPS] = np.log(pooled, where=pooled > 0, out=0 * pooled + NEVER)

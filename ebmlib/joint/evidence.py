@@ -113,11 +113,12 @@ def run_trials(pool: Pool, seed: int, n_jobs: int | None, n_orders: int) -> list
     trials = [_trial(pool, count, seed, n_jobs) for count in range(n_orders + 1)]
     if n_orders > 1 or most_subtypes(pool.n_cases, len(pool.design.levels)) == 1:
         return trials
-    # Most cohorts are spared the whole trial, since its first resamples already gain nothing.
+    # Most cohorts are spared the whole trial, since its first resamples already gain too little.
     one, two = pool.with_orders(1), pool.with_orders(2)
     glance = run_all(partial(fit_resample, two, seed), range(N_GLANCE), n_jobs)
-    gains = _held_out(two, seed, glance) - _held_out(one, seed, trials[1].resamples[:N_GLANCE])
-    if gains.sum() <= 0:
+    alone = _held_out(one, seed, trials[1].resamples[:N_GLANCE])
+    gain, error = _gain([alone, _held_out(two, seed, glance)])
+    if gain <= max(LEAST_SUBTYPE_GAIN - CLEAR_GAIN * error, 0):
         return trials
     more = [*trials, _trial(pool, 2, seed, n_jobs, glance)]
     return more if gains_clearly(evidence_table(more), 2) else trials

@@ -69,15 +69,18 @@ class JointFit(NamedTuple):
     def errors(self) -> np.ndarray:
         """For each subtype's events, the largest Monte Carlo error of preceding another.
 
-        The two halves of a split aren't independent, so their mean counts as one draw.
+        The two halves of a split aren't independent, so their mean counts as one draw. Its variance
+        is taken as one multiple of p(1 - p) for all pairs, or the largest would be mostly noise.
         """
-        places = positions(self.draws)
+        places, moments = positions(self.draws), []
         splits = places.reshape(-1, 2, *places.shape[1:])
-        spreads = [
-            (splits[..., [event]] < splits).mean(axis=1).std(axis=0, ddof=1).max(axis=-1)
-            for event in range(places.shape[-1])
-        ]
-        return np.asarray(np.transpose(spreads) / len(splits) ** 0.5)
+        for event in range(places.shape[-1]):
+            precedes = (splits[..., [event]] < splits).mean(axis=1)
+            moments.append((precedes.mean(axis=0), precedes.var(axis=0, ddof=1)))
+        chances, variances = np.transpose(moments, (1, 2, 0, 3))
+        binomial = chances * (1 - chances)
+        multiple = (binomial * variances).sum() / ((binomial**2).sum() or 1)
+        return np.asarray(np.sqrt(multiple * binomial.max(axis=-1) / len(splits)))
 
 
 def _match(places: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, float]:

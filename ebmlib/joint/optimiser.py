@@ -11,7 +11,9 @@ import numpy as np
 from ebmlib.core.compiling import compiled, dot, inner
 from ebmlib.joint.posterior import PartsVisits, Problem, log_posterior
 
-_MEMORY = 40  # iterations. With fewer, it creeps along the valley of a curve that is seen in part.
+# Iterations, which is all that most fits take. With fewer, it creeps along the valley of a curve
+# that is seen in part.
+_MEMORY = 150
 _PATIENCE = 5  # iterations over which the gain is judged, since single ones often gain little
 _SHORTER, _SUFFICIENT, _SHORTEST = 0.35, 1e-4, 1e-5  # the usual backtracking line search
 

@@ -53,8 +53,8 @@ class Visits(NamedTuple):
     # (subjects, N_DIAGNOSES, 2): the last lag short of a diagnosis, and the first with it or else
     # one past the end. Someone who had it from the start has 0 and that same end.
     diagnosed: np.ndarray
-    dropout: np.ndarray  # (subjects,): 1 for dropping out, less its chance at each of their visits
-    dropout_rate: float  # that chance, for each year of follow-up
+    dropout: np.ndarray  # (subjects,): near 1 for leaving at once, and below 0 for staying long
+    dropout_rate: float  # the chance of leaving, for each year of follow-up
 
 
 class Subjects(NamedTuple):
@@ -85,7 +85,9 @@ def lay_out_visits(schedule: Schedule, lags: np.ndarray) -> Visits:
     free = (diagnosed[subject, :, 1] != lag[:, None]).all(axis=1) & (lags[lag] < 0.9 * lags[-1])
     is_last = np.roll(schedule.is_first, -1) & free
     usual = np.bincount(lag, is_last) / np.maximum(np.bincount(lag, free), 1)
-    dropout = np.bincount(subject, is_last - usual[lag] * free)
+    # Peto and Peto's weights, since leaving early says more of a pace than leaving late does.
+    staying = np.append(1, np.cumprod(1 - usual))
+    dropout = np.bincount(subject, staying[lag] * (is_last - usual[lag] * free))
     gaps = np.diff(schedule.years, append=0).clip(0)
     rate = (usual[lag] * free)[gaps > 0].sum() / max(gaps.sum(), 1e-9)
     return Visits(np.append(firsts, len(lag)), lag, gaps, diagnosed, dropout, rate)
