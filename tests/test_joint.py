@@ -1,6 +1,7 @@
 """The joint model's engine, against SciPy and against simulations with a known truth."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -143,7 +144,7 @@ def test_the_gradient_is_the_objectives(design, most_visits):
 
 def test_the_optimiser_never_falls_and_ends_where_scipy_can_add_little(toy):
     training = JointEventBasedModel().training(toy.X.iloc[:, :N_EVENTS], toy.diagnosis)
-    people = [(training.scaled().values, np.zeros(len(toy.X)), training.groups)]
+    people = [(training.scaled.values, np.zeros(len(toy.X)), training.groups)]
     problem = problem_of(design(n_parts=1), [people, people])
     prior, rng = problem[0].prior, np.random.default_rng(2)
     start, variances = prior.means + 0.1 * rng.normal(size=len(prior.means)), prior.sds**2 / 100
@@ -162,7 +163,7 @@ def test_the_optimiser_never_falls_and_ends_where_scipy_can_add_little(toy):
 
 def test_all_at_once_ties_the_subgroups_times_alone(toy):
     training = JointEventBasedModel().training(toy.X, toy.diagnosis, np.arange(len(toy.X)) % 2 == 0)
-    pool = resample.new_pool(training.scaled(), plain_design(5), training.groups, training.subset)
+    pool = resample.new_pool(training.scaled, plain_design(5), training.groups, training.subset)
     own, others = np.ptp(
         resample.fit_resample(pool.with_orders(0), 0, 0).fit.logit_times[:, 0], axis=1
     )
@@ -189,7 +190,7 @@ def test_each_resample_draws_its_own_values_from_a_ties_interval():
 def test_staging_uses_the_likelihood_that_was_fitted(toy):
     model = JointEventBasedModel()
     training = model.training(toy.X.iloc[:, :N_EVENTS], toy.diagnosis)
-    scaled, ensemble = training.scaled(), model.refit(training, 5).distributions
+    scaled, ensemble = training.scaled, model.refit(training, 5).distributions
     pool = resample.new_pool(scaled, plain_design(N_EVENTS), training.groups, training.subset)
     values, sizes = scaled.values[:, ::60], np.bincount(training.groups)
     fits = [
@@ -289,6 +290,13 @@ def test_the_monte_carlo_error_is_the_spread_between_seeds():
     ]
     spread = np.std([fit.precedence_.loc[list(X), list(X)] for fit in fits], axis=0, ddof=1).max()
     assert np.mean([fit.diagnostics_.max() for fit in fits]) == pytest.approx(spread, rel=0.5)
+
+
+def test_the_monte_carlo_error_does_not_grow_with_the_number_of_pairs():
+    times = np.random.default_rng(0).normal(size=(100, 1, 1, 200))  # so every pair is a toss-up
+    fits = [SimpleNamespace(logit_times=own) for own in times]
+    errors = fitting.JointFit(SimpleNamespace(n_subsamples=2), fits).errors
+    assert errors.max() == pytest.approx(0.5 / 100**0.5, rel=0.05)
 
 
 @ROUGH
@@ -393,7 +401,7 @@ def test_a_very_large_cohort_is_dealt_into_subsamples_that_give_its_own_spread(m
         widths.append((times["time_high"] - times["time_low"]).mean())
     assert widths[1] == pytest.approx(widths[0], rel=0.25)
     training = JointEventBasedModel().training(X, y)
-    pool = resample.new_pool(training.scaled(), plain_design(4), training.groups, training.subset)
+    pool = resample.new_pool(training.scaled, plain_design(4), training.groups, training.subset)
     dealt = [resample.fit_resample(pool, 0, index).drawn for index in range(pool.n_subsamples)]
     assert len(dealt) > 4
     assert sorted(np.concatenate(dealt)) == list(range(3000))

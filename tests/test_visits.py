@@ -90,6 +90,17 @@ def test_follow_up_that_ends_at_the_diagnosis_keeps_the_years():
     assert years.at["c", "years"] == pytest.approx(6, rel=0.15)
 
 
+def test_one_slip_in_a_history_moves_neither_its_stage_nor_the_others_forecasts(model, new):
+    second = new.X.index % 5 == 1
+    late = second & (new.time > 9) & new.X.notna().all(axis=1)
+    slipped = new.X.assign(a=new.X["a"].mask(late, -3))
+    before, after = (model.stage(X, **new.visits)["progress"] for X in (new.X, slipped))
+    assert late.sum() > 40
+    assert (before - after)[late].abs().max() < 1
+    before, after = (model.forecast(X, **new.visits)["median"]["c"] for X in (new.X, slipped))
+    assert (before - after).abs().max() < 1
+
+
 def test_the_years_allow_for_fast_decliners_who_drop_out():
     cohort, rng = clinic(500, n_visits=6), np.random.default_rng(0)
     visit, by_subject = cohort.X.index % 6, cohort.time.groupby(cohort.subject)

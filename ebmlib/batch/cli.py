@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,13 @@ class _Outlet:
         return len(text)
 
 
+def _in_options(message: str) -> str:
+    """With the command's option in place of any key of the study file that it advises."""
+    return re.sub(
+        r"`(\w+)` in the study file", lambda key: f"--{key[1].replace('_', '-')}", message
+    )
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a subcommand, and give its exit status: 2 for a refusal."""
     parser = new_parser()
@@ -52,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return import_module(options.pop("module")).main(**options) or 0
         except (InputError, OSError) as error:
-            tell(*(f"error: {line}" for line in str(error).splitlines()))
+            message = str(error) if "study" in options else _in_options(str(error))
+            tell(*(f"error: {line}" for line in message.splitlines()))
         except MemoryError:
             tell("error: the table doesn't fit in this machine's memory. Split it.")
         except KeyboardInterrupt:

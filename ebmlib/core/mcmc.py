@@ -8,17 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ebmlib.core import moves
 from ebmlib.core.compiling import compiled
 from ebmlib.core.diagnostics import rhat_and_ess
 from ebmlib.core.jumps import Paths, jump, learn_paths
-from ebmlib.core.moves import (
-    Ratios,
-    Weights,
-    gibbs_insertion,
-    new_weights,
-    prepare_ratios,
-    sweep_swaps,
-)
+from ebmlib.core.moves import Ratios, Weights
 from ebmlib.core.orders import positions
 from ebmlib.core.search import LONG_ORDER, ascend, frequency_order, likely_neighbours, search
 from ebmlib.parallel import Seed, draw_seed, progress, run_all
@@ -46,8 +40,8 @@ def _fill_draws(
     # Events take turns by identity: by position, the chain would have the wrong target.
     first = int(rng.random() * n_events)
     for draw in range(n_draws):
-        sweep_swaps(table, ratios, rng)
-        gibbs_insertion(table, ratios, (first + draw) % n_events, rng)
+        moves.sweep_swaps(table, ratios, rng)
+        moves.gibbs_insertion(table, ratios, (first + draw) % n_events, rng)
         jump(table, ratios, paths, _OFFERS, rng)
         for place in range(n_events):
             draws[draw, place] = table.order[place]
@@ -58,7 +52,7 @@ def _run_chain(
 ) -> np.ndarray:
     order, seed = start
     draws = np.empty((n_draws, len(order)), np.int32)
-    _fill_draws(new_weights(ratios, order), ratios, paths, draws, np.random.default_rng(seed))
+    _fill_draws(moves.new_weights(ratios, order), ratios, paths, draws, np.random.default_rng(seed))
     return draws
 
 
@@ -189,6 +183,6 @@ def sample_orders(
     """
     if n_draws < 1 or n_chains < 1:
         raise ValueError("n_draws and n_chains must be at least 1.")
-    ratios, seed = prepare_ratios(log_ratio), draw_seed(random_state)
+    ratios, seed = moves.prepare_ratios(log_ratio), draw_seed(random_state)
     best = search(ratios, np.random.default_rng([seed, 1]))
     return Chains(ratios, best, n_chains, seed, n_jobs).draw(n_draws).astype(np.int64)

@@ -196,7 +196,7 @@ def side_by_side(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 def _z_scores(scaled: np.ndarray, fitted: TrainingTable) -> np.ndarray:
     """Against the fitted controls. A wild value, which the model sets aside, is drawn in."""
-    usual = fitted.scaled().values
+    usual = fitted.scaled.values
     own = np.clip(scaled.T, np.fmin.reduce(usual, axis=1), np.fmax.reduce(usual, axis=1))
     groups = fitted.groups[fitted.firsts]  # without diagnoses, everyone stands in for controls
     mean, sd, _ = moments(usual[:, fitted.firsts[groups == groups.min()]])

@@ -155,7 +155,7 @@ def compare_subgroups(
             known or clone(model).fit(X, diagnosis, mask, subject=subject, years=years)
             for known, mask in zip((first_fit, None), masks, strict=True)
         ]
-    scaled = training.scaled()
+    scaled = training.scaled
     shared = cautions.about_the_table(training, scaled.separation)
     # Unlabelled, a warning about one subgroup's order would read as one about the cohort's.
     own = [

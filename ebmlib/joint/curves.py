@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import exp, inner
+from ebmlib.joint.design import PLAIN, Design
 from ebmlib.joint.parameters import LOG_BEND, OUTLIER, OWN_WIDTH, WIDTH, Parameters
 from ebmlib.joint.states import States, expit
 
@@ -17,9 +18,12 @@ _TINY = 1e-9  # keeps two levels at one time, or a time at a knot, from dividing
 
 
 class Curve(NamedTuple):
+    """One biomarker's course."""
+
+    marker: np.ndarray  # its row of the parameters
+    levels: np.ndarray  # of which a plain biomarker has none
     knots: np.ndarray  # (subtypes, events + 2): 0, its events' times, and 1
     rate: float  # of a sigmoid: 1 over its width
-    bend: float
     times: np.ndarray  # this and the rest are (states,)
     subtypes: np.ndarray
     outliers: np.ndarray
@@ -27,20 +31,22 @@ class Curve(NamedTuple):
 
 @inner
 def new_curve(
-    fit: Parameters, part: int, index: int, events: slice, states: States, times: np.ndarray
+    fit: Parameters, part: int, index: int, design: Design, states: States, times: np.ndarray
 ) -> Curve:
-    logits, marker = fit.logit_times[part, :, events], fit.markers[index]
+    first, end, marker = design.firsts[index], design.firsts[index + 1], fit.markers[index]
+    logits = fit.logit_times[part, :, first:end]
     knots = np.zeros((len(logits), logits.shape[1] + 2))
     for subtype, level in np.ndindex(logits.shape):
         knots[subtype, level + 1], knots[subtype, -1] = expit(logits[subtype, level]), 1
-    rate, bend = exp(-fit.shared[WIDTH] - marker[OWN_WIDTH]), exp(marker[LOG_BEND])
-    return Curve(knots, rate, bend, times, states.subtype, states.terms[OUTLIER])
+    levels = design.levels[first : first if design.kinds[index] == PLAIN else end]
+    rate = exp(-fit.shared[WIDTH] - marker[OWN_WIDTH])
+    return Curve(marker, levels, knots, rate, times, states.subtype, states.terms[OUTLIER])
 
 
 @inner
 def fill_sigmoids(curve: Curve, done: np.ndarray) -> None:
     """`done` is (events, states). An outlier is as likely to be at one level as at another."""
-    knots, rate, _, times, subtypes, outliers = curve
+    knots, rate, times, subtypes, outliers = curve[2:]
     for level in range(len(done)):
         row, by_lot = done[level], (len(done) - level) / (len(done) + 1)
         for state in range(times.size):
@@ -54,12 +60,11 @@ def add_sigmoid_gradient(
     curve: Curve, done: np.ndarray, d_done: np.ndarray, d_times: np.ndarray, d_logits: np.ndarray
 ) -> float:
     """The chain rule through `fill_sigmoids`. It gives the derivative in the log width."""
-    (knots, rate, _, times, subtypes, outliers), d_width = curve, 0.0
+    (knots, rate, times, subtypes, outliers), d_width = curve[2:], 0.0
     for level, row in enumerate(done):
         for state in range(times.size):
-            slope = (
-                (1 - outliers[state]) * d_done[level, state] * row[state] * (1 - row[state]) * rate
-            )
+            done_slope = row[state] * (1 - row[state]) * rate * (1 - outliers[state])
+            slope = d_done[level, state] * done_slope
             middle = knots[subtypes[state], level + 1]
             d_times[state] += slope
             d_logits[subtypes[state], level] -= slope * middle * (1 - middle)
@@ -94,23 +99,25 @@ def _locate(
 
 
 @inner
-def ramp_places(curve: Curve) -> np.ndarray:
-    """Each state's place along a ramp, counted in knots. An outlier's is the middle."""
-    knots, _, bend, times, subtypes, outliers = curve
-    places = np.empty(times.size)
+def places(curve: Curve, done: np.ndarray) -> np.ndarray:
+    """Each state's place in a measurement's change, counted in knots. An outlier's is midway."""
+    if not curve.levels.size:
+        return done[0]
+    knots, _, times, subtypes, outliers = curve[2:]
+    found, bend = np.empty(times.size), exp(curve.marker[LOG_BEND])
     for state, time in enumerate(times):
         knot, way = _locate(knots, subtypes[state], bend, time)[:2]
-        places[state] = (knots.shape[1] - 1) / 2 if outliers[state] else knot + way
-    return places
+        found[state] = (knots.shape[1] - 1) / 2 if outliers[state] else knot + way
+    return found
 
 
 @inner
 def add_ramp_gradient(
     curve: Curve, d_places: np.ndarray, d_times: np.ndarray, d_logits: np.ndarray
 ) -> float:
-    """The chain rule through `ramp_places`. It gives the derivative in the log bend."""
-    knots, _, bend, times, subtypes, _ = curve
-    d_knots, d_bend = np.zeros(knots.shape), 0.0
+    """The chain rule through a ramp's `places`. It gives the derivative in the log bend."""
+    knots, _, times, subtypes, _ = curve[2:]
+    d_knots, d_bend, bend = np.zeros(knots.shape), 0.0, exp(curve.marker[LOG_BEND])
     for state, slope in enumerate(d_places):
         knot, _, d_before, d_after, own = _locate(knots, subtypes[state], bend, times[state])
         d_knots[subtypes[state], knot] += slope * d_before

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from ebmlib.core.compiling import exp, inner
+from ebmlib.joint.curves import Curve
 from ebmlib.joint.parameters import (
     LOADINGS,
     LOCATION,
@@ -75,14 +76,10 @@ def _variance_with_factors(marker: np.ndarray) -> float:
 
 @inner
 def fill_measured(
-    marker: np.ndarray,
-    levels: np.ndarray,
-    places: np.ndarray,
-    outliers: np.ndarray,
-    means: np.ndarray,
-    log_scales: np.ndarray,
+    curve: Curve, places: np.ndarray, means: np.ndarray, log_scales: np.ndarray
 ) -> None:
     """A measurement's mean in each state, and the scale of the noise that the factors leave."""
+    marker, levels, outliers = curve.marker, curve.levels, curve.outliers
     knots, n_segments = knot_values(marker, levels), levels.size + 1
     effect = (knots[-1] - knots[0]) * exp(-marker[LOG_SCALE])
     log_scale = marker[LOG_SCALE] - math.log(_variance_with_factors(marker)) / 2
@@ -96,16 +93,11 @@ def fill_measured(
 
 @inner
 def add_measured_gradient(
-    marker: np.ndarray,
-    levels: np.ndarray,
-    places: np.ndarray,
-    outliers: np.ndarray,
-    d_means: np.ndarray,
-    d_log_scales: np.ndarray,
-    d_places: np.ndarray,
-    d_marker: np.ndarray,
+    curve: Curve, places: np.ndarray, d: tuple[np.ndarray, ...], d_marker: np.ndarray
 ) -> None:
-    """The chain rule through `fill_measured`."""
+    """The chain rule through `fill_measured`. `d` is for its means, log scales and places."""
+    d_means, d_log_scales, d_places = d
+    marker, levels, outliers = curve.marker, curve.levels, curve.outliers
     knots, n_segments = knot_values(marker, levels), levels.size + 1
     d_knots, d_log_scale, d_wider, d_ratio = np.zeros(knots.size), 0.0, 0.0, 0.0
     for state, place in enumerate(places):

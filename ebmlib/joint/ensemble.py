@@ -104,18 +104,14 @@ class Ensemble(JointDistributions):
         """
         (states, subjects, visits), total = self._lay_out(self.held(values), schedule), np.zeros(1)
         for tables, shares in self._fits(states, outliers):
-            weights = np.bincount(
-                states.subtype[: states.size], shares.sum(axis=0) * states.on_grid[: states.size]
-            )
-            table = outcomes(tables, subtype_chances(states, weights / weights.sum())).astype(
-                np.float32
-            )
+            own = slice(states.size)
+            weights = np.bincount(states.subtype[own], shares.sum(axis=0) * states.on_grid[own])
+            table = np.float32(outcomes(tables, subtype_chances(states, weights / weights.sum())))
             if visits:
-                total = (
-                    total + follow(subjects, visits, tables, by_lag(table, states.size), False)[0]
-                )
+                means = follow(subjects, visits, tables, by_lag(table, states.size), False)[0]
             else:
-                total = total + likelihood.posterior_means(subjects, tables, table)
+                means = likelihood.posterior_means(subjects, tables, table)
+            total = total + means
         return total[:, : values.shape[1]] / len(self.shared)
 
     @cached_property
@@ -151,9 +147,8 @@ class Ensemble(JointDistributions):
         posterior, (chances, totals) = expected[: len(stages)], np.split(expected[len(stages) :], 2)
         pairs = zip(totals / (chances + 1e-12), self._events_passed, strict=True)
         events = [np.interp(times, clock, passed) for times, passed in pairs]
-        return posterior / posterior.sum(axis=0), np.average(
-            events, axis=0, weights=chances + 1e-12
-        )
+        progress = np.average(events, axis=0, weights=chances + 1e-12)
+        return posterior / posterior.sum(axis=0), progress
 
     def subtype_posterior(self, values: np.ndarray, schedule: Schedule | None = None) -> np.ndarray:
         """P(subtype) as (subtypes, visits)."""
@@ -192,16 +187,14 @@ class Ensemble(JointDistributions):
         """The 5th, 50th and 95th percentile at `points` of progress: (3, biomarkers, points)."""
         (_, fits, paths), bands = self._courses, []
         for tables in fits:
-            sds = np.exp(tables.log_scales) * np.sqrt(
-                1 + (tables.loadings**2).sum(1, keepdims=True)
-            )
-            quantiles = tables.means + _Z[:, None, None] * sds
+            with_factors = np.sqrt(1 + (tables.loadings**2).sum(1, keepdims=True))
+            quantiles = tables.means + _Z[:, None, None] * np.exp(tables.log_scales) * with_factors
             bands.append(self._band(tables, quantiles, np.exp(tables.log_chances[N_GROUPS:])))
         band, passed = np.mean(bands, axis=0)[..., paths[subtype]], self._events_passed[subtype]
         return np.apply_along_axis(lambda row: np.interp(points, passed, row), -1, band)
 
     def forecast(self, values: np.ndarray, schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
-        """For each visit, from that subject's earlier ones. No value is held.
+        """For each visit, from that subject's earlier ones. No value is held to `limits`.
 
         It gives `bands`' three percentiles, and the chance of each diagnosis past control or worse.
         """

@@ -14,6 +14,7 @@ from ebmlib.parallel import run_all
 
 CLEAR_GAIN = 2  # standard errors
 LEAST_SUBTYPE_GAIN = 0.02  # per visit: among thousands, any small fault of the model is sure
+MAX_SUBTYPES = 8  # more than published studies have found
 FEWEST_PER_SUBTYPE = 20  # subjects who aren't controls: ten in a half
 N_GLANCE = 4  # resamples behind a first look for subtypes that nobody asked for
 _MOST_HELD_OUT = 20_000  # subjects, whose standard error is far under the least gain
@@ -29,7 +30,7 @@ class Trial(NamedTuple):
 
 def most_subtypes(n_cases: int, n_events: int) -> int:
     """As many as have enough subjects who aren't controls, and each an order of their own."""
-    return min(max(n_cases // FEWEST_PER_SUBTYPE, 1), math.factorial(n_events))
+    return min(max(n_cases // FEWEST_PER_SUBTYPE, 1), math.factorial(n_events), MAX_SUBTYPES)
 
 
 def scored_rows(pool: Pool) -> np.ndarray:
@@ -124,9 +125,10 @@ def run_trials(pool: Pool, seed: int, n_jobs: int | None, n_orders: int) -> list
     return more if gains_clearly(evidence_table(more), 2) else trials
 
 
-def choose(pool: Pool, seed: int, n_jobs: int | None, most: int) -> tuple[int, list[Trial]]:
+def choose(pool: Pool, seed: int, n_jobs: int | None) -> tuple[int, list[Trial]]:
     """Add a subtype while it clearly gains. The trials end with the first that didn't."""
     trials = [_trial(pool, count, seed, n_jobs) for count in range(2)]
+    most = most_subtypes(pool.n_cases, len(pool.design.levels))
     for count in range(2, most + 1):
         trials.append(_trial(pool, count, seed, n_jobs))
         if not gains_clearly(evidence_table(trials), count):

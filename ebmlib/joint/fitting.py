@@ -21,11 +21,6 @@ N_QUICK = 8  # resamples behind a fit that needs no intervals: few, as every fol
 _ROUNDS, _CANDIDATES = 3, 12  # of matching subtypes: few, as each solves one match per fit
 
 
-class Wanted(NamedTuple):
-    n_subtypes: int
-    at_most: bool  # whether the evidence may choose fewer
-
-
 class JointFit(NamedTuple):
     pool: Pool
     fits: list[Parameters]  # the resamples', with their subtypes matched
@@ -101,27 +96,24 @@ def _matched(pool: Pool, resamples: list[Resample]) -> JointFit:
             centre = np.take_along_axis(places, matches[..., None], 1).mean(axis=0)
         sizes = np.take_along_axis(JointFit(pool, fits).weights, matches, 1).mean(axis=0)
         for fit, match in zip(fits, matches[:, np.argsort(-sizes, kind="stable")], strict=True):
-            fit.logit_times[0], fit.log_weights[0] = (
-                fit.logit_times[0, match],
-                fit.log_weights[0, match],
-            )
+            for table in (fit.logit_times, fit.log_weights):
+                table[0] = table[0, match]
     return JointFit(pool, fits)
 
 
-def fit_quickly(pool: Pool, seed: int, wanted: Wanted) -> JointFit:
-    """Orders and the means to stage, but no intervals."""
-    if wanted.at_most:
-        count, trials = evidence.choose(pool, seed, 1, wanted.n_subtypes)
+def fit_quickly(pool: Pool, seed: int, count: int | None) -> JointFit:
+    """Orders and the means to stage, but no intervals. With no `count`, subtypes are sought."""
+    if count is None:
+        count, trials = evidence.choose(pool, seed, 1)
         return _matched(pool.with_orders(count), trials[count].resamples)
-    pool = pool.with_orders(wanted.n_subtypes)
+    pool = pool.with_orders(count)
     return _matched(pool, [fit_resample(pool, seed, index) for index in range(N_QUICK)])
 
 
-def fit_joint(pool: Pool, seed: int, wanted: Wanted, n_jobs: int | None, most: int) -> JointFit:
+def fit_joint(pool: Pool, seed: int, count: int | None, n_jobs: int | None, most: int) -> JointFit:
     """`most` caps the resamples, and is even."""
-    count = wanted.n_subtypes
-    if wanted.at_most:
-        count, trials = evidence.choose(pool, seed, n_jobs, count)
+    if count is None:
+        count, trials = evidence.choose(pool, seed, n_jobs)
     else:
         trials = evidence.run_trials(pool, seed, n_jobs, count)
     pool, resamples = pool.with_orders(count), list(trials[count].resamples)

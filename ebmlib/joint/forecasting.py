@@ -9,6 +9,8 @@ from ebmlib.joint.subjects import Subjects, Visits
 from ebmlib.joint.tables import Tables
 
 BAND = (0.05, 0.5, 0.95)
+# SDs, which chance passes once in 16,000 values. A slip in typing would outvote all other values.
+_REACH = 4.0
 _HALVINGS = 13  # which leave a thousandth of an SD
 
 
@@ -34,17 +36,16 @@ def _predict(
     data: kalman.Readings,
     filtered: kalman.Filtered,
     posterior: kalman.Posterior,
-    loadings: np.ndarray,
     row: int,
     lag: int,
     band: np.ndarray,
 ) -> None:
     """Each measured biomarker's quantiles at a visit to come, over all states, as transformed."""
     means, sds = np.empty_like(posterior.chances), np.empty_like(posterior.chances)
-    for marker in range(len(loadings)):
+    for marker, loadings in enumerate(data.loadings):
         levels = filtered.levels[row, marker]
         left = 1 - levels[-1]  # of a factor, beside the own level
-        variance = left**2 * kalman.from_factors(posterior, loadings[marker], means)
+        variance = left**2 * kalman.from_factors(posterior, loadings, means)
         sd = (variance + filtered.variances[row, marker] + 1 - data.persistence[marker]) ** 0.5
         for state in range(means.size):
             scale = 1 / data.inverse_scales[marker, lag, state]
@@ -68,13 +69,13 @@ def follow(
     expected = np.empty((len(outcomes), visits.lag.size))
     bands = np.empty((len(BAND), len(tables.means), visits.lag.size if ahead else 0))
     for subject in range(visits.firsts.size - 1):
-        filtered = kalman.run_filter(data, visits, subject)
+        filtered = kalman.run_filter(data, visits, subject, _REACH)
         for row, visit in enumerate(range(visits.firsts[subject], visits.firsts[subject + 1])):
             lag = visits.lag[visit]
             prior = data.log_chances[0, lag]
-            posterior = kalman.posterior_at(filtered, row + 1 - ahead, prior, tables.loadings)
+            posterior = kalman.posterior_at(data, filtered, row + 1 - ahead, prior)
             if ahead:
-                _predict(data, filtered, posterior, tables.loadings, row, lag, bands[:, :, visit])
+                _predict(data, filtered, posterior, row, lag, bands[:, :, visit])
             for index in range(len(outcomes)):
                 expected[index, visit] = dot(posterior.chances, outcomes[index, lag])
     return expected, bands

@@ -24,7 +24,6 @@ def _add_reading_gradient(
     first: int,
     filtered: Filtered,
     posterior: Posterior,
-    loadings: np.ndarray,
     d: Tables,
     d_values: np.ndarray,
 ) -> None:
@@ -34,7 +33,7 @@ def _add_reading_gradient(
     d_means, d_log_scales = by_lag(d.means, size), by_lag(d.log_scales, size)
     shared, d_level, pulls = np.empty(size, real), np.empty(size, real), np.empty(size, real)
     for marker, persistence in enumerate(data.persistence):
-        factor_variance = kalman.from_factors(posterior, loadings[marker], shared)
+        factor_variance = kalman.from_factors(posterior, data.loadings[marker], shared)
         projections, chances[-1] = filtered.projections[-1, marker], 0
         for factor in range(N_FACTORS):
             slope, information = zero, projections[-1]
@@ -43,7 +42,7 @@ def _add_reading_gradient(
                 slope += chances[state] * left * posterior.factors[factor, state]
             for other in range(N_FACTORS):
                 covariance = posterior.covariance[factor, other]
-                slope -= real(information * covariance * loadings[marker, other])
+                slope -= real(information * covariance * data.loadings[marker, other])
             d.loadings[marker, factor] += slope
         # With this weight, the constant's state gives the gradient of the factors' determinant.
         chances[-1], shared[-1], d_variance = factor_variance, 0, 0.0
@@ -99,9 +98,9 @@ def log_likelihoods(
         first = visits.firsts[subject]
         end = visits.firsts[subject + 1]
         diagnosed = visits.diagnosed[subject]
-        filtered = kalman.run_filter(data, visits, subject)
+        filtered = kalman.run_filter(data, visits, subject, np.inf)
         prior = data.log_chances[data.membership[:N_GROUPS, first].argmax(), 0]
-        posterior = kalman.posterior_at(filtered, end - first, prior, tables.loadings)
+        posterior = kalman.posterior_at(data, filtered, end - first, prior)
         chances = posterior.chances
         paces, usual_pace = pace_chances(tables.shared, states, dropout)
         courses = np.empty((len(diagnosed), size))  # the chance of first having each when they did
@@ -125,9 +124,7 @@ def log_likelihoods(
             for category in range(len(counts)):
                 for state in range(size if data.membership[category, visit] else 0):
                     counts[category, visits.lag[visit], state] += chances[state]
-        _add_reading_gradient(
-            data, visits, first, filtered, posterior, tables.loadings, d, d_values
-        )
+        _add_reading_gradient(data, visits, first, filtered, posterior, d, d_values)
     add_power_gradient(
         subjects.signed_logs[0], data.values, d_values, tables.log_powers, d.log_powers
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebmlib.core.compiling import exp, inner, sum_of_logs
+from ebmlib.core.compiling import dot, exp, inner, sum_of_logs
 from ebmlib.joint.design import N_GROUPS
 from ebmlib.joint.gaussian import factor_covariance, quick_exp, three, transform
 from ebmlib.joint.parameters import DRIFT, N_FACTORS
@@ -32,6 +32,7 @@ class Readings(NamedTuple):
     log_scales: np.ndarray
     inverse_scales: np.ndarray
     log_chances: np.ndarray
+    loadings: np.ndarray  # (biomarkers, factors)
     persistence: np.ndarray  # (biomarkers,)
     drift: float
 
@@ -74,13 +75,15 @@ def readings(subjects: Subjects, tables: Tables, n_states: int) -> Readings:
         by_lag(tables.log_scales, n_states),
         inverse_scales,
         by_lag(tables.log_chances, n_states),
+        tables.loadings,
         tables.persistence,
         exp(tables.shared[DRIFT]),
     )
 
 
 @inner
-def run_filter(data: Readings, visits: Visits, subject: int) -> Filtered:
+def run_filter(data: Readings, visits: Visits, subject: int, reach: float) -> Filtered:
+    """A later value counts as at most `reach` SDs from what the earlier ones lead it to expect."""
     first, end = visits.firsts[subject], visits.firsts[subject + 1]
     means, inverse_scales, log_scales = data.means, data.inverse_scales, data.log_scales
     (n_markers, _, size), n_rows, real = means.shape, end - first + 1, means.dtype.type
@@ -106,12 +109,14 @@ def run_filter(data: Readings, visits: Visits, subject: int) -> Filtered:
                 variance * (1 - variance * precision) - persistence
             )
             gain, kept, half = real(variance * precision), real(decay), real(precision / 2)
-            onto = real(precision * (1 - levels[row, marker, -1]))
+            left, loadings = 1 - levels[row, marker, -1], data.loadings[marker]
+            sd = math.sqrt(totals[marker] + left**2 * dot(loadings, loadings))
+            onto, most = real(precision * left), real(reach * sd if row else np.inf)
             before, after = levels[row, marker], levels[row + 1, marker]
             projected, projection = projections[row, marker], projections[row + 1, marker]
             for state in range(size):
                 residual = (value - means[marker, lag, state]) * inverse_scales[marker, lag, state]
-                error = residual - before[state]
+                error = min(max(residual - before[state], -most), most)
                 after[state] = kept * (before[state] + gain * error)
                 projection[state] = projected[state] + onto * error
                 logs[row + 1, state] -= seen * log_scales[marker, lag, state] + half * error * error
@@ -120,17 +125,15 @@ def run_filter(data: Readings, visits: Visits, subject: int) -> Filtered:
 
 
 @inner
-def posterior_at(
-    filtered: Filtered, row: int, prior: np.ndarray, loadings: np.ndarray
-) -> Posterior:
+def posterior_at(data: Readings, filtered: Filtered, row: int, prior: np.ndarray) -> Posterior:
     """Sum out the factors and the states, given the visits before `row` and the log `prior`."""
     projections, chances = filtered.projections[row], filtered.logs[row] + prior
-    covariances, determinants = factor_covariance(projections[:, -1:].copy(), loadings)
+    covariances, determinants = factor_covariance(projections[:, -1:].copy(), data.loadings)
     covariance, real = covariances.reshape(N_FACTORS, N_FACTORS), chances.dtype.type
     sums = np.zeros((N_FACTORS, chances.size), real)
     factors = np.empty_like(sums)
-    for marker, factor in np.ndindex(loadings.shape):
-        loading = real(loadings[marker, factor])
+    for marker, factor in np.ndindex(data.loadings.shape):
+        loading = real(data.loadings[marker, factor])
         for state in range(chances.size):
             sums[factor, state] += loading * projections[marker, state]
     for factor in range(N_FACTORS):

@@ -9,16 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ebmlib.core.compiling import compiled, dot, inner
+from ebmlib.joint import gaussian
 from ebmlib.joint.design import N_GROUPS
-from ebmlib.joint.gaussian import (
-    HALF,
-    ZERO,
-    add_power_gradient,
-    factor_covariance,
-    quick_exp,
-    three,
-    transform,
-)
+from ebmlib.joint.gaussian import HALF, ZERO, quick_exp, three
 from ebmlib.joint.parameters import N_FACTORS
 from ebmlib.joint.subjects import Subjects
 from ebmlib.joint.tables import Tables
@@ -58,8 +51,8 @@ def _normalise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inner
 def _posterior(subjects: Subjects, block: int, tables: Tables) -> Posterior:
     seen, membership = subjects.seen[block], subjects.membership[block]
-    values, fits = transform(subjects.signed_logs[block], seen, tables.log_powers)
-    covariance, determinants = factor_covariance(seen, tables.loadings)
+    values, fits = gaussian.transform(subjects.signed_logs[block], seen, tables.log_powers)
+    covariance, determinants = gaussian.factor_covariance(seen, tables.loadings)
     (n_markers, n_states), size, real = tables.means.shape, fits.size, seen.dtype.type
     table, sums = np.zeros((n_states, size), real), np.empty((N_FACTORS, size), real)
     factors = np.empty((n_states, N_FACTORS, size), real)
@@ -129,7 +122,7 @@ def _add_gradient(
         for factor, other in np.ndindex(N_FACTORS, N_FACTORS):  # from the determinant
             total = dot(covariance[factor, other], seen[marker])
             d.loadings[marker, factor] -= total * tables.loadings[marker, other]
-    add_power_gradient(
+    gaussian.add_power_gradient(
         subjects.signed_logs[block], values, d_values, tables.log_powers, d.log_powers
     )
 

@@ -53,7 +53,8 @@ _UNCORRELATED_LOADING_SD = 0.04
 _LOGIT_TIME_SD = 1.7  # makes a time nearly uniform between 0 and 1
 # The starts span 14 years, give or take a factor of 4, and own levels last about as long.
 SHARED_MEANS = np.array([*np.log([0.04, 0.035, 0.35, 0.05]), 0, 0])
-_SHARED_SDS = np.array([1.0, 1.5, 0.5, 1.5, 0.4, 0.7])
+# Dropouts may be SDs faster than the rest. A prior that doubted it would lengthen the years.
+_SHARED_SDS = np.array([1.0, 1.5, 0.5, 1.5, 0.4, 2.0])
 # Diagnoses come in mid-course and late, over a few years, and seldom for another reason.
 DIAGNOSIS_MEANS = np.array([[halfway, math.log(25), math.log(0.005)] for halfway in (0.45, 0.65)])
 _DIAGNOSIS_SDS = np.array([0.3, 0.7, 1.5])

@@ -15,7 +15,6 @@ from ebmlib.joint.parameters import (
     N_DIAGNOSES,
     N_FACTORS,
     N_SHARED,
-    OUTLIER,
     OWN_WIDTH,
     PACE,
     PACE_SD,
@@ -74,7 +73,7 @@ def empty_tables(design: Design, states: States, real: Any) -> Tables:
 
 @compiled
 def fill_tables(fit: Parameters, part: int, design: Design, states: States, real: Any) -> Tables:
-    tables, outliers = empty_tables(design, states, real), states.terms[OUTLIER]
+    tables = empty_tables(design, states, real)
     for index, value in enumerate(fit.shared):
         tables.shared[index] = value
     times, median, spread = tables.times, fit.shared[PACE], exp(fit.shared[PACE_SD])
@@ -86,20 +85,15 @@ def fill_tables(fit: Parameters, part: int, design: Design, states: States, real
         fill_undiagnosed(diagnosis, states, times, tables.undiagnosed[index])
     row, category = 0, N_GROUPS
     for index, marker in enumerate(fit.markers):
-        own = slice(design.firsts[index], design.firsts[index + 1])
-        curve = curves.new_curve(fit, part, index, own, states, times)
-        done, levels = tables.done[own], design.levels[own]
+        curve = curves.new_curve(fit, part, index, design, states, times)
+        done = tables.done[design.firsts[index] : design.firsts[index + 1]]
         curves.fill_sigmoids(curve, done)
         if design.kinds[index] == RATING:
             emissions.fill_rating(fit.slips[index], done, tables.log_chances[category:])
             category += len(done) + 1
             continue
-        if design.kinds[index] == RAMP:
-            places = curves.ramp_places(curve)
-        else:
-            places, levels = done[0], levels[:0]
-        means, log_scales = tables.means[row], tables.log_scales[row]
-        emissions.fill_measured(marker, levels, places, outliers, means, log_scales)
+        log_scales = tables.log_scales[row]
+        emissions.fill_measured(curve, curves.places(curve, done), tables.means[row], log_scales)
         for state in range(times.size):
             tables.inverse_scales[row, state] = quick_exp(-log_scales[state])
         tables.log_powers[row, 0] = marker[TAILS] - marker[SKEW]
@@ -122,39 +116,25 @@ def add_gradient(
     gradient: Parameters,
 ) -> None:
     """The chain rule through `fill_tables`, from the derivatives `d` in its entries."""
-    times, outliers, row, category = tables.times, states.terms[OUTLIER], 0, N_GROUPS
+    times, row, category = tables.times, 0, N_GROUPS
     for index, marker in enumerate(fit.markers):
         own = slice(design.firsts[index], design.firsts[index + 1])
-        curve = curves.new_curve(fit, part, index, own, states, times)
-        done, d_done, levels = tables.done[own], d.done[own], design.levels[own]
+        curve = curves.new_curve(fit, part, index, design, states, times)
+        done, d_done = tables.done[own], d.done[own]
         d_marker, d_logits = gradient.markers[index], gradient.logit_times[part, :, own]
         if design.kinds[index] == RATING:
             counts, d_slips = d.log_chances[category:], gradient.slips[index]
             emissions.add_rating_gradient(fit.slips[index], done, counts, d_slips, d_done)
             category += len(done) + 1
         else:
-            if design.kinds[index] == RAMP:
-                places = curves.ramp_places(curve)
-            else:
-                places, levels = done[0], levels[:0]
-            emissions.add_measured_gradient(
-                marker,
-                levels,
-                places,
-                outliers,
-                d.means[row],
-                d.log_scales[row],
-                d_done[0],
-                d_marker,
-            )
+            d_rows = d.means[row], d.log_scales[row], d_done[0]
+            emissions.add_measured_gradient(curve, curves.places(curve, done), d_rows, d_marker)
             d_marker[TAILS] += d.log_powers[row, 1] + d.log_powers[row, 0]
             d_marker[SKEW] += d.log_powers[row, 1] - d.log_powers[row, 0]
             for factor in range(N_FACTORS):
                 d_marker[LOADINGS + factor] += d.loadings[row, factor]
-            share = tables.persistence[row]
-            d_marker[LOGIT_PERSISTENCE] += (
-                d.persistence[row] * share * (1 - share / _MOST_PERSISTENT)
-            )
+            slope = tables.persistence[row] * expit(-marker[LOGIT_PERSISTENCE])
+            d_marker[LOGIT_PERSISTENCE] += d.persistence[row] * slope
             row += 1
         if design.kinds[index] == RAMP:
             d_marker[LOG_BEND] += curves.add_ramp_gradient(curve, d_done[0], d.times, d_logits)

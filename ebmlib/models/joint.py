@@ -8,12 +8,12 @@ import pandas as pd
 
 from ebmlib.core.likelihood import conformity_to_any, misfit_share
 from ebmlib.core.orders import positions, scatter
-from ebmlib.core.scaling import CONTROL, SEPARATION_Z, Scaled
+from ebmlib.core.scaling import CONTROL, SEPARATION_Z
 from ebmlib.errors import InputError
 from ebmlib.joint import summaries
 from ebmlib.joint.design import PLAIN, RAMP, RATING, new_design
-from ebmlib.joint.evidence import FEWEST_PER_SUBTYPE, most_subtypes, shows_no_order
-from ebmlib.joint.fitting import MOST_RESAMPLES, JointFit, Wanted, fit_joint, fit_quickly
+from ebmlib.joint.evidence import FEWEST_PER_SUBTYPE, MAX_SUBTYPES, most_subtypes, shows_no_order
+from ebmlib.joint.fitting import MOST_RESAMPLES, JointFit, fit_joint, fit_quickly
 from ebmlib.joint.resample import Pool, new_pool
 from ebmlib.joint.scaling import chance_of_noise, changes, trend
 from ebmlib.models.base import OrderModel
@@ -23,17 +23,12 @@ from ebmlib.models.learned import Course, Estimate
 from ebmlib.models.levels import ROUNDING
 from ebmlib.models.staging import Staging, by_chunk
 from ebmlib.models.training_table import TrainingTable
-from ebmlib.readers.limits import MAX_SUBTYPES
 
 _RESAMPLES_PER_DRAW = 4  # max_draws counts in each of the paper model's four chains
 
 
-def _most_subtypes(training: TrainingTable, n_events: int) -> int:
-    n_cases = np.sum(training.subset[training.firsts] & (training.worst != CONTROL))
-    return min(most_subtypes(int(n_cases), n_events), MAX_SUBTYPES)
-
-
-def _pool(training: TrainingTable, scaled: Scaled) -> Pool:
+def _pool(training: TrainingTable) -> Pool:
+    scaled = training.scaled
     markers = pd.Index(training.names).get_indexer([own.biomarker for own in training.events])
     kinds, levels = np.full(len(scaled.unit), PLAIN), np.zeros(len(markers))
     for index, (event, marker) in enumerate(zip(training.events, markers, strict=True)):
@@ -47,10 +42,9 @@ def _pool(training: TrainingTable, scaled: Scaled) -> Pool:
     return new_pool(scaled, design, training.groups, training.subset, training.schedule)
 
 
-def _staging(training: TrainingTable, scaled: Scaled, fit: JointFit) -> Staging:
+def _staging(training: TrainingTable, fit: JointFit) -> Staging:
     ensemble = summaries.new_ensemble(fit, float(training.visits.years.max()))
-    biomarkers = training.recipes, scaled.centre, scaled.unit, training.events
-    return Staging(*biomarkers, ensemble, fit.orders, fit.weights.mean(axis=0))
+    return training.staging(ensemble, fit.orders, fit.weights.mean(axis=0))
 
 
 @dataclass(repr=False, eq=False)
@@ -100,13 +94,18 @@ class JointEventBasedModel(OrderModel):
 
     n_subtypes: int | str = field(default=1, kw_only=True)
 
+    @property
+    def _count(self) -> int | None:
+        return None if self.n_subtypes == "auto" else int(self.n_subtypes)
+
     def _check(self, checked: TrainingTable) -> TrainingTable:
         if (count := self.n_subtypes) == "auto":
             return checked
         if not pd.api.types.is_integer(count) or not 1 <= int(count) <= MAX_SUBTYPES:
             raise InputError(f"n_subtypes is 'auto' or a whole number from 1 to {MAX_SUBTYPES}.")
         n_events = sum(len(own.levels + own.z_levels) or 1 for own in checked.recipes)
-        if int(count) > (most := _most_subtypes(checked, n_events)):
+        n_cases = np.sum(checked.subset[checked.firsts] & (checked.worst != CONTROL))
+        if int(count) > (most := most_subtypes(int(n_cases), n_events)):
             raise InputError(
                 f"The data can hold {most} subtype(s) at most, not {count}. Each needs "
                 f"{FEWEST_PER_SUBTYPE} subjects who aren't controls, and an order of its own of "
@@ -114,20 +113,14 @@ class JointEventBasedModel(OrderModel):
             )
         return checked
 
-    def _wanted(self, training: TrainingTable) -> Wanted:
-        if self.n_subtypes == "auto":
-            return Wanted(_most_subtypes(training, len(training.events)), at_most=True)
-        return Wanted(int(self.n_subtypes), at_most=False)
-
     def refit(self, training: TrainingTable, seed: int) -> Staging:
-        pool = _pool(training, scaled := training.scaled())
-        return _staging(training, scaled, fit_quickly(pool, seed, self._wanted(training)))
+        return _staging(training, fit_quickly(_pool(training), seed, self._count))
 
     def _learn(self, training: TrainingTable, seed: int) -> Estimate:
-        pool = _pool(training, scaled := training.scaled())
+        pool, scaled = _pool(training), training.scaled
         most = _RESAMPLES_PER_DRAW * max(self.max_draws, 3) if self.max_draws else MOST_RESAMPLES
-        fit = fit_joint(pool, seed, self._wanted(training), self.n_jobs, most)
-        staging, owners = _staging(training, scaled, fit), pool.design.owners
+        fit = fit_joint(pool, seed, self._count, self.n_jobs, most)
+        staging, owners = _staging(training, fit), pool.design.owners
 
         # A biomarker that never changes fits as well as one that changes after everyone seen.
         # So it is put anywhere, in as many resamples as it is likely to be noise.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ebmlib.core.scaling import SEPARATION_Z, Scaled, typical
+from ebmlib.core.scaling import SEPARATION_Z, typical
 from ebmlib.errors import InputError, quoted
 from ebmlib.models.preprocessing import MOST_LEVELS, Event
 from ebmlib.models.training_table import TrainingTable
@@ -16,10 +16,10 @@ def directions(training: TrainingTable) -> np.ndarray:
     """Those that are stated or follow from levels, which run the way of the disease; or else 0."""
     recipes, given = training.recipes, training.directions
     ways, known = np.array([np.sign(np.diff(own.levels).sum()) for own in recipes], int), given
-    if training.diagnosed:
-        scaled = training.scaled()
+    if training.diagnosed and ways.any():
+        scaled = training.scaled
         known = np.where(given, given, np.sign(scaled.unit) * (scaled.separation > SEPARATION_Z))
-    elif needy := [own.column for own in recipes if own.z_levels]:
+    if not training.diagnosed and (needy := [own.column for own in recipes if own.z_levels]):
         raise InputError(f"With no controls, give {quoted(needy)} levels, not z_levels.")
     for name, way, other in zip(training.names, ways, known, strict=True):
         if way * other < 0:
@@ -36,9 +36,10 @@ def directions(training: TrainingTable) -> np.ndarray:
     return signs
 
 
-def _levels(training: TrainingTable, scaled: Scaled, index: int) -> dict[float, str]:
+def _levels(training: TrainingTable, index: int) -> dict[float, str]:
     """A biomarker's levels after preprocessing, and how each reads."""
-    recipe, name, unit = training.recipes[index], training.recipes[index].column, scaled.unit[index]
+    recipe, scaled = training.recipes[index], training.scaled
+    name, unit = recipe.column, scaled.unit[index]
     if recipe.inputs[1:] and training.table[name].nunique() <= _SHORT_RATING:
         raise InputError(f"{name!r} is a rating with levels. Remove its adjust_for and divide_by.")
     relation = "≥" if unit > 0 else "≤"
@@ -57,15 +58,15 @@ def _levels(training: TrainingTable, scaled: Scaled, index: int) -> dict[float, 
     return {(mean + sd * z) * unit + centre: f"{relation}{z:g} SD" for z in recipe.z_levels}
 
 
-def find_events(training: TrainingTable, scaled: Scaled, index: int) -> list[Event]:
+def find_events(training: TrainingTable, index: int) -> list[Event]:
     """The events of the biomarker in row `index`. The table gets notes on levels of no use."""
-    recipe, seen = training.recipes[index], ~np.isnan(scaled.values[index])
-    name = recipe.column
+    recipe, scaled = training.recipes[index], training.scaled
+    name, seen = recipe.column, ~np.isnan(scaled.values[index])
     if not (recipe.levels or recipe.z_levels):
         return [Event(name, name)]
     values, people = scaled.values[index, seen], training.visits.subject[seen]
     rated, events, notes = len(np.unique(values)) <= MOST_LEVELS + 1, [], training.notes
-    for number, (level, condition) in enumerate(_levels(training, scaled, index).items(), 1):
+    for number, (level, condition) in enumerate(_levels(training, index).items(), 1):
         reached = values >= (level - scaled.centre[index]) / scaled.unit[index] - ROUNDING
         count, n_short = (len(np.unique(people[side])) for side in (reached, ~reached))
         own = f"level '{name}:{number}' ({name} {condition})"

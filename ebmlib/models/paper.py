@@ -121,18 +121,17 @@ class EventBasedModel(OrderModel):
         self, training: TrainingTable, rng: np.random.Generator
     ) -> tuple[Staging, np.ndarray]:
         """The mixtures with their best order, and the log ratios that it was found from."""
-        scaled = training.scaled()
+        scaled = training.scaled
         mixtures = fit_mixtures(scaled, training.groups, robust=self.mixture == "robust")
         log_ratio = mixtures.log_ratio(scaled.values[:, training.subset])
         order = search(prepare_ratios(log_ratio.T), rng)
-        biomarkers = training.recipes, scaled.centre, scaled.unit, training.events
-        return Staging(*biomarkers, mixtures, order[None], np.ones(1)), log_ratio
+        return training.staging(mixtures, order[None], np.ones(1)), log_ratio
 
     def refit(self, training: TrainingTable, seed: int) -> Staging:
         return self._search(training, np.random.default_rng([seed, 1]))[0]
 
     def _learn(self, training: TrainingTable, seed: int) -> Estimate:
-        scaled, rng = training.scaled(), np.random.default_rng([seed, 1])
+        scaled, rng = training.scaled, np.random.default_rng([seed, 1])
         staging, log_ratio = self._search(training, rng)
         order, samples = mcmc.sample_until_converged(
             prepare_ratios(log_ratio.T), staging.order, seed, self.n_jobs, self.max_draws

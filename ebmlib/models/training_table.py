@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import replace
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
@@ -16,6 +17,7 @@ from ebmlib.joint.scaling import scale_any
 from ebmlib.joint.subjects import UNKNOWN, Schedule
 from ebmlib.models import inputs
 from ebmlib.models.preprocessing import Event, Recipe, preprocess, undeclared
+from ebmlib.models.staging import Staging
 from ebmlib.readers.identity import MIN_SHARING, numbers_are_labels
 
 _MOST_STRAYS = 0.1  # of rows. To blank more would be a loss of data, so they are refused.
@@ -71,8 +73,13 @@ class TrainingTable:
         """The first visits that stand for normal: the controls' or, with no diagnoses, all."""
         return np.asarray(self.visits.is_first & (self.groups == self.groups.min()))
 
+    @cached_property
     def scaled(self) -> Scaled:
         return scale_any(self.values, self.groups, self.directions, self.schedule)
+
+    def staging(self, *fit: Any) -> Staging:
+        """From the distributions, orders and shares that were fitted to this table."""
+        return Staging(self.recipes, self.scaled.centre, self.scaled.unit, self.events, *fit)
 
     def only(self, subjects: np.ndarray) -> TrainingTable:
         """These subjects' rows, in this order."""
@@ -84,11 +91,11 @@ class TrainingTable:
     def take(self, subjects: np.ndarray) -> TrainingTable:
         """These subjects alone, with the adjustments fitted again on their controls."""
         own = self.only(subjects)
-        if any(recipe.adjust_for for recipe in own.recipes):
-            controls = own.table[own.normal]
-            own.recipes = [recipe.fit(controls, strict=False) for recipe in own.recipes]
-            own.values = preprocess(own.recipes, own.table, strict=False)
-        return own
+        if not any(recipe.adjust_for for recipe in own.recipes):
+            return own
+        controls = own.table[own.normal]
+        recipes = [recipe.fit(controls, strict=False) for recipe in own.recipes]
+        return replace(own, recipes=recipes, values=preprocess(recipes, own.table, strict=False))
 
     def resample(self, rng: np.random.Generator) -> TrainingTable:
         """Subjects drawn with replacement within each diagnostic group, some in the subset."""

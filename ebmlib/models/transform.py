@@ -1,6 +1,7 @@
 """The second step of a fit: from a checked table to adjusted biomarkers and their events."""
 
 from collections import defaultdict
+from copy import replace
 from functools import partial
 from typing import Any
 
@@ -31,11 +32,9 @@ def transform(training: TrainingTable, screened: bool) -> TrainingTable:
     _adjust(training)
     training.values = preprocess(training.recipes, training.table)
     map_all(partial(_check_biomarker, training), range(len(training.values)))
-    training.directions = levels.directions(training)
-    training = _in_canonical_order(training)
-    scaled = training.scaled()
+    training = _in_canonical_order(replace(training, directions=levels.directions(training)))
     for index in range(len(training.values)):
-        training.events += levels.find_events(training, scaled, index)
+        training.events += levels.find_events(training, index)
     return training
 
 
@@ -125,13 +124,15 @@ def _check_biomarker(training: TrainingTable, index: int) -> None:
 def _in_canonical_order(training: TrainingTable) -> TrainingTable:
     """Biomarkers and measured subjects in an order that the data set, whatever the caller's was."""
     subject, years, _ = training.visits
-    values = means_by(training.scaled().values * (1 + years), subject)
+    values = means_by(training.scaled.values * (1 + years), subject)
     strata = training.groups + np.where(training.subset, 0, PATIENT + 1)  # the subset first
     markers, subjects = canonical_order(values, strata[training.firsts])
     if (empty := np.isnan(values[:, subjects]).all(axis=0)).any():
         training.notes.append(f"{empty.sum()} subjects have no measurement, so they get no stage.")
     if training.subset[training.firsts[subjects[~empty]]].sum() < 2:
         raise InputError("subset selects fewer than 2 subjects who have any measurement.")
-    training.recipes = [training.recipes[index] for index in markers]
-    training.values, training.directions = training.values[markers], training.directions[markers]
-    return training.only(subjects[~empty])
+    recipes, directions = [training.recipes[own] for own in markers], training.directions[markers]
+    ordered = replace(
+        training, recipes=recipes, values=training.values[markers], directions=directions
+    )
+    return ordered.only(subjects[~empty])

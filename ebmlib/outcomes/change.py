@@ -115,9 +115,8 @@ def paired_visits(
         usable &= distance <= cohort.study.analysis.window
     rows = pd.Index(distance[usable].groupby(later["person"]).idxmin())
     kept, labels = shared.reindex(rows, columns=before.columns, fill_value=True), first[rows].array
-    return before.loc[rows].where(kept).set_axis(labels), after.loc[rows].where(kept).set_axis(
-        labels
-    )
+    before, after = (own.loc[rows].where(kept).set_axis(labels) for own in (before, after))
+    return before, after
 
 
 def stage_changes(model: OrderModel, before: pd.DataFrame, after: pd.DataFrame) -> Pairs:

@@ -81,9 +81,8 @@ def survival(
     """
     figure = style.grid(2 * len(rows), 2, 2.6 + 0.12 * len(spans))
     figure.set_layout_engine("constrained", h_pad=0.08)
-    for (endpoint, cox), (observed, modelled) in zip(
-        rows, batched(figure.axes, 2, strict=True), strict=True
-    ):
+    panels = batched(figure.axes, 2, strict=True)
+    for (endpoint, cox), (observed, modelled) in zip(rows, panels, strict=True):
         data, at_risk = endpoint.frame(stage.to_frame("stage")), {}
         for number, (low, high) in enumerate(spans):
             if len(members := data[data["stage"].between(low, high)]) >= MIN_SHOWN:

@@ -7,7 +7,6 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000
 MAX_BIOMARKERS = 1_000
-MAX_SUBTYPES = 8
 
 
 def check_limit(what: str, size: int, limit: int) -> None:

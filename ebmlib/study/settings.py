@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from ebmlib.joint.evidence import MAX_SUBTYPES
 from ebmlib.models.inputs import has_label
 from ebmlib.models.preprocessing import STEPS
-from ebmlib.readers.limits import MAX_BIOMARKERS, MAX_SUBTYPES
+from ebmlib.readers.limits import MAX_BIOMARKERS
 from ebmlib.readers.names import fold_text
 from ebmlib.readers.tables import Layout
 from ebmlib.study import regions

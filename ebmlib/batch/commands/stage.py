@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ebmlib.batch.commands import advising_options, tell
+from ebmlib.batch.commands import tell
 from ebmlib.errors import InputError, Problems
 from ebmlib.files import to_csv
 from ebmlib.models import forecasts, model_file, sites
@@ -36,8 +36,7 @@ def main(
     if horizons and not learned.outlook:
         raise InputError(forecasts.NO_PACE)
     controls = (control or sites.control_labels(learned)) if new_sites else None
-    with advising_options():
-        rows = read_new_rows(learned, table, not trust_units, controls, **reading)
+    rows = read_new_rows(learned, table, not trust_units, controls, **reading)
     with Problems(table.name).fatal():
         result = rows.forecasts(horizons) if horizons else rows.stages()
     notes = rows.notes + [f"when the model was fitted: {text}" for text in learned.warnings]
