@@ -379,7 +379,7 @@ def test_groups_may_have_several_labels_and_other_columns_may_be_left_out(model,
 @pytest.mark.filterwarnings("ignore:The cohort fits no single order")
 def test_a_stated_direction_is_kept_and_others_are_inferred(estimator, toy):
     X = toy.X.assign(marker_1=-toy.X["marker_1"])
-    with pytest.warns(FitWarning, match="not clearly separate .* 'marker_3'"):
+    with pytest.warns(FitWarning, match="against its stated direction: 'marker_3'"):
         model = estimator(directions={"marker_3": "down"}).fit(X, toy.diagnosis)
     directions = model.summary_["direction"].sort_index().tolist()
     assert directions == ["down", "up", "down", "up", "up"]

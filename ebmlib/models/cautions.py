@@ -60,9 +60,14 @@ def about_the_table(training: TrainingTable, separation: np.ndarray) -> list[str
         "missing. Check them for typing errors and codes."
         for name, count in training.n_wild.items()
     ]
-    if weak := quoted(np.array(training.names, object)[separation < SEPARATION_Z]):
-        does = "separate patients from controls" if training.diagnosed else "change with disease"
-        found += [f"The order says little about a biomarker that does not clearly {does}: {weak}."]
+    does = "separate patients from controls" if training.diagnosed else "change with disease"
+    doubts = {
+        f"does not clearly {does}": abs(separation) < SEPARATION_Z,
+        "clearly moves against its stated direction": separation <= -SEPARATION_Z,
+    }
+    for doubt, markers in doubts.items():
+        if names := quoted(np.array(training.names, object)[markers]):
+            found += [f"The order says little about a biomarker that {doubt}: {names}."]
     if training.diagnosed:
         found += _about_diagnoses(training)
     elif any(recipe.adjust_for for recipe in training.recipes):
