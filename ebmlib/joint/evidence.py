@@ -14,7 +14,7 @@ from ebmlib.parallel import run_all
 
 CLEAR_GAIN = 2  # standard errors
 LEAST_SUBTYPE_GAIN = 0.02  # per visit: among thousands, any small fault of the model is sure
-MAX_SUBTYPES = 8  # more than published studies have found
+MAX_SUBTYPES = 8  # as many as a figure has marks and colours for
 FEWEST_PER_SUBTYPE = 20  # subjects who aren't controls: ten in a half
 N_GLANCE = 4  # resamples behind a first look for subtypes that nobody asked for
 _MOST_HELD_OUT = 20_000  # subjects, whose standard error is far under the least gain
