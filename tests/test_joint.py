@@ -112,6 +112,16 @@ def test_dropout_is_leaving_less_its_chance_weighted_by_the_share_still_there():
     assert dropout == pytest.approx([1 - 1 / 4, later - 1 / 4, -1 / 4, -later - 1 / 4])
 
 
+def test_more_visits_at_one_lag_are_no_further_chances_to_drop_out():
+    def dropouts(*histories):
+        years = np.hstack(histories).astype(float)
+        subject = np.repeat(range(len(histories)), list(map(len, histories)))
+        return lay_out_visits(Schedule(subject, years, 0 * subject), np.arange(3.0)).dropout
+
+    in_hospital = dropouts([0], [0, 1, 1], [0, *[1] * 200, 2])
+    assert in_hospital == pytest.approx(dropouts([0], [0, 1], [0, 1, 2]))
+
+
 def test_the_prior_sums_the_common_values_out():
     prior = new_prior(design())
     covariance = np.diag(prior.sds**2)

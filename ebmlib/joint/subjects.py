@@ -81,14 +81,15 @@ def lay_out_visits(schedule: Schedule, lags: np.ndarray) -> Visits:
         last_without = np.maximum.reduceat(last_without, firsts)
         open_to_it = last_without >= 0
         diagnosed[open_to_it, index] = np.column_stack([last_without, first_with])[open_to_it]
+    gaps, is_last = np.diff(schedule.years, append=0).clip(0), np.roll(schedule.is_first, -1)
     # A new diagnosis may end the follow-up, and so does the study's end. Neither tells of pace.
     free = (diagnosed[subject, :, 1] != lag[:, None]).all(axis=1) & (lags[lag] < 0.9 * lags[-1])
-    is_last = np.roll(schedule.is_first, -1) & free
+    free &= is_last | (gaps > 0)  # one chance to leave at each lag, however many visits it holds
+    is_last &= free
     usual = np.bincount(lag, is_last) / np.maximum(np.bincount(lag, free), 1)
     # Peto and Peto's weights, since leaving early says more of a pace than leaving late does.
     staying = np.append(1, np.cumprod(1 - usual))
     dropout = np.bincount(subject, staying[lag] * (is_last - usual[lag] * free))
-    gaps = np.diff(schedule.years, append=0).clip(0)
     rate = (usual[lag] * free)[gaps > 0].sum() / max(gaps.sum(), 1e-9)
     return Visits(np.append(firsts, len(lag)), lag, gaps, diagnosed, dropout, rate)
 
