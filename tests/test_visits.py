@@ -2,6 +2,7 @@
 
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from scipy import stats
 
 import ebmlib
 from ebmlib import EventBasedModel, InputError, JointEventBasedModel
+from ebmlib.joint.design import plain_design
+from ebmlib.joint.parameters import N_SHARED
+from ebmlib.joint.summaries import event_years
 
 pytestmark = pytest.mark.filterwarnings("ignore::ebmlib.FitWarning")  # most fits are capped
 YEARS = pd.Series([0.0, 3, 6, 9], list("abcd"))
@@ -140,6 +144,21 @@ def test_people_who_stand_still_give_no_years():
     X = first + np.random.default_rng(0).normal(0, 0.3, first.shape)
     model = fit(cohort._replace(X=X, y=cohort.y.groupby(cohort.subject).transform("first")))
     assert model.years_.isna().all(axis=None)
+
+
+@pytest.mark.parametrize(("gap", "expected"), [(0.05, [np.nan] * 3), (2, [np.nan, 0, 2])])
+def test_years_need_a_dated_event_that_surely_follows_the_first(gap, expected):
+    """An early event that is too vague to date must not lend its span to two that tie."""
+    times = np.random.default_rng(0).normal([-5, 0, gap], [5, 0.3, 0.3], (200, 1, 3))
+    resamples = SimpleNamespace(
+        times=times,
+        central_times=times.mean(axis=0),
+        fits=[SimpleNamespace(shared=np.zeros(N_SHARED))] * len(times),  # a pace of 1
+        narrowed=np.asarray,
+        pool=SimpleNamespace(design=plain_design(3)),
+    )
+    years = event_years(resamples, np.ones(3, bool))[0, 0]
+    assert years == pytest.approx(expected, abs=0.1, nan_ok=True)
 
 
 def test_a_biomarker_that_does_not_change_gets_no_year_but_is_forecast():

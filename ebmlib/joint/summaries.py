@@ -107,7 +107,8 @@ def event_years(joint: JointFit, datable: np.ndarray) -> np.ndarray:
     """Years after the first dated event, at the median pace, and their 90% intervals.
 
     The result is (subtypes, 3, events). An event has NaN if it isn't `datable`, or if its place
-    among the others is less sure than their whole course is long.
+    among the others is less sure than their whole course is long. All have NaN if none of those
+    that are left surely comes after the first.
     """
     shared = np.transpose([fit.shared for fit in joint.fits])
     paces = joint.narrowed(np.exp(shared[PACE] + np.exp(shared[PACE_SD]) * shared[FASTER]))
@@ -125,5 +126,6 @@ def event_years(joint: JointFit, datable: np.ndarray) -> np.ndarray:
             first = dated[means[dated].argmin()]
             years = means[dated] - means[first]
             low, high = np.quantile(draws[:, dated] - draws[:, [first]], [0.05, 0.95], axis=0)
-            result[:, dated] = years, np.minimum(low, years), np.maximum(high, years)
+            if (low > 0).any():
+                result[:, dated] = years, np.minimum(low, years), np.maximum(high, years)
     return found
