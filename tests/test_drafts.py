@@ -37,6 +37,7 @@ def test_only_measurements_become_biomarkers(init, clinic):
         x6=table["B"] / 1000,
         x7=rng.integers(10**7, 10**8, 270),
         x8=rng.choice([0, 1, 2, 3, 4, 9], 270),
+        x9=1990 + table["Month"] // 12 + rng.integers(20, size=90)[person],
         Tau_m12=table["Tau"] + rng.normal(size=270),
     ).rename(columns={"ID": "Kennung"})
     text = init(table).out
@@ -89,6 +90,12 @@ def test_wide_and_long_tables_are_named(init, clinic):
     assert "wide format" in init(wide.reset_index()).err
     assert "long format" in init(clinic.melt(["ID", "DX"], ["A", "B", "Tau"])).err
     assert "long format" in init(followed(clinic).melt(["ID", "Month", "DX"], ["A", "B"])).err
+
+
+def test_a_count_of_visits_is_no_rating(init, clinic):
+    table = followed(clinic).drop(columns="DX")
+    table["period"] = table["Month"].rank(method="dense")
+    assert list(tomllib.loads(init(table).out)["biomarkers"]) == ["A", "B", "Tau"]
 
 
 def test_a_long_tail_is_logged_but_never_a_rating(init, clinic):

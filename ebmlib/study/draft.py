@@ -73,6 +73,7 @@ def _doubts(numbers: pd.DataFrame, groups: pd.Series) -> dict[str, pd.Series]:
     return {
         "its few values may be codes, or an outcome": numbers.nunique() < _FEWEST_VALUES,
         "it may number the rows": whole.apply(identity.is_serial, result_type="reduce") | even,
+        "it may be a calendar year": (whole.min() >= 1900) & (whole.max() <= 2100),
         "it repeats an earlier column": pd.Series(ranks, numbers.columns).duplicated(),
     }
 
@@ -109,7 +110,8 @@ def _biomarkers(numbers: pd.DataFrame, groups: pd.Series, people: pd.Series, mon
         low, pace, high = paces.quantile([0.1, 0.5, 0.9]).to_numpy()
         doubts["it keeps time with the visits"] = enough & (high - low < 0.2 * abs(pace))
         doubts["it doesn't change"] = enough & ((steps == 0).sum() > 0.95 * steps.count())
-        trends = (steps.mean() / (steps**2).mean() ** 0.5)[ratings.columns]
+        counts_visits = (steps > 0).sum() == steps.count()  # no rating rises every single time
+        trends = (steps.mean() / (steps**2).mean() ** 0.5).mask(counts_visits, 0)[ratings.columns]
     if groups.notna().any():
         trends = ratings.corrwith(groups.map({"control": 0.0, "patient": 1.0}).astype(float))
     levels = {name: own[-2::-1] if trends[name] < 0 else own[1:] for name, own in grades.items()}

@@ -13,8 +13,8 @@ from ebmlib.readers.times import MONTHS_PER, UNIT_WORDS
 
 def compound(word: str) -> str:
     """A pattern for a word, alone or run together with whole others: `examdate`, not `caudate`."""
-    others = "(at|of|pt|bl|fu|vis|visit|exam|scan|test|last|age|date|dx|dem|dea(d|th)|onset|surv)*"
-    return rf"{others}({word}){others}\d*"
+    others = "at|of|pt|bl|fu|vis(it)?|exam|scan|test|last|age|date|time|dx|dem|dea(d|th)|onset|surv"
+    return rf"({others})*({word})({others})*\d*"
 
 
 # Patterns for a name in lower case, with spaces between its words
