@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -158,6 +159,16 @@ def test_output_to_a_full_disk_gets_one_line(clinic, write_study, tmp_path):
             command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True
         )
     assert (result.returncode, result.stderr) == (2, "error: [Errno 28] No space left on device\n")
+
+
+def test_a_wild_value_is_reported_once(clinic, write_study, tmp_path):
+    study = write_study(clinic.assign(Tau=clinic["Tau"].mask(clinic.index == 0, 250_000)))
+    with mock.patch("ebmlib.notebook.page.display") as display:
+        analysis = ebmlib.Analysis(study, output_dir=tmp_path / "out")
+        analysis.warn(*analysis.cohort.notes)
+        analysis.save_results()
+    reported = [str(call.kwargs["metadata"]) for call in display.call_args_list]
+    assert sum("far apart" in marks for marks in reported) == 1
 
 
 def test_a_wild_value_at_a_later_visit_moves_no_stage_unseen(clinic, write_study, tmp_path, capsys):

@@ -1,6 +1,7 @@
 """The notebooks and the report on studies with repeat visits, and on those with no diagnoses."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,13 @@ def test_a_joint_study_gives_its_own_years_and_predicts_out_of_fold(run, tmp_pat
     faster = write(tmp_path / "away", followed(seed=1, pace=2))
     saved = run("06", faster, tmp_path / "model.json").table("years").set_index("biomarker")
     assert saved.equals(years)
+
+
+def test_a_biomarker_that_was_added_after_baseline_is_staged_without_a_stray_warning(run, tmp_path):
+    table = followed(60)
+    study = write(tmp_path, table.assign(C=table["C"].mask(table["Month"] == 0)))
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        assert run("05", study).names["model"].order_ == list(YEARS)
 
 
 def test_a_paper_study_takes_only_its_years_from_all_visits(run, tmp_path):

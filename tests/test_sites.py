@@ -179,6 +179,14 @@ def test_a_rare_category_is_never_shown_or_saved(write_study, run, tmp_path, hol
     assert "zzyzx" not in " ".join([*shown, staged.err, (tmp_path / "m.json").read_text()]).lower()
 
 
+def test_a_sex_of_1_or_2_is_counted_and_never_averaged(write_study, run):
+    path = write_study(TRAINING.assign(Sex=[1, 2, 2] * 100), columns='covariates = ["Sex"]')
+    counts = run("01", path).table("demographics").set_index("variable").iloc[1:, 1:]
+    totals = counts.map(lambda cell: int(cell.split()[0])).sum(axis=1)
+    assert totals.to_dict() == {"Sex: 1": 100, "Sex: 2": 200}
+    assert design(ebmlib.load_cohort(path))[1]["Sex"] == 2
+
+
 @pytest.mark.parametrize("names", [[1, 2], ["North", "South"]])
 def test_another_cohorts_sites_do_not_keep_the_offsets_of_their_namesakes(names, tmp_path):
     ours, theirs = (

@@ -140,7 +140,7 @@ class Analysis(Page):
         if not self.cohort.diagnosed:
             return "The paper's model needs diagnoses, and this study has none."
         reason = self.cohort.too_small("all", "paper")
-        return reason and f"The paper's model can't be fitted. {reason}"
+        return reason and f"The paper's model, with one visit each, can't be fitted. {reason}"
 
     def needs_paper_model(self) -> None:
         """Stop here if the paper's model can't be fitted, and else stamp what follows as its.
@@ -240,8 +240,9 @@ class Analysis(Page):
                 text = text.replace(repr(name), self.study.label(name))
             if further:
                 self.warn(f"{further}: {re.split(r'(?<=\.) (?=[A-Z])', text)[0]}", report=report)
-            else:
-                self.warn(opening + text, lead=bool(re.search(_GRAVE, text)))
+            else:  # the report has the study's own count of outlying values, with their rows
+                is_new = bool(opening) or "outlying value" not in text
+                self.warn(opening + text, lead=bool(re.search(_GRAVE, text)), report=is_new)
 
     def event_labels(self, model: OrderModel) -> dict[str, str]:
         """The study's label for each biomarker, and one for each level, such as "MMSE ≤ 26".

@@ -28,12 +28,13 @@ def by_preprocessing(study: Study) -> dict[str, list[str]]:
 def _summary(covariates: pd.DataFrame, everyone: pd.DataFrame) -> pd.Series:
     cells = {"n": str(len(covariates))}
     for label, column in covariates.loc[:, covariates.count() >= MIN_SHOWN].items():
-        known = column.dropna()
-        if not pd.api.types.is_numeric_dtype(column):
-            for level, count in known.value_counts().sort_index().items():
-                cells[f"{label}: {level}"] = f"{count} ({count / len(known):.0%})"
-        elif everyone[label].dropna().isin([0, 1]).all():
+        known, distinct = column.dropna(), set(everyone[label].dropna())
+        if pd.api.types.is_numeric_dtype(column) and distinct <= {0, 1}:
             cells[label] = f"{known.sum():.0f} ({known.mean():.0%})"
+        elif len(distinct) == 2 or not pd.api.types.is_numeric_dtype(column):  # as a sex of 1 or 2
+            for level, count in known.value_counts().sort_index().items():
+                text = f"{level:g}" if isinstance(level, float) else level
+                cells[f"{label}: {text}"] = f"{count} ({count / len(known):.0%})"
         else:
             cells[label] = f"{known.mean():.1f} ± {known.std():.1f}"
     return pd.Series(cells)

@@ -153,7 +153,7 @@ def design(cohort: Cohort) -> tuple[pd.DataFrame, pd.Series]:
                 reference[f"{label}: {level}"] = 0.0
         else:
             key = f"{label} (covariate)" if label == "stage" else label
-            usual = np.round(values.mean()) if values.isin([0, 1]).all() else values.mean()
+            usual = values.mode().min() if values.nunique() == 2 else values.mean()
             columns[key], reference[key] = values, usual if stated is None else float(stated)
     return pd.DataFrame(columns, cohort.X.index), pd.Series(reference, dtype=float)
 
