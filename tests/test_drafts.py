@@ -37,7 +37,6 @@ def test_only_measurements_become_biomarkers(init, clinic):
         x6=table["B"] / 1000,
         x7=rng.integers(10**7, 10**8, 270),
         x8=rng.choice([0, 1, 2, 3, 4, 9], 270),
-        x9=1990 + table["Month"] // 12 + rng.integers(20, size=90)[person],
         Tau_m12=table["Tau"] + rng.normal(size=270),
     ).rename(columns={"ID": "Kennung"})
     text = init(table).out
@@ -133,7 +132,7 @@ def test_a_word_inside_another_says_nothing(init, clinic):
     assert draft["columns"] == {"subject": "ID", "diagnosis": "DX", "covariates": ["Age", "Site"]}
 
 
-def test_long_whole_numbers_are_judged_by_their_spread(init, clinic):
+def test_large_whole_numbers_are_judged_by_their_spread(init, clinic):
     rng, ill = np.random.default_rng(0), (clinic["DX"] == "AD").to_numpy()
     table = clinic.assign(
         differs=rng.normal(3e7 + 4e7 * ill, 3e6).round(),
@@ -141,6 +140,7 @@ def test_long_whole_numbers_are_judged_by_their_spread(init, clinic):
         x1=rng.integers(10**5, 10**6, 90),
         x2=rng.choice(200, 90, replace=False) + 3000,
         x3=rng.permutation(90) + 1000 * ill,
+        x4=rng.integers(1960, 1995, 90),
     )
     assert list(tomllib.loads(init(table).out)["biomarkers"])[3:] == ["differs", "steady"]
 
