@@ -137,10 +137,14 @@ def ebm(tmp_path):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs a notebook's cells here, which spares a kernel. Gives its words, names and tables."""
-    said = []
-    monkeypatch.setattr(
-        page, "display", lambda shown, **_: said.append(shown.get("text/plain", ""))
-    )
+    said, leads = [], []
+
+    def display(shown, metadata=None):
+        said.append(shown.get("text/plain", ""))
+        if (metadata or {}).get("ebmlib", {}).get("lead"):
+            leads.append(said[-1])
+
+    monkeypatch.setattr(page, "display", display)
     monkeypatch.setattr(analysis, "_BOTH_MODELS_UP_TO", 0)
     matplotlib.use("agg")
 
@@ -149,6 +153,7 @@ def run(tmp_path, monkeypatch):
         names = {"study": study, "subgroup": "all", "model_file": model_file}
         names["output_dir"] = tmp_path / "out"
         said.clear()
+        leads.clear()
         with suppress(SystemExit), matplotlib.rc_context():
             for cell in nbformat.read(path, 4).cells:
                 if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", []):
@@ -156,6 +161,7 @@ def run(tmp_path, monkeypatch):
         return SimpleNamespace(
             text="\n".join(said),
             findings=[text for text in said if text.startswith("Finding")],
+            leads="\n".join(leads),  # what is offered to the summary
             names=names,
             table=lambda name: pd.read_csv(tmp_path / f"out/all/tables/{name}.csv"),
         )

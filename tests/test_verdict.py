@@ -129,3 +129,41 @@ def test_a_subgroup_and_its_complement_are_compared_once(run, clinic, write_stud
     )
     exec(cell.source, names)
     assert names["chosen"] == "old"
+
+
+def coded_study(X, diagnosis, folder, more=""):
+    codes = diagnosis.map({"CN": 0, "MCI": 0.5, "AD": 1})
+    X.assign(CDR=codes).to_csv(folder / "table.csv", index=False)
+    (folder / "study.toml").write_text(
+        'table = "table.csv"\nmodel = "paper"\n[columns]\ndiagnosis = "CDR"\n'
+        "[diagnoses]\ncontrol = [0]\nintermediate = [0.5]\npatient = [1]\n"
+        + "".join(f"[biomarkers.{name}]\n" for name in X.filter(like="marker"))
+        + f"[analysis]\nresamples = 20\npermutations = 19\nmax_draws = 8\n{more}"
+    )
+    return folder / "study.toml"
+
+
+def test_coded_diagnoses_are_put_in_words(run, tmp_path):
+    study = coded_study(*ebmlib.toy_cohort(n_events=3)[:2], tmp_path)
+    assert re.search(r"\d in controls, .* and \d in patients", run("05", study).leads)
+
+
+@pytest.mark.parametrize("found", ["agrees", "disagrees"])
+def test_the_summary_has_the_other_model_only_where_it_disagrees(run, tmp_path, monkeypatch, found):
+    compare = ebmlib.compare_orders
+    monkeypatch.setattr(
+        ebmlib, "compare_orders", lambda *two: compare(*two)._replace(verdict=found)
+    )
+    result = run("04", coded_study(*ebmlib.toy_cohort(n_events=3)[:2], tmp_path))
+    assert f"the joint model {found}" in result.text
+    assert ("the joint model" in result.leads) == (found == "disagrees")
+
+
+def test_a_subgroup_with_no_order_does_not_borrow_the_cohorts(run, tmp_path):
+    X, diagnosis, stage = ebmlib.toy_cohort(400, n_events=3)
+    more = "[subgroups.ends]\nat_an_end = { equals = 1 }\n"
+    result = run(
+        "04", coded_study(X.assign(at_an_end=1 * (stage % 3 == 0)), diagnosis, tmp_path, more)
+    )
+    assert result.names["model"].has_order_
+    assert "No order is established. The best guess at one in ends" in result.text

@@ -339,6 +339,8 @@ class Study(Section):
         return (self.biomarkers.get(column) or self.covariate(column)).label or column
 
     def group_name(self, group: str) -> str:
+        """As stated, or its first label. A code such as 1 would make no sense in a sentence."""
         if group == "intermediate" and not self.diagnosed:
             return "subjects"
-        return self.diagnoses.names.get(group) or [*self.diagnoses.labels(group), group][0]  # type: ignore[call-overload]
+        worded = [label for label in self.diagnoses.labels(group) if any(map(str.isalpha, label))]
+        return self.diagnoses.names.get(group) or [*worded, group][0]  # type: ignore[call-overload]
