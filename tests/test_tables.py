@@ -1,5 +1,6 @@
 """Tables as people save and type them, and study files as people write them."""
 
+import re
 import tomllib
 import unicodedata
 import zipfile
@@ -105,6 +106,16 @@ def test_blanks_limits_and_declared_codes(clinic, write_study):
     cohort = ebmlib.load_cohort(write_study(table, top="missing = [-999]"))
     assert cohort.X["Tau"][:8].tolist() == pytest.approx([np.nan] * 6 + [80, 170], nan_ok=True)
     assert cohort.notes == ["Tau: 2 value(s) written with < or > were read as the limit."]
+
+
+@pytest.mark.parametrize(("last", "n_subjects"), [(["Total", 174], 90), (["Max", 3], 91)])
+def test_a_total_may_have_summed_the_coded_diagnoses(clinic, write_study, last, n_subjects):
+    codes = {"CN": 1, "MCI": 2, "AD": 3}
+    table = clinic.assign(DX=clinic["DX"].map(codes))
+    table.loc[90] = [*last, *table.iloc[0, 2:]]
+    text = (study := write_study(table)).read_text()
+    study.write_text(re.sub('"(CN|MCI|AD)"', lambda label: str(codes[label[1]]), text))
+    assert len(ebmlib.load_cohort(study).X) == n_subjects
 
 
 def test_ids_and_labels_stay_as_typed(clinic, write_study):

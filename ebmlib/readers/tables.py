@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -139,7 +139,8 @@ class Table:
         if len(filler := _filler_rows(self.cells)):
             self.cells = self.cells.drop(filler)
         subject, diagnosis = (own if own in self.cells else None for own in (subject, diagnosis))
-        for what, find in (("part of the header", _caption_rows), ("a summary", _summary_rows)):
+        summaries = partial(_summary_rows, listed=self.layout.diagnoses)
+        for what, find in (("part of the header", _caption_rows), ("a summary", summaries)):
             if len(rows := find(self.cells, subject, diagnosis)):
                 self.cells = self.cells.drop(rows)
                 self.notes.append(f"Row {', '.join(map(str, rows))} was skipped as {what}.")
@@ -202,16 +203,18 @@ def _caption_rows(table: pd.DataFrame, subject: str | None, diagnosis: str | Non
     return top.index[np.minimum.accumulate(worded)]
 
 
-def _summary_rows(table: pd.DataFrame, subject: str | None, diagnosis: str | None) -> Any:
+def _summary_rows(rows: pd.DataFrame, subject: str | None, diagnosis: Any, listed: Items) -> Any:
     """The totals and means that spreadsheets carry beneath their subjects."""
     if not subject:
         return []
-    last = table.tail(10)
+    last = rows.tail(10)
     names = cells.as_text(last[subject]).str.lower().str.rstrip(":")
     # Below an empty row, any word will do, such as an assay's "LOD".
     set_apart = (last.index.to_series().diff() > 1).cummax() & names.notna()
-    summary = names.isin(_SUMMARIES) | (set_apart & _unlike_ids(names, table[subject]))
-    if diagnosis:
-        summary &= cells.as_text(last[diagnosis]).isna()
+    summary = names.isin(_SUMMARIES) | (set_apart & _unlike_ids(names, rows[subject]))
+    if diagnosis:  # which a summary lacks, unless codes were summed into one that isn't `listed`
+        labels = cells.read_labels(last[diagnosis], known=listed)
+        unlisted = ~labels.isin(list(map(str, listed))) & bool(listed)
+        summary &= labels.isna() | unlisted & pd.to_numeric(labels, errors="coerce").notna()
     beneath = (summary | names.isna())[::-1].cummin()[::-1]  # higher up, Max is someone's name
     return last.index[summary & beneath]
