@@ -177,3 +177,11 @@ def test_reading_the_model_changes_nothing(clinic, write_study, tmp_path, capsys
     assert capsys.readouterr().out == ""
     analysis.save_results()
     assert capsys.readouterr().out.count("Warning: ") == len(analysis.model.warnings_)
+
+
+def test_findings_name_a_covariate_and_not_its_flags(run, clinic, write_study):
+    table = clinic.assign(T=np.random.default_rng(0).permutation(90) + 1, E=clinic.index % 4 > 0)
+    death = '[outcomes.death]\ntime = "T"\nunit = "months"\nevent = "E"\n'
+    result = run("07", write_study(table, columns='covariates = ["Site"]', more=QUICK + death))
+    assert "adjusted for baseline diagnosis and Site, the" in result.text
+    assert "predicts at the reference categories:" in result.text
