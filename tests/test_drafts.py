@@ -207,6 +207,12 @@ def test_deaths_that_cannot_be_read_are_asked_about(init, record):
         ebmlib.load_cohort(tomllib.loads(text))
 
 
+def test_a_time_of_death_is_found_under_a_run_together_name(init):
+    table, died, age = with_deaths()
+    draft = tomllib.loads(init(table.assign(DEATH=died, TIMEDTH=age * 365)).out)
+    assert draft["outcomes"]["death"]["time"] == "TIMEDTH"
+
+
 def test_death_as_a_diagnosis_competes(init, clinic):
     table = followed(clinic)
     table.loc[2::12, ["DX", "A", "B", "Tau"]] = ["Died", None, None, None]

@@ -102,8 +102,9 @@ def test_a_paper_study_takes_only_its_years_from_all_visits(run, tmp_path):
         (followed(), 'fit_visit = "baseline"', "only baseline"),
         (followed(pace=0), "", "too little change"),
         (followed(years=dict.fromkeys(YEARS, 3)), "", "no order"),
+        (followed(seed=2, years={"A": -4.5, "B": 3, "C": 3}), "", "too little change"),
     ],
-    ids=["baseline", "still", "together"],
+    ids=["baseline", "still", "together", "only a tie can be dated"],
 )
 def test_no_years_are_shown_without_grounds(run, tmp_path, table, more, reason):
     result = run("06", write(tmp_path, table, more=QUICK + more))

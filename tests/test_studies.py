@@ -172,12 +172,16 @@ def test_findings_on_pbc_claim_no_more_than_it_shows(results):
     assert not re.search("in sample|later visit, which|Kaplan.Meier", report.text)
     assert re.match(r"Stage predicts death \(.*?\), but not clearly", report.answers["Prediction"])
     assert "isn't shown to predict who moves from Histology 3" in report.text
-    # The summary mustn't put down to chance what the adjusted hazard ratio shows, nor claim what
-    # it doesn't. In these 83 subjects, whether it shows a link turns on the folds.
+    # The summary mustn't put down to chance what the hazard ratio shows. In these 83 subjects,
+    # whether it shows a link turns on the folds, so each outcome has its one right wording.
     linked = lows["Histology 1-2 to Histology 3 or Histology 4"] > 1
+    table = pd.read_csv(out / "all/tables/concordance.csv", index_col=["baseline", "method"])
+    predicts = table.at[("control", "progress, joint model"), "concordance_low"] > 0.5
     whom = "who moves from Histology 1-2"
-    doubt = rf"isn't shown to predict {whom}|{whom}[^(]*\([^)]*\), but not clearly beyond Age"
-    assert linked != bool(re.search(doubt, report.text))
+    qualified = re.search(rf"{whom}[^(]*\([^)]*\), but not clearly beyond Age", report.text)
+    assert predicts or not linked
+    assert predicts != (f"isn't shown to predict {whom}" in report.text)
+    assert bool(qualified) == (predicts and not linked)
     assert "Death: the best single biomarker was most often Bilirubin." in findings
     assert pd.read_csv(out / "all/tables/outcome_added_value.csv")["n"].tolist() == [312] * 4
     groups = pd.read_csv(out / "all/tables/outcome_calibration.csv")

@@ -203,15 +203,17 @@ def _caption_rows(table: pd.DataFrame, subject: str | None, diagnosis: str | Non
     return top.index[np.minimum.accumulate(worded)]
 
 
-def _summary_rows(rows: pd.DataFrame, subject: str | None, diagnosis: Any, listed: Items) -> Any:
+def _summary_rows(
+    table: pd.DataFrame, subject: str | None, diagnosis: str | None, listed: Items
+) -> Any:
     """The totals and means that spreadsheets carry beneath their subjects."""
     if not subject:
         return []
-    last = rows.tail(10)
+    last = table.tail(10)
     names = cells.as_text(last[subject]).str.lower().str.rstrip(":")
     # Below an empty row, any word will do, such as an assay's "LOD".
     set_apart = (last.index.to_series().diff() > 1).cummax() & names.notna()
-    summary = names.isin(_SUMMARIES) | (set_apart & _unlike_ids(names, rows[subject]))
+    summary = names.isin(_SUMMARIES) | (set_apart & _unlike_ids(names, table[subject]))
     if diagnosis:  # which a summary lacks, unless codes were summed into one that isn't `listed`
         labels = cells.read_labels(last[diagnosis], known=listed)
         unlisted = ~labels.isin(list(map(str, listed))) & bool(listed)
